@@ -22,7 +22,6 @@ pub enum Error {
 
     /// Shapes or lengths do not fit the operation.
     #[error("{0}")]
-    #[non_exhaustive]
     Shape(String),
 
     /// A shape has more than [`MAX_RANK`] axes.
@@ -42,7 +41,6 @@ pub enum Error {
 
     /// An argument has a value that the operation does not accept.
     #[error("{0}")]
-    #[non_exhaustive]
     Argument(String),
 
     /// A matrix has no inverse.
@@ -67,7 +65,6 @@ pub enum Error {
 
     /// A device is missing or failed, or operands are on different devices.
     #[error("{0}")]
-    #[non_exhaustive]
     Device(String),
 
     /// A file could not be read or written. The kind of `cause` is `InvalidData` if the file breaks

@@ -44,15 +44,18 @@ mod tensor;
 pub use cpu::{Cpu, Isa, threads, with_isa, with_threads};
 pub use device::Device;
 pub use element::{Bitwise, Element, Float, Integer, Number, Scalar, ScalarOf};
-pub use engine::layout::MAX_RANK;
 pub use engine::node::Node;
 pub use error::{Error, Result};
 pub use expr::{Expr, Expression, Operand};
+#[doc(no_inline)]
 pub use half::{self, bf16, f16};
 pub use reduce::Reduce;
 pub use slice::{NewAxis, Slice};
 pub use tensor::{AsView, AsViewMut, Iter, Tensor, View, ViewMut};
 pub use tensor_ir::DType;
+
+/// The most axes that a tensor can have.
+pub const MAX_RANK: usize = 8;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/from-numpy.md")]

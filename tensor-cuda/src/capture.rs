@@ -11,8 +11,7 @@ use tensor_core::engine::raw::RawView;
 use tensor_core::engine::scope::Root;
 use tensor_core::engine::trace::Binding;
 use tensor_ir::formula::{Input, Output, Source, Step, StepId};
-use tensor_ir::op::Op;
-use tensor_ir::{Formula, Machine, Type};
+use tensor_ir::{Formula, Type};
 
 /// An expression's formula and its operands.
 pub struct Capture<'n> {
@@ -73,27 +72,7 @@ impl<'n> Recorder<'n> {
     }
 }
 
-impl Machine for Recorder<'_> {
-    type Reg = StepId;
-
-    fn literal<T: Type>(&self, word: u64) -> StepId {
-        self.step(Step::Literal(T::DTYPE, word))
-    }
-
-    fn op<O: Op, T: Type>(&self, given: &[StepId]) -> StepId {
-        let mut args = [0; 3];
-        args[..given.len()].copy_from_slice(given);
-        self.step(Step::Op { code: O::CODE, dtype: T::DTYPE, args })
-    }
-
-    fn select<T: Type>(&self, mask: StepId, yes: StepId, no: StepId) -> StepId {
-        self.step(Step::Select { dtype: T::DTYPE, mask, yes, no })
-    }
-
-    fn cast<From: Type, To: Type>(&self, value: StepId) -> StepId {
-        self.step(Step::Cast { from: From::DTYPE, to: To::DTYPE, value })
-    }
-}
+tensor_ir::machine_of_steps!(Recorder<'_>);
 
 impl<'n> Evaluator<'n> for Recorder<'n> {
     fn load<T: Type>(&self, view: &'n RawView, _: &'n dyn Any) -> StepId {

@@ -3,7 +3,7 @@
 use crate::allocator::Pool;
 use crate::driver::{self, Connection, Failure};
 use crate::launch::Cache;
-use crate::testing::Settings;
+use crate::settings::Settings;
 use std::ffi::c_void;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError, Weak};

@@ -31,6 +31,7 @@ mod launch;
 mod products;
 mod reduce;
 mod regions;
+mod settings;
 mod sparse;
 #[doc(hidden)]
 pub mod testing;

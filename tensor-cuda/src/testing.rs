@@ -1,41 +1,12 @@
 //! What this project's tests and benchmarks need. Nothing here is part of the public interface.
 #![allow(unsafe_code)]
 
+pub use crate::settings::Settings;
+
 use crate::{Cuda, driver};
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
 use tensor_core::{Element, Error, Result, Tensor};
 use tensor_ir::ptx::Arguments;
-
-/// Is given the text of each module that a GPU loads.
-pub type Observer = Box<dyn Fn(&str) + Send + Sync>;
-
-/// Limits that tests lower, to reach on small tensors the code for huge ones.
-pub struct Settings {
-    /// The least extent that gets 64-bit indices.
-    pub wide_from: usize,
-    /// The most blocks of a kernel that loops over its grid.
-    pub max_blocks: u32,
-    /// Whether blocks have exactly the size asked for and start poisoned, so that a kernel that
-    /// reads past a tensor or before writing is caught.
-    pub strict_memory: bool,
-    /// It is dropped with the GPU.
-    pub on_load: Option<Observer>,
-    /// Stands in for the installed cuBLAS.
-    pub cublas: Option<crate::products::Symbols>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            wide_from: 1 << 31,
-            max_blocks: 1 << 20,
-            strict_memory: false,
-            on_load: None,
-            cublas: None,
-        }
-    }
-}
 
 /// Opens a GPU with a stream, kernels and memory of its own. It counts as another device.
 pub fn isolated(ordinal: usize, settings: Settings) -> Result<Cuda> {
@@ -45,21 +16,13 @@ pub fn isolated(ordinal: usize, settings: Settings) -> Result<Cuda> {
     Cuda::open(ordinal, settings)
 }
 
-static HAS_OTHER_DRIVER: AtomicBool = AtomicBool::new(false);
-
-/// Whether [`use_driver`] was given one that NVIDIA's libraries would not find.
-pub(crate) fn has_other_driver() -> bool {
-    HAS_OTHER_DRIVER.load(Ordering::Relaxed)
-}
-
 /// Makes `path` the driver, if none has been looked for yet.
 ///
 /// # Safety
 /// It implements the CUDA driver API.
 pub unsafe fn use_driver(path: &Path) -> Result<()> {
-    HAS_OTHER_DRIVER.fetch_or(!path.ends_with("libcuda.so.1"), Ordering::Relaxed);
     // SAFETY: the caller's promise.
-    unsafe { driver::open_library(path.as_os_str()) }.map(drop).map_err(Error::device)
+    unsafe { driver::open_library(path) }.map(drop).map_err(Error::device)
 }
 
 /// Compiles `module`, whose only entry is `name`, and queues it.

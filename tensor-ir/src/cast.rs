@@ -2,7 +2,7 @@
 //!
 //! They follow Rust's `as`. A cast to a float type rounds once; a cast to `bool` is `!= 0`.
 
-use crate::lanes::{Int, Lanes, Real, Value};
+use crate::lanes::{Int, Lanes, Real, Value, from_bf16_bits, to_bf16_bits};
 use crate::{DType, Kind, Type};
 
 /// Converts a register that holds a `From` to one that holds a `To`.
@@ -23,21 +23,6 @@ pub fn cast<L: Lanes, From: Type, To: Type>(lanes: L, value: L::Reg) -> L::Reg {
     } else {
         from_i32::<L, To>(Value::from_reg(value))
     }
-}
-
-/// The bits of the nearest `bf16`, ties to even, in the low half of each lane.
-#[inline(always)]
-pub fn to_bf16_bits<L: Lanes>(x: L::F32) -> L::I32 {
-    let bits = x.to_bits();
-    let sixteen = bits.splat(16);
-    let rounded = bits + bits.splat(0x7fff) + (bits.shift_right(sixteen) & bits.splat(1));
-    Int::select(x.eq(x), rounded.shift_right(sixteen), bits.splat(0x7fc0))
-}
-
-/// The `bf16` whose bits are the low half of each lane.
-#[inline(always)]
-pub fn from_bf16_bits<L: Lanes>(bits: L::I32) -> L::F32 {
-    Real::from_bits(bits.shift_left(bits.splat(16)))
 }
 
 const fn is_half(dtype: DType) -> bool {

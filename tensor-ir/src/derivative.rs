@@ -3,12 +3,7 @@
 //! They are taken above the primitives, because the bit tricks inside `exp` have no derivative.
 //! Each operation's rule is the `slopes` of its row in the op table, written on [`Term`]s.
 
-pub mod slopes;
-mod term;
-
-pub use term::{Tangents, Term};
-
-use crate::op::Op;
+use crate::op::{Op, Tangents, Term};
 use crate::{Kind, Machine, Type};
 
 /// A value and its derivative.

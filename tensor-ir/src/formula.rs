@@ -3,8 +3,8 @@
 //! `tensor!` builds one from syntax and the tracer builds one by running an expression. Printing,
 //! unfused evaluation and the PTX emitter all start from it.
 
-use crate::op::{Op, OpCode};
-use crate::{DType, Machine, Type};
+use crate::DType;
+use crate::op::OpCode;
 use std::cell::RefCell;
 use std::collections::HashMap;
 
@@ -32,6 +32,14 @@ pub enum Step {
 }
 
 impl Step {
+    /// An operation on the arguments that it takes.
+    #[inline]
+    pub fn op(code: OpCode, dtype: DType, given: &[StepId]) -> Self {
+        let mut args = [0; 3];
+        args[..given.len()].copy_from_slice(given);
+        Self::Op { code, dtype, args }
+    }
+
     /// The steps that it reads.
     pub fn args(self) -> impl Iterator<Item = StepId> {
         let (args, count) = match self {
@@ -109,7 +117,7 @@ impl Formula {
     }
 }
 
-/// A [`Machine`] that records a [`Formula`].
+/// A [`Machine`](crate::Machine) that records a [`Formula`].
 #[derive(Debug, Default)]
 pub struct Recorder {
     formula: RefCell<Formula>,
@@ -133,35 +141,41 @@ impl Recorder {
         self.step(Step::Input(index))
     }
 
-    /// Records an operation that is known only as a value.
-    pub fn call(&self, code: OpCode, dtype: DType, given: &[StepId]) -> StepId {
-        let mut args = [0; 3];
-        args[..given.len()].copy_from_slice(given);
-        self.step(Step::Op { code, dtype, args })
-    }
-
     /// Ends the recording.
     pub fn finish(self, outputs: Vec<Output>) -> Formula {
         Formula { outputs, ..self.formula.into_inner() }
     }
 }
 
-impl Machine for Recorder {
-    type Reg = StepId;
+/// Makes a [`Machine`](crate::Machine) of a type that has `fn step(&self, Step) -> StepId`.
+#[macro_export]
+macro_rules! machine_of_steps {
+    ($ty:ty) => {
+        const _: () = {
+            use $crate::Type;
+            use $crate::formula::{Step, StepId};
 
-    fn literal<T: Type>(&self, word: u64) -> StepId {
-        self.step(Step::Literal(T::DTYPE, word))
-    }
+            impl $crate::Machine for $ty {
+                type Reg = StepId;
 
-    fn op<O: Op, T: Type>(&self, args: &[StepId]) -> StepId {
-        self.call(O::CODE, T::DTYPE, args)
-    }
+                fn literal<T: Type>(&self, word: u64) -> StepId {
+                    self.step(Step::Literal(T::DTYPE, word))
+                }
 
-    fn select<T: Type>(&self, mask: StepId, yes: StepId, no: StepId) -> StepId {
-        self.step(Step::Select { dtype: T::DTYPE, mask, yes, no })
-    }
+                fn op<O: $crate::op::Op, T: Type>(&self, args: &[StepId]) -> StepId {
+                    self.step(Step::op(O::CODE, T::DTYPE, args))
+                }
 
-    fn cast<From: Type, To: Type>(&self, value: StepId) -> StepId {
-        self.step(Step::Cast { from: From::DTYPE, to: To::DTYPE, value })
-    }
+                fn select<T: Type>(&self, mask: StepId, yes: StepId, no: StepId) -> StepId {
+                    self.step(Step::Select { dtype: T::DTYPE, mask, yes, no })
+                }
+
+                fn cast<From: Type, To: Type>(&self, value: StepId) -> StepId {
+                    self.step(Step::Cast { from: From::DTYPE, to: To::DTYPE, value })
+                }
+            }
+        };
+    };
 }
+
+machine_of_steps!(Recorder);

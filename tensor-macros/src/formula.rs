@@ -7,8 +7,8 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use tensor_ir::derivative::{Dual, DualReg};
 use tensor_ir::formula::{Output, Recorder, Source, Step, StepId};
-use tensor_ir::op::{Op, OpCode, Visitor};
-use tensor_ir::{DType, Formula, Machine, Type, with_type};
+use tensor_ir::op::{Op, Visitor};
+use tensor_ir::{DType, Formula, Machine, with_type};
 
 /// `source` tells where the operand with an index comes from.
 pub fn record(program: &Program, dtypes: &[DType], source: impl Fn(usize) -> Source) -> Formula {
@@ -106,12 +106,6 @@ impl Tape {
         self.push(Entry::Step(step))
     }
 
-    fn call(&self, code: OpCode, dtype: DType, given: &[EntryId]) -> EntryId {
-        let mut args = [0; 3];
-        args[..given.len()].copy_from_slice(given);
-        self.step(Step::Op { code, dtype, args })
-    }
-
     /// `results` and all that they read, in order.
     fn needed_by(&self, results: impl IntoIterator<Item = EntryId>) -> Vec<(EntryId, Entry)> {
         let entries = self.0.borrow();
@@ -176,28 +170,10 @@ impl Visitor for Replay<'_> {
             DType::F64 => dual.op::<O, f64>(args),
             _ => {
                 let values: Vec<_> = args.iter().map(|arg| arg.value).collect();
-                DualReg::constant(dual.0.call(O::CODE, dtype, &values))
+                DualReg::constant(dual.0.step(Step::op(O::CODE, dtype, &values)))
             }
         }
     }
 }
 
-impl Machine for Tape {
-    type Reg = EntryId;
-
-    fn literal<T: Type>(&self, word: u64) -> EntryId {
-        self.step(Step::Literal(T::DTYPE, word))
-    }
-
-    fn op<O: Op, T: Type>(&self, args: &[EntryId]) -> EntryId {
-        self.call(O::CODE, T::DTYPE, args)
-    }
-
-    fn select<T: Type>(&self, mask: EntryId, yes: EntryId, no: EntryId) -> EntryId {
-        self.step(Step::Select { dtype: T::DTYPE, mask, yes, no })
-    }
-
-    fn cast<From: Type, To: Type>(&self, value: EntryId) -> EntryId {
-        self.step(Step::Cast { from: From::DTYPE, to: To::DTYPE, value })
-    }
-}
+tensor_ir::machine_of_steps!(Tape);

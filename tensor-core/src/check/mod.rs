@@ -43,7 +43,6 @@ mod staged;
 pub mod strategy;
 mod tolerance;
 mod value;
-mod widen;
 
 pub use arguments::Placeholder;
 pub use block::{assert_block, compare_block};
@@ -54,4 +53,3 @@ pub use placement::{Placement, Spacing};
 pub use report::{Divergence, Mismatch, Report};
 pub use tolerance::Tolerance;
 pub use value::Value;
-pub(crate) use widen::widened;

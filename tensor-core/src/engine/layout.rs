@@ -3,8 +3,7 @@
 use crate::{DType, Error, Result};
 use tensor_ir::Type;
 
-/// The most axes that a tensor can have.
-pub const MAX_RANK: usize = 8;
+pub use crate::MAX_RANK;
 
 /// A shape with a stride, in elements, for each axis.
 ///

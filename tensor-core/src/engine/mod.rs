@@ -14,6 +14,7 @@ pub mod raw;
 pub mod scope;
 pub mod trace;
 pub(crate) mod unfused;
+pub(crate) mod widen;
 
 pub use crate::device::{Backend, Contents};
 pub use crate::element::kind;

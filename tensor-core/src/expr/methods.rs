@@ -4,8 +4,9 @@ use super::{Expr, Operand};
 use crate::engine::nodes::{Apply, Argument, Call, Cast, Map, Select, Then, Uniform};
 use crate::engine::scope::Token;
 use crate::engine::trace::Trace;
+use crate::engine::widen::widened;
 use crate::engine::{or_panic, unfused};
-use crate::{Cpu, Device, Element, Float, Node, Number, Result, Scalar, Tensor, check};
+use crate::{Cpu, Device, Element, Float, Node, Number, Result, Scalar, Tensor};
 use std::marker::PhantomData;
 use tensor_ir::op;
 
@@ -167,13 +168,13 @@ pub trait Expression: Operand<<Self as Expression>::Elem, <Self as Expression>::
     #[track_caller]
     fn eval_f64(self) -> Tensor<f64, Self::Device> {
         const { NodeOf::<Self>::FACTS.assert_closed() };
-        or_panic(Tensor::computed(check::widened::<Self::Elem>(self.into_node())))
+        or_panic(Tensor::computed(widened::<Self::Elem>(self.into_node())))
     }
 
     /// As [`eval_f64`](Self::eval_f64), with the errors of [`try_eval`](Self::try_eval).
     fn try_eval_f64(self) -> Result<Tensor<f64, Self::Device>> {
         const { NodeOf::<Self>::FACTS.assert_closed() };
-        Tensor::computed(check::widened::<Self::Elem>(self.into_node()))
+        Tensor::computed(widened::<Self::Elem>(self.into_node()))
     }
 
     /// `yes` where this mask holds, else `no`. Both may be computed, but the one not chosen never

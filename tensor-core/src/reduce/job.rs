@@ -19,6 +19,7 @@ pub type PerOutput<T> = SmallVec<[T; 4]>;
 ///
 /// # Safety
 /// Each method writes every element of its outputs, or gives an error.
+#[doc(hidden)]
 pub unsafe trait ReduceBackend {
     /// Runs `fold`.
     ///

@@ -10,6 +10,7 @@ pub trait Format: sealed::Sealed + Send + Sync + 'static {
     type Transposed: Format<Transposed = Self>;
 
     /// Whether the entries are grouped by row.
+    #[doc(hidden)]
     const BY_ROWS: bool;
 }
 

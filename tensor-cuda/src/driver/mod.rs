@@ -8,7 +8,7 @@ mod failure;
 mod shim;
 
 pub use failure::Failure;
-pub use shim::open as open_library;
+pub use shim::{is_stand_in, open as open_library};
 
 use cust::context::{Context, CurrentContext};
 use cust::device::{Device, DeviceAttribute};

@@ -3,15 +3,18 @@
 
 use libloading::Library;
 use std::cell::Cell;
-use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
+use std::path::Path;
 use std::sync::OnceLock;
 
 pub const NO_DEVICE: i32 = 100;
 const NOT_FOUND: i32 = 500;
 const UNKNOWN: i32 = 999;
 
-/// The library, or why it could not be opened.
-static LIBRARY: OnceLock<Result<Library, String>> = OnceLock::new();
+const NAME: &str = "libcuda.so.1";
+
+/// The library, or why it could not be opened, and whether it is the one that NVIDIA's own open.
+static LIBRARY: OnceLock<(Result<Library, String>, bool)> = OnceLock::new();
 
 thread_local!(static LAST_FAILURE: Cell<i32> = const { Cell::new(UNKNOWN) });
 
@@ -19,15 +22,20 @@ thread_local!(static LAST_FAILURE: Cell<i32> = const { Cell::new(UNKNOWN) });
 ///
 /// # Safety
 /// `path` implements the CUDA driver API.
-pub unsafe fn open(path: &OsStr) -> Result<&'static Library, &'static str> {
+pub unsafe fn open(path: &Path) -> Result<&'static Library, &'static str> {
     // SAFETY: the caller's promise.
     let opened = || unsafe { Library::new(path) }.map_err(|error| error.to_string());
-    LIBRARY.get_or_init(opened).as_ref().map_err(String::as_str)
+    LIBRARY.get_or_init(|| (opened(), path.ends_with(NAME))).0.as_ref().map_err(String::as_str)
 }
 
 pub fn library() -> Result<&'static Library, &'static str> {
     // SAFETY: this is the name of NVIDIA's driver.
-    unsafe { open("libcuda.so.1".as_ref()) }
+    unsafe { open(NAME.as_ref()) }
+}
+
+/// Whether the driver is one that NVIDIA's libraries would not find.
+pub fn is_stand_in() -> bool {
+    LIBRARY.get().is_some_and(|&(_, is_nvidias)| !is_nvidias)
 }
 
 /// The code of this thread's last failed call. cust reports many codes as one.

@@ -23,9 +23,6 @@ const GEMM_DEFAULT: c_int = -1;
 /// The default math mode, but partial sums of half types stay in `f32`.
 const DISALLOW_REDUCED_PRECISION_REDUCTION: c_int = 16;
 
-/// Finds a function of cuBLAS by its name.
-pub type Symbols = fn(&str) -> Option<NonNull<c_void>>;
-
 type Handle = *mut c_void;
 type Create = unsafe extern "C" fn(*mut Handle) -> c_int;
 type Destroy = unsafe extern "C" fn(Handle) -> c_int;
@@ -64,7 +61,7 @@ impl Cublas {
     /// None if it is missing or does not start.
     pub fn open(gpu: &Cuda) -> Option<Self> {
         // NVIDIA's cuBLAS knows nothing of the memory of another driver.
-        let shares_driver = !crate::testing::has_other_driver();
+        let shares_driver = !crate::driver::is_stand_in();
         let find = gpu.shared.settings.cublas.or(shares_driver.then_some(installed))?;
         macro_rules! function {
             ($name:literal as $Type:ty) => {

@@ -5,8 +5,6 @@
 mod cublas;
 mod kernels;
 
-pub use cublas::Symbols;
-
 use crate::Cuda;
 use crate::launch::span;
 use cublas::Cublas;

@@ -8,12 +8,14 @@
 //! closures or iterator adapters: only when it is inlined into [`Simd::enter`] do the intrinsics
 //! become single instructions.
 
+mod bf16;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod native;
 mod pair;
 mod scalar;
 mod simd;
 
+pub use bf16::{from_bf16_bits, to_bf16_bits};
 #[cfg(target_arch = "aarch64")]
 pub use native::Neon;
 #[cfg(target_arch = "x86_64")]

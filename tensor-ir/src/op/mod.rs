@@ -1,9 +1,12 @@
 //! The elementwise operations. Each is one row of the table in `table.rs`, from which come its
 //! marker type here, its method in `tensor-core`, its name in `tensor!` and its PTX.
 
+mod slopes;
 mod table;
+mod term;
 
-use crate::derivative::{Tangents, Term, slopes};
+pub use term::{Tangents, Term};
+
 use crate::lanes::{Int, Lanes, Real, Value};
 use crate::{DType, Kind, Machine, Type, math};
 use std::f64::consts::{LN_2, LOG2_E, LOG10_E};

@@ -12,7 +12,7 @@
 /// Arguments and the result have the element type unless they name another. The bodies are
 /// written on the primitives of [`lanes`](crate::lanes), and `T` is the element type in them.
 /// A slope is what an argument whose tangent is `t` adds to the tangent of the result `y`, written
-/// on [`Term`](crate::derivative::Term)s; arguments past the end of the list add nothing.
+/// on [`Term`](crate::op::Term)s; arguments past the end of the list add nothing.
 /// Operations under `internal` have no public spelling.
 #[macro_export]
 macro_rules! for_each_op {

@@ -2,8 +2,8 @@
 
 use super::tracer::Traced;
 use super::{IntoValue, Kernel, Ty, Value};
-use crate::lanes::Lanes;
-use crate::{DType, cast};
+use crate::DType;
+use crate::lanes::{Lanes, from_bf16_bits, to_bf16_bits};
 use std::fmt::Write;
 
 /// The widest access.
@@ -71,7 +71,7 @@ impl Kernel {
         let word = || Traced::new(bits.reinterpret(Ty::I32));
         match dtype {
             DType::F16 => <&Self>::from_f16_bits(word()).value,
-            DType::BF16 => cast::from_bf16_bits::<&Self>(word()).value,
+            DType::BF16 => from_bf16_bits::<&Self>(word()).value,
             DType::Bool => bits.ne(0),
             _ => bits.reinterpret(Ty::of(dtype)),
         }
@@ -83,7 +83,7 @@ impl Kernel {
         assert_eq!(value.ty(), Ty::of(dtype), "the type of a value to store as {dtype}");
         let bits = match dtype {
             DType::F16 => <&Self>::to_f16_bits(Traced::new(value)).value,
-            DType::BF16 => cast::to_bf16_bits::<&Self>(Traced::new(value)).value,
+            DType::BF16 => to_bf16_bits::<&Self>(Traced::new(value)).value,
             DType::Bool => value.to(Ty::U32),
             _ => value,
         };

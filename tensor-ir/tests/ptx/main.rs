@@ -18,8 +18,8 @@ fn record(dtype: DType, value: impl FnOnce(&Recorder) -> StepId) -> Formula {
 /// `a = a * p + b`.
 fn axpy(dtype: DType, [p, b]: [Source; 2]) -> Formula {
     record(dtype, |r| {
-        let scaled = r.call(Mul, dtype, &[r.step(Step::Old(0)), r.input(dtype, p)]);
-        r.call(Add, dtype, &[scaled, r.input(dtype, b)])
+        let scaled = r.step(Step::op(Mul, dtype, &[r.step(Step::Old(0)), r.input(dtype, p)]));
+        r.step(Step::op(Add, dtype, &[scaled, r.input(dtype, b)]))
     })
 }
 
@@ -27,7 +27,7 @@ fn applied(code: OpCode, dtype: DType) -> Formula {
     let row = code.signature();
     record(row.result.unwrap_or(dtype), |r| {
         let args = row.args.iter().map(|arg| r.input(arg.unwrap_or(dtype), Source::Tensor));
-        r.call(code, dtype, &args.collect::<Vec<_>>())
+        r.step(Step::op(code, dtype, &args.collect::<Vec<_>>()))
     })
 }
 
@@ -83,7 +83,7 @@ fn a_module_states_its_interface() {
 fn the_entries_of_a_long_formula_keep_to_the_limit_on_parameters() {
     let formula = record(DType::F32, |r| {
         let inputs = (0..150).map(|_| r.input(DType::F32, Source::Either));
-        inputs.reduce(|sum, input| r.call(Add, DType::F32, &[sum, input])).unwrap()
+        inputs.reduce(|sum, input| r.step(Step::op(Add, DType::F32, &[sum, input]))).unwrap()
     });
     let text = elementwise(&formula);
     let entries: Vec<_> = text.split(".entry ").skip(1).collect();
