@@ -88,6 +88,17 @@ pub trait Float:
     }
 }
 
+/// A float type whose arithmetic is done in `C`: `f32`, [`f16`](struct@f16) and [`bf16`] for `f32`,
+/// and `f64` for itself. Types with the same `C` can meet in [`matmul_mixed`](crate::Tensor::matmul_mixed).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a float type that computes in `{C}`",
+    note = "f32, f16 and bf16 can be mixed with each other, but not with f64"
+)]
+pub trait ComputesIn<C>: Float<Real = C> {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Float> ComputesIn<T::Real> for T {}
+
 /// The integer element types.
 #[diagnostic::on_unimplemented(message = "this needs integers, but the elements are `{Self}`")]
 pub trait Integer:

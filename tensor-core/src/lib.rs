@@ -43,7 +43,7 @@ mod tensor;
 
 pub use cpu::{Cpu, Isa, threads, with_isa, with_threads};
 pub use device::Device;
-pub use element::{Bitwise, Element, Float, Integer, Number, Scalar, ScalarOf};
+pub use element::{Bitwise, ComputesIn, Element, Float, Integer, Number, Scalar, ScalarOf};
 pub use engine::node::Node;
 pub use error::{Error, Result};
 pub use expr::{Expr, Expression, Operand};
@@ -66,6 +66,7 @@ struct Recipes;
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/guide.md")]
 #[doc = include_str!("../../docs/nn.md")]
+#[doc = include_str!("../../docs/products.md")]
 #[doc = include_str!("../../docs/random.md")]
 #[doc = include_str!("../../docs/reductions.md")]
 #[cfg_attr(feature = "ndarray", doc = include_str!("../../docs/files.md"))]

@@ -1,7 +1,7 @@
 use crate::strided::{Storage, Stored, indices, noise, seeded, storage};
 use proptest::prelude::*;
 use tensor_core::prelude::*;
-use tensor_core::{DType, Isa, bf16, f16, s, with_isa, with_threads};
+use tensor_core::{ComputesIn, DType, Isa, bf16, f16, s, with_isa, with_threads};
 
 fn unit_roundoff(dtype: DType) -> f64 {
     0.5f64.powi(match dtype {
@@ -12,16 +12,28 @@ fn unit_roundoff(dtype: DType) -> f64 {
     })
 }
 
-/// Runs `gemm`, and holds each element to the bound for `k` terms and one final rounding.
-fn check_gemm<T: Float>(shapes: [&[usize]; 3], storages: [Storage; 3], alpha: f64, beta: f64) {
-    let a = Stored::<T>::new(shapes[0], storages[0], |i| noise(i, 1));
-    let b = Stored::<T>::new(shapes[1], storages[1], |i| noise(i, 2));
+fn wide<T: Float>(x: View<T>) -> Vec<f64> {
+    x.to_vec().into_iter().map(T::to_f64).collect()
+}
+
+/// Runs `gemm_mixed`, and holds each element to the bound for `k` terms and one final rounding.
+fn check_gemm<A: ComputesIn<T::Compute>, B: ComputesIn<T::Compute>, T: Float>(
+    shapes: [&[usize]; 3],
+    storages: [Storage; 3],
+    alpha: f64,
+    beta: f64,
+) {
+    let a = Stored::<A>::new(shapes[0], storages[0], |i| noise(i, 1));
+    let b = Stored::<B>::new(shapes[1], storages[1], |i| noise(i, 2));
     let unread = T::from_f64(f64::NAN);
     let mut c =
-        Stored::new(shapes[2], storages[2], |i| if beta == 0.0 { unread } else { noise(i, 3) });
-    let wide = |x: View<T>| x.to_vec().into_iter().map(T::to_f64).collect::<Vec<_>>();
+        Stored::<T>::new(
+            shapes[2],
+            storages[2],
+            |i| if beta == 0.0 { unread } else { noise(i, 3) },
+        );
     let old = wide(c.view());
-    c.view_mut().gemm(alpha, a.view(), b.view(), beta).unwrap();
+    c.view_mut().gemm_mixed(alpha, a.view(), b.view(), beta).unwrap();
 
     let (&[.., k], [batch @ .., m, n]) = (shapes[0], shapes[2]) else { unreachable!() };
     let a = wide(a.view().broadcast_to([batch, &[*m, k]].concat()));
@@ -37,16 +49,16 @@ fn check_gemm<T: Float>(shapes: [&[usize]; 3], storages: [Storage; 3], alpha: f6
         let summing = 2.0 * (k + 2) as f64 * unit_roundoff(T::DTYPE.compute()) * magnitude;
         let subnormal = if T::DTYPE == DType::F16 { 0.5f64.powi(25) } else { 0.0 };
         let bound = summing + unit_roundoff(T::DTYPE) * exact.abs() + subnormal;
-        let dtype = T::DTYPE;
+        let dtypes = [A::DTYPE, B::DTYPE, T::DTYPE];
         assert!(
             (got - exact).abs() <= bound,
-            "{dtype} {shapes:?} {storages:?} at {position}: {got}, not {exact}"
+            "{dtypes:?} {shapes:?} {storages:?} at {position}: {got}, not {exact}"
         );
     }
 }
 
 fn check_matrices<T: Float>([m, n, k]: [usize; 3], storages: [Storage; 3], beta: f64) {
-    check_gemm::<T>([&[m, k], &[k, n], &[m, n]], storages, -1.5, beta);
+    check_gemm::<T, T, T>([&[m, k], &[k, n], &[m, n]], storages, -1.5, beta);
 }
 
 fn length() -> impl Strategy<Value = usize> {
@@ -54,7 +66,7 @@ fn length() -> impl Strategy<Value = usize> {
 }
 
 proptest! {
-    #![proptest_config(seeded(250))]
+    #![proptest_config(seeded(400))]
 
     #[test]
     fn any_shapes_and_strides_match_plain_loops(
@@ -64,13 +76,17 @@ proptest! {
         storages in [storage(), storage(), storage()],
         beta in prop::sample::select(&[0.0, 1.0, -0.5][..]),
         isa in prop::sample::select(Isa::available().collect::<Vec<_>>()),
-        dtype in 0..4,
+        dtypes in 0..7usize,
     ) {
         let shape = |stretched: u8, last: [usize; 2]| -> Vec<usize> {
             batch.iter().map(|&(len, which)| if which == stretched { 1 } else { len }).chain(last).collect()
         };
         let b = if is_b_shared { vec![k, n] } else { shape(1, [k, n]) };
-        let check = [check_gemm::<f32>, check_gemm::<f64>, check_gemm::<f16>, check_gemm::<bf16>][dtype as usize];
+        let check = [
+            check_gemm::<f32, f32, f32>, check_gemm::<f64, f64, f64>,
+            check_gemm::<f16, f16, f16>, check_gemm::<bf16, bf16, bf16>,
+            check_gemm::<f32, bf16, f32>, check_gemm::<f16, f32, f32>, check_gemm::<bf16, f32, f16>,
+        ][dtypes];
         with_isa(isa, || check([&shape(0, [m, k]), &b, &shape(9, [m, n])], storages, 0.75, beta));
     }
 }
@@ -85,6 +101,11 @@ fn sizes_past_one_block_match_plain_loops() {
         check_matrices::<f32>(sizes, [RowMajor; 3], 0.0);
         check_matrices::<f64>(sizes, [Transposed, Transposed, Gapped], 0.5);
         check_matrices::<bf16>(sizes, [Gapped, Transposed, RowMajor], 0.5);
+        let [m, n, k] = sizes;
+        for weights in [RowMajor, Transposed] {
+            let storages = [RowMajor, weights, RowMajor];
+            check_gemm::<f32, bf16, f32>([&[m, k], &[k, n], &[m, n]], storages, 1.0, 1.0);
+        }
     }
     check_matrices::<f16>([120, 1030, 2], [RowMajor; 3], 1.0);
 }
@@ -140,6 +161,18 @@ fn half_types_are_rounded_once() {
         let exact = bf16::from_f32(2056.0 * 1.0078125);
         assert_eq!(a.matmul(&b).unwrap(), Tensor::full([m, n], exact));
     }
+}
+
+#[test]
+fn a_mixed_product_rounds_nothing_to_a_half_type() {
+    // Neither half type holds 2049, nor its sum.
+    for (m, n, k) in [(1, 1, 3), (1, 40, 101), (40, 1, 101), (7, 40, 101)] {
+        let (x, exact) = (Tensor::full([m, k], 2049.0f32), Tensor::full([m, n], 2049.0 * k as f32));
+        assert_eq!(x.matmul_mixed(Tensor::<bf16>::ones([k, n])).unwrap(), exact);
+        assert_eq!(Tensor::<f16>::ones([n, k]).matmul_mixed(x.t()).unwrap(), exact.t());
+    }
+    let ones = Tensor::<bf16>::ones([2049]);
+    assert_eq!(ones.matmul_mixed(&ones).unwrap(), Tensor::scalar(2049.0f32));
 }
 
 #[test]

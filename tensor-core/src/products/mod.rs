@@ -1,8 +1,9 @@
 //! Matrix products.
 //!
 //! `problem` checks the shapes and boils them down to one [`Product`], which is all that a device
-//! has to compute. Half types are summed in `f32` and rounded once. The order of each sum depends on
-//! the shapes, the strides and the instruction set, and never on the number of threads.
+//! has to compute. Half types are widened as they are read, summed in `f32` and rounded at most
+//! once. The order of each sum depends on the shapes, the types, the strides and the instruction
+//! set, and never on the number of threads.
 #![allow(unsafe_code)]
 
 pub(crate) mod cpu;
@@ -14,7 +15,7 @@ mod problem;
 pub use problem::{BatchAxis, Matrix, Product};
 
 use crate::engine::{Backend, kind};
-use crate::{AsView, Device, Float, Result, Scalar, Tensor, View, ViewMut};
+use crate::{AsView, ComputesIn, Device, Float, Result, Scalar, Tensor, View, ViewMut};
 use problem::Factors;
 
 /// What a device implements for matrix products. It may change in any release.
@@ -23,29 +24,37 @@ pub trait Products: Backend {
     /// Computes `product`, whose destination is not empty.
     ///
     /// # Safety
-    /// It upholds the invariants of [`Product`] for `T` on this device.
-    unsafe fn multiply<T: Float>(&self, product: &Product) -> Result<()>;
+    /// It upholds the invariants of [`Product`] on this device, for these element types.
+    unsafe fn multiply<A, B, C>(&self, product: &Product) -> Result<()>
+    where
+        A: ComputesIn<C::Real>,
+        B: ComputesIn<C::Real>,
+        C: Float;
 }
 
-fn matmul<T: Float, D: Device>(a: &View<T, D>, b: &View<T, D>) -> Result<Tensor<T, D>> {
+fn matmul<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float, D: Device>(
+    a: &View<A, D>,
+    b: &View<B, D>,
+) -> Result<Tensor<C, D>> {
     let device = a.device();
     device.check_same(b.device())?;
     let factors = Factors::new(a.raw(), b.raw())?;
     // SAFETY: the factors are borrowed, the result is new, and with `beta = 0` the product writes
     // all of it and reads none.
     unsafe {
-        let c = Tensor::uninit(factors.result_layout()?, device)?;
+        let c = Tensor::uninit(factors.result_layout(C::DTYPE)?, device)?;
         if let Some(product) = factors.product(1.0, 0.0, c.raw())? {
-            device.multiply::<T>(&product)?;
+            device.multiply::<A, B, C>(&product)?;
         }
         Ok(c)
     }
 }
 
-fn gemm<T: Float, D: Device>(
-    c: &mut ViewMut<T, D>,
+fn gemm<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float, D: Device>(
+    c: &mut ViewMut<C, D>,
     alpha: f64,
-    [a, b]: [&View<T, D>; 2],
+    a: &View<A, D>,
+    b: &View<B, D>,
     beta: f64,
 ) -> Result<()> {
     let device = c.device();
@@ -53,7 +62,7 @@ fn gemm<T: Float, D: Device>(
     device.check_same(b.device())?;
     match &Factors::new(a.raw(), b.raw())?.product(alpha, beta, c.raw())? {
         // SAFETY: the factors are borrowed, and the destination is borrowed exclusively.
-        Some(product) => unsafe { device.multiply::<T>(product) },
+        Some(product) => unsafe { device.multiply::<A, B, C>(product) },
         None => Ok(()),
     }
 }
@@ -82,6 +91,30 @@ macro_rules! reading {
             pub fn matmul(&self, right: impl AsView<T, D>) -> Result<Tensor<T, D>> {
                 matmul(&self.view(), &right.as_view())
             }
+
+            /// As [`matmul`](Self::matmul), for any mix of `f32`, `f16` and `bf16`, and with an
+            /// `f32` result. (Two `f64` operands give `f64`.)
+            ///
+            /// Half types are widened as they are read, with no copy, and nothing is rounded to
+            /// them. So weights can take half the memory while activations keep all their bits.
+            ///
+            /// ```
+            /// use tensor_core::{ComputesIn, Result, bf16, prelude::*};
+            ///
+            /// fn project<W: ComputesIn<f32>>(x: &Tensor<f32>, w: &Tensor<W>) -> Result<Tensor<f32>> {
+            ///     x.matmul_mixed(w)
+            /// }
+            ///
+            /// let x = Tensor::from([1000.0f32, 0.25]);
+            /// assert_eq!(project(&x, &Tensor::<bf16>::ones([2, 1]))?.to_vec(), [1000.25]);
+            /// # Ok::<(), tensor_core::Error>(())
+            /// ```
+            pub fn matmul_mixed<U: ComputesIn<T::Compute>>(
+                &self,
+                right: impl AsView<U, D>,
+            ) -> Result<Tensor<T::Compute, D>> {
+                matmul(&self.view(), &right.as_view())
+            }
         }
     )*};
 }
@@ -103,8 +136,30 @@ macro_rules! writing {
                 b: impl AsView<T, D>,
                 beta: impl Scalar<Kind = kind::Float>,
             ) -> Result<()> {
+                self.gemm_mixed::<T, T>(alpha, a, b, beta)
+            }
+
+            /// As [`gemm`](Self::gemm), but each of the three may be `f32`, `f16` or `bf16`. Sums
+            /// are `f32`, and are rounded once if `self` has a half type.
+            ///
+            /// ```
+            /// use tensor_core::{f16, prelude::*};
+            ///
+            /// let (x, weight) = (Tensor::from([[4096.0f32, 1.0]]), Tensor::<f16>::ones([2, 2]));
+            /// let mut residual = Tensor::from([[0.5f32, -0.5]]);
+            /// residual.gemm_mixed(1.0, &x, &weight, 1.0)?;
+            /// assert_eq!(residual.to_vec(), [4097.5, 4096.5]);
+            /// # Ok::<(), tensor_core::Error>(())
+            /// ```
+            pub fn gemm_mixed<A: ComputesIn<T::Compute>, B: ComputesIn<T::Compute>>(
+                &mut self,
+                alpha: impl Scalar<Kind = kind::Float>,
+                a: impl AsView<A, D>,
+                b: impl AsView<B, D>,
+                beta: impl Scalar<Kind = kind::Float>,
+            ) -> Result<()> {
                 let (alpha, beta) = (coefficient::<T>(alpha), coefficient::<T>(beta));
-                gemm(&mut self.view_mut(), alpha, [&a.as_view(), &b.as_view()], beta)
+                gemm(&mut self.view_mut(), alpha, &a.as_view(), &b.as_view(), beta)
             }
         }
     )*};

@@ -2,7 +2,7 @@
 
 use crate::engine::layout::{Layout, MAX_RANK};
 use crate::engine::raw::RawView;
-use crate::{Error, Result};
+use crate::{DType, Error, Result};
 use smallvec::SmallVec;
 
 /// The address of a matrix and its strides, in elements.
@@ -84,22 +84,25 @@ impl Product {
         self.batch.iter().map(|axis| axis.len).product()
     }
 
-    /// `a`, `b` and `c` at a position of the batch, for elements of type `T`.
+    /// `a`, `b` and `c` at a position of the batch, for elements of these types.
     #[inline(always)]
-    pub fn matrices<T>(&self, mut position: usize) -> [Matrix; 3] {
+    pub fn matrices<A, B, C>(&self, mut position: usize) -> [Matrix; 3] {
+        let sizes = [size_of::<A>(), size_of::<B>(), size_of::<C>()];
         let mut matrices = [self.a, self.b, self.c];
         for &BatchAxis { len, strides } in &self.batch {
             let index;
             (position, index) =
                 if position < len { (0, position) } else { (position / len, position % len) };
-            for (matrix, stride) in matrices.iter_mut().zip(strides) {
-                matrix.ptr = matrix.ptr.cast::<T>().wrapping_offset(index as isize * stride).cast();
+            for (i, matrix) in matrices.iter_mut().enumerate() {
+                let offset = index as isize * strides[i];
+                matrix.ptr = matrix.ptr.wrapping_offset(offset.wrapping_mul(sizes[i] as isize));
             }
         }
         matrices
     }
 
-    /// Turns it into the product of the transposes, which writes the same elements.
+    /// Turns it into the product of the transposes, which writes the same elements. The types of
+    /// `a` and `b` change places too.
     pub fn transpose(&mut self) {
         (self.m, self.n) = (self.n, self.m);
         (self.a, self.b, self.c) = (self.b.t(), self.a.t(), self.c.t());
@@ -155,8 +158,8 @@ impl<'a> Factors<'a> {
         Ok(Self { a, b, k, m, n })
     }
 
-    /// The row-major layout of the product.
-    pub fn result_layout(&self) -> Result<Layout> {
+    /// The row-major layout of the product, as elements of `dtype`.
+    pub fn result_layout(&self, dtype: DType) -> Result<Layout> {
         let mut shape = SmallVec::<[usize; MAX_RANK]>::new();
         for back in (0..batch_rank(self.a).max(batch_rank(self.b))).rev() {
             shape.push(match (batch_axis(self.a, back).0, batch_axis(self.b, back).0) {
@@ -169,7 +172,7 @@ impl<'a> Factors<'a> {
             });
         }
         shape.extend(self.m.into_iter().chain(self.n));
-        Layout::row_major(&shape, self.a.dtype)
+        Layout::row_major(&shape, dtype)
     }
 
     /// The product into `c`, or none if that is empty.
@@ -212,7 +215,7 @@ impl<'a> Factors<'a> {
 
     #[cold]
     fn misfit(&self, c: &RawView) -> Error {
-        match self.result_layout() {
+        match self.result_layout(c.dtype) {
             Ok(result) => Error::Shape(format!(
                 "the product of shapes {:?} and {:?} has shape {:?}, but the destination has {:?}",
                 self.a.shape(),

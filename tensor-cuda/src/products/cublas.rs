@@ -91,22 +91,28 @@ impl Cublas {
     /// Queues the fastest batch axis of `product`. False, with nothing done, if cuBLAS cannot.
     ///
     /// # Safety
-    /// `product` upholds its invariants for `dtype` on `gpu`, which opened `self`.
+    /// `product` upholds its invariants for these types on `gpu`, which opened `self`, and
+    /// cuBLAS [`takes`] them.
     pub unsafe fn multiply(
         &self,
         gpu: &Cuda,
-        dtype: DType,
+        [dtype, _, result]: [DType; 3],
         product: &Product,
         allows_tf32: bool,
     ) -> Result<bool> {
         let Some(Call { sizes: [m, n, k], count, operands: [a, b, c] }) = Call::new(product) else {
             return Ok(false);
         };
-        let (ty, compute) = match dtype {
-            DType::F32 => (0, if allows_tf32 { COMPUTE_32F_FAST_TF32 } else { COMPUTE_32F }),
-            DType::F64 => (1, COMPUTE_64F),
-            DType::F16 => (2, COMPUTE_32F),
-            _ => (14, COMPUTE_32F),
+        let [ty, result_ty] = [dtype, result].map(|dtype| match dtype {
+            DType::F32 => 0,
+            DType::F64 => 1,
+            DType::F16 => 2,
+            _ => 14,
+        });
+        let compute = match dtype {
+            DType::F32 if allows_tf32 => COMPUTE_32F_FAST_TF32,
+            DType::F64 => COMPUTE_64F,
+            _ => COMPUTE_32F,
         };
         let wide = [product.alpha, product.beta];
         let narrow = wide.map(|coefficient| coefficient as f32);
@@ -123,7 +129,7 @@ impl Cublas {
                 *handle, a.op, b.op, m, n, k, alpha,
                 a.ptr, ty, a.leading, a.stride,
                 b.ptr, ty, b.leading, b.stride, beta,
-                c.ptr, ty, c.leading, c.stride,
+                c.ptr, result_ty, c.leading, c.stride,
                 count, compute, GEMM_DEFAULT,
             )
         };
@@ -146,9 +152,10 @@ impl Drop for Cublas {
     }
 }
 
-/// Whether cuBLAS can express the sizes and strides of the fastest batch axis of `product`.
-pub fn takes(product: &Product) -> bool {
-    Call::new(product).is_some()
+/// Whether cuBLAS can express the types, and the sizes and strides of the fastest batch axis of
+/// `product`. Its factors have one type, and its result has that or their compute type.
+pub fn takes([a, b, c]: [DType; 3], product: &Product) -> bool {
+    a == b && (c == a || c == a.compute()) && Call::new(product).is_some()
 }
 
 /// A product in the column-major terms of cuBLAS.

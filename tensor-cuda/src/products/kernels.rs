@@ -85,15 +85,15 @@ struct Unit<'k> {
     beta: Value<'k>,
 }
 
-/// `rank` counts the batch axes and the two along which the result is cut into units.
-pub fn build(k: &Kernel, route: Route, dtype: DType, ty: Ty, rank: usize) {
+/// The types are those of the operands. `rank` counts the batch axes and the two along which the result is cut into units.
+pub fn build(k: &Kernel, route: Route, [a, b, c]: [DType; 3], ty: Ty, rank: usize) {
     let (units, shape): (Value, Shape) = (k.param("units", ty), k.shape(ty, rank));
     let [m, n, depth] = ["m", "n", "k"].map(|name| k.param(name, ty));
-    let [alpha, beta] = ["alpha", "beta"].map(|name| k.scalar(name, dtype));
+    let [alpha, beta] = ["alpha", "beta"].map(|name| k.scalar(name, c));
     let operands: [(Pointer, Strides); 3] = [
-        (k.input("a", dtype), k.strides(ty, rank)),
-        (k.input("b", dtype), k.strides(ty, rank)),
-        (k.output("c", dtype), k.strides(ty, rank)),
+        (k.input("a", a), k.strides(ty, rank)),
+        (k.input("b", b), k.strides(ty, rank)),
+        (k.output("c", c), k.strides(ty, rank)),
     ];
     let unit = |index| {
         let position = shape.coordinates(index);

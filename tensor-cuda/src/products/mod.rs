@@ -11,7 +11,7 @@ use cublas::Cublas;
 use kernels::Route;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use tensor_core::products::{Product, Products};
-use tensor_core::{DType, Float, Result};
+use tensor_core::{ComputesIn, DType, Float, Result};
 use tensor_ir::ptx::{Arguments, Ty};
 
 /// cuBLAS takes one batch axis, so it is called for each index of the others, up to this often.
@@ -61,23 +61,27 @@ impl Cuda {
 }
 
 impl Products for Cuda {
-    unsafe fn multiply<T: Float>(&self, product: &Product) -> Result<()> {
+    unsafe fn multiply<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
+        &self,
+        product: &Product,
+    ) -> Result<()> {
         let (mode, calls) = (self.matmul_mode(), product.batch.iter().skip(1).map(|axis| axis.len));
+        let dtypes = [A::DTYPE, B::DTYPE, C::DTYPE];
         let suits_cublas = mode != MatmulMode::OwnKernels
             && !is_tiny(product)
             && calls.product::<usize>() <= MOST_CALLS
-            && cublas::takes(product);
+            && cublas::takes(dtypes, product);
         // SAFETY: the caller vouches for the product, and the parts cover it once.
         unsafe {
             let Some(cublas) = suits_cublas.then(|| self.cublas()).flatten() else {
-                return launch(self, T::DTYPE, product.clone());
+                return launch(self, dtypes, product.clone());
             };
             let mut part = product.clone();
             part.batch.truncate(1);
             for position in (0..product.count()).step_by(part.count()) {
-                [part.a, part.b, part.c] = product.matrices::<T>(position);
-                if !cublas.multiply(self, T::DTYPE, &part, mode == MatmulMode::Tf32)? {
-                    launch(self, T::DTYPE, part.clone())?;
+                [part.a, part.b, part.c] = product.matrices::<A, B, C>(position);
+                if !cublas.multiply(self, dtypes, &part, mode == MatmulMode::Tf32)? {
+                    launch(self, dtypes, part.clone())?;
                 }
             }
         }
@@ -106,11 +110,13 @@ fn route(gpu: &Cuda, dtype: DType, product: &Product) -> Route {
 /// Queues one of our own kernels.
 ///
 /// # Safety
-/// `product` upholds its invariants for `dtype` on this GPU.
-unsafe fn launch(gpu: &Cuda, dtype: DType, mut product: Product) -> Result<()> {
+/// `product` upholds its invariants for the types of `a`, `b` and `c` on this GPU.
+unsafe fn launch(gpu: &Cuda, mut dtypes: [DType; 3], mut product: Product) -> Result<()> {
     if product.m > 1 && (product.n == 1 || product.c.down == 1) {
         product.transpose();
+        dtypes.swap(0, 1);
     }
+    let dtype = dtypes[2].compute();
     let route = route(gpu, dtype, &product);
     let Product { m, n, k, alpha, beta, a, b, c, ref batch } = product;
 
@@ -131,8 +137,8 @@ unsafe fn launch(gpu: &Cuda, dtype: DType, mut product: Product) -> Result<()> {
     let [rows, columns] = route.block_shape();
     shape.extend([m.div_ceil(rows), n.div_ceil(columns)]);
     let (rank, units) = (shape.len(), shape.iter().product());
-    let entry = gpu.kernel(route.name(), (route, dtype, ty, rank), |kernel| {
-        kernels::build(kernel, route, dtype, ty, rank);
+    let entry = gpu.kernel(route.name(), (route, dtypes, ty, rank), |kernel| {
+        kernels::build(kernel, route, dtypes, ty, rank);
     })?;
 
     let mut arguments = Arguments::new();

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use crate::harness::{DRIVER, Settings, gpu, gpu_with, strict, watched_gpu};
-use crate::products::{check, check_matrices};
+use crate::products::{check, check_matrices, check_mixed};
 use crate::strided::Storage::*;
 use std::cell::RefCell;
 use std::ffi::c_void;
@@ -90,16 +90,16 @@ impl Operand {
     }
 }
 
-fn multiply<T: Float>(
+fn multiply<T: Float, C: Float>(
     [count, m, n, k]: [i32; 4],
     [a, b, c]: [Operand; 3],
     [alpha, beta]: [f64; 2],
 ) {
     for (batch, i, j) in (0..count * m * n).map(|at| (at / (m * n), at / n % m, at % n)) {
         let sum: f64 = (0..k).map(|l| a.read::<T>(batch, i, l) * b.read::<T>(batch, l, j)).sum();
-        let old = if beta == 0.0 { 0.0 } else { beta * c.read::<T>(batch, i, j) };
-        let value = T::from_f64(alpha * sum + old);
-        copy::<T>("cuMemcpyHtoDAsync_v2", c.address::<T>(batch, i, j), &raw const value as usize);
+        let old = if beta == 0.0 { 0.0 } else { beta * c.read::<C>(batch, i, j) };
+        let value = C::from_f64(alpha * sum + old);
+        copy::<C>("cuMemcpyHtoDAsync_v2", c.address::<C>(batch, i, j), &raw const value as usize);
     }
 }
 
@@ -115,18 +115,19 @@ unsafe extern "C" fn gemm(
         mock.compute_types.push(compute);
         mock.gemm_status
     });
-    let is_valid = (handle, algorithm, a_type, b_type) == (77, -1, c_type, c_type)
+    let is_valid = (handle, algorithm, a_type) == (77, -1, b_type)
         && matches!((transa, transb), (0 | 1, 0 | 1))
         && lda >= if transa == 0 { m } else { k }
         && ldb >= if transb == 0 { k } else { n }
         && ldc >= m;
-    let multiply = match (c_type, compute) {
+    let multiply = match (a_type, c_type, compute) {
         _ if status != 0 => return status,
         _ if !is_valid => return INVALID_VALUE,
-        (0, 68 | 77) => multiply::<f32>,
-        (1, 70) => multiply::<f64>,
-        (2, 68) => multiply::<f16>,
-        (14, 68) => multiply::<bf16>,
+        (0, 0, 68 | 77) => multiply::<f32, f32>,
+        (1, 1, 70) => multiply::<f64, f64>,
+        (2, 2, 68) => multiply::<f16, f16>,
+        (14, 14, 68) => multiply::<bf16, bf16>,
+        (14, 0, 68) => multiply::<bf16, f32>,
         _ => return INVALID_VALUE,
     };
     // SAFETY: the coefficients are on the host, in the compute type.
@@ -160,7 +161,7 @@ fn calls() -> Vec<i32> {
     MOCK.with_borrow_mut(|mock| std::mem::take(&mut mock.compute_types))
 }
 
-/// Products that cuBLAS can express, in 35 calls.
+/// Products that cuBLAS can express, in 36 calls.
 fn check_layouts(gpu: &Cuda) {
     for choice in 0..8 {
         let storages = [1, 2, 4].map(|bit| if choice & bit == 0 { RowMajor } else { Transposed });
@@ -171,6 +172,7 @@ fn check_layouts(gpu: &Cuda) {
     check_matrices::<f64>(gpu, [3, 2, 40], [RowMajor; 3], 2.0);
     check_matrices::<f16>(gpu, [3, 2, 40], [RowMajor; 3], 2.0);
     check_matrices::<bf16>(gpu, [3, 2, 40], [RowMajor; 3], 2.0);
+    check_mixed::<bf16, bf16, f32>(gpu, [&[3, 40], &[40, 2], &[3, 2]], [RowMajor; 3], 2.0);
     check::<f32>(gpu, [&[33], &[33], &[]], [RowMajor; 3], 0.0);
     check::<f32>(gpu, [&[33], &[33, 3], &[3]], [Gapped, RowMajor, Gapped], 1.0);
     check::<f32>(gpu, [&[2, 33], &[33], &[2]], [RowMajor, Gapped, Gapped], 1.0);
@@ -188,7 +190,7 @@ fn check_layouts(gpu: &Cuda) {
 fn layouts_types_and_batches_map_to_column_major_calls() {
     let (gpu, loaded) = watched_gpu(mocked());
     check_layouts(&gpu);
-    assert_eq!(calls().len(), 35);
+    assert_eq!(calls().len(), 36);
     assert!(!loaded.entries().iter().any(|name| name.starts_with("gemm") || name == "matvec"));
 }
 
@@ -224,6 +226,7 @@ fn what_cublas_cannot_do_goes_to_our_kernels() {
     let gpu = gpu_with(mocked());
     check_matrices::<f32>(&gpu, [3, 4, 33], [Flipped, RowMajor, RowMajor], 1.0);
     check_matrices::<f32>(&gpu, [3, 4, 33], [RowMajor, RowMajor, Gapped], 1.0);
+    check_mixed::<f32, bf16, f32>(&gpu, [&[3, 33], &[33, 4], &[3, 4]], [RowMajor; 3], 1.0);
     let row = Tensor::<f32>::ones([33]).to_device(&gpu).unwrap();
     assert_eq!(row.broadcast_to([2, 33]).matmul(&row).unwrap().to_vec(), [33.0; 2]);
     assert!(calls().is_empty());

@@ -7,18 +7,30 @@ use crate::strided::Storage::{self, *};
 use crate::strided::{Stored, hash, noise};
 use tensor_core::check::{Tolerance, assert_close};
 use tensor_core::prelude::*;
-use tensor_core::{bf16, f16};
+use tensor_core::{ComputesIn, bf16, f16};
 use tensor_cuda::{Cuda, MatmulMode};
 
 pub fn check<T: Float>(gpu: &Cuda, shapes: [&[usize]; 3], storages: [Storage; 3], beta: f64) {
-    let [a, b, mut c] = [0, 1, 2].map(|i| {
-        let is_unread = i == 2 && beta == 0.0;
-        let value = |at| if is_unread { f64::NAN } else { (hash(at, i as u64) % 7) as f64 + 1.0 };
-        Stored::new(shapes[i], storages[i], |at| T::from_f64(value(at)))
-    });
+    check_mixed::<T, T, T>(gpu, shapes, storages, beta);
+}
+
+pub fn check_mixed<A: ComputesIn<C::Compute>, B: ComputesIn<C::Compute>, C: Float>(
+    gpu: &Cuda,
+    shapes: [&[usize]; 3],
+    storages: [Storage; 3],
+    beta: f64,
+) {
+    let value = |at, seed| (hash(at, seed) % 7) as f64 + 1.0;
+    let a = Stored::new(shapes[0], storages[0], |at| A::from_f64(value(at, 0)));
+    let b = Stored::new(shapes[1], storages[1], |at| B::from_f64(value(at, 1)));
+    let old = |at| C::from_f64(if beta == 0.0 { f64::NAN } else { value(at, 2) });
+    let mut c = Stored::new(shapes[2], storages[2], old);
     let mut result = c.to_device(gpu);
-    result.view_mut().gemm(0.5, a.to_device(gpu).view(), b.to_device(gpu).view(), beta).unwrap();
-    c.view_mut().gemm(0.5, a.view(), b.view(), beta).unwrap();
+    result
+        .view_mut()
+        .gemm_mixed(0.5, a.to_device(gpu).view(), b.to_device(gpu).view(), beta)
+        .unwrap();
+    c.view_mut().gemm_mixed(0.5, a.view(), b.view(), beta).unwrap();
     assert_same(result.view(), c.view());
 }
 
@@ -68,6 +80,16 @@ fn every_type_is_summed_wide_and_rounded_once() {
         check_matrices::<bf16>(&gpu, sizes, [RowMajor; 3], 2.0);
     }
     check_matrices::<bf16>(&gpu, [128, 256, 9], [RowMajor; 3], 0.0);
+}
+
+#[test]
+fn every_kernel_takes_mixed_types_either_way_round() {
+    let gpu = own(gpu());
+    for [m, n, k] in [[3, 5, 30], [1, 20, 300], [20, 1, 300], [20, 20, 40]] {
+        let shapes: [&[usize]; 3] = [&[2, m, k], &[2, k, n], &[2, m, n]];
+        check_mixed::<f32, bf16, f32>(&gpu, shapes, [RowMajor; 3], 1.0);
+        check_mixed::<f16, f32, f32>(&gpu, shapes, [Transposed; 3], 0.0);
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::convert::convert;
 use super::micro::{Block, Pack, Panels, TILE_ROWS, tile_columns};
 use crate::cpu::{isa::Supported, pool, scratch::with_scratch};
 use crate::products::{Matrix, Product};
-use crate::{Element, Float};
+use crate::{ComputesIn, Element, Float};
 use std::marker::PhantomData;
 
 /// The most terms that are summed in registers before they are added to the result.
@@ -48,11 +48,10 @@ fn part_of(len: usize, parts: usize, unit: usize) -> usize {
 }
 
 impl Cuts {
-    fn new<T: Float>(isa: Supported, product: &Product, nanoseconds: usize) -> Self {
+    fn new<A, B, C: Float>(isa: Supported, product: &Product, nanoseconds: usize) -> Self {
         let Product { m, n, k, a, b, c, .. } = *product;
-        let (size, width) = (size_of::<T::Real>(), tile_columns::<T::Real>(isa.lanes()));
-        let is_half = size_of::<T>() != size;
-        let stages_c = is_half || c.across != 1;
+        let (size, width) = (size_of::<C::Real>(), tile_columns::<C::Real>(isa.lanes()));
+        let stages_c = size_of::<C>() != size || c.across != 1;
         let is_small = k.saturating_mul(n) <= UNPACKED_BYTES / size;
 
         let depth = part_of(k, k.div_ceil(MOST_DEPTH), 1);
@@ -74,8 +73,8 @@ impl Cuts {
             columns: part_of(n, across, width),
             depth,
             width,
-            buffers_a: is_half || a.across != 1,
-            packs_b: is_half || b.across != 1 || n % width != 0 || !is_small,
+            buffers_a: size_of::<A>() != size || a.across != 1,
+            packs_b: size_of::<B>() != size || b.across != 1 || n % width != 0 || !is_small,
             stages_c,
         }
     }
@@ -97,15 +96,18 @@ impl Cuts {
 }
 
 /// # Safety
-/// `product` upholds its invariants for `T`, and its `k` is not 0.
-pub unsafe fn run<T: Float>(isa: Supported, product: &Product) {
-    let nanoseconds = super::estimate(product, 16 * isa.lanes() / size_of::<T::Real>());
-    let cuts = Cuts::new::<T>(isa, product, nanoseconds);
+/// `product` upholds its invariants for these types, and its `k` is not 0.
+pub unsafe fn run<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
+    isa: Supported,
+    product: &Product,
+) {
+    let nanoseconds = super::estimate(product, 16 * isa.lanes() / size_of::<C::Real>());
+    let cuts = Cuts::new::<A, B, C>(isa, product, nanoseconds);
     let (down, across) = (product.m.div_ceil(cuts.rows), product.n.div_ceil(cuts.columns));
     let [a_len, b_len, c_len] = cuts.buffer_lens();
     pool::share(product.count() * down * across, nanoseconds, &|pieces| {
-        with_scratch((a_len + b_len + c_len) * size_of::<T::Real>(), |scratch| {
-            let buffer = |start: usize| scratch.cast::<T::Real>().wrapping_add(start);
+        with_scratch((a_len + b_len + c_len) * size_of::<C::Real>(), |scratch| {
+            let buffer = |start: usize| scratch.cast::<C::Real>().wrapping_add(start);
             let buffers = [
                 Matrix::rows(buffer(0), cuts.depth + PADDING),
                 Matrix::rows(buffer(a_len), cuts.width),
@@ -114,22 +116,22 @@ pub unsafe fn run<T: Float>(isa: Supported, product: &Product) {
             for piece in pieces {
                 let (row, column) =
                     (piece / across % down * cuts.rows, piece % across * cuts.columns);
-                let [a, b, c] = product.matrices::<T>(piece / across / down);
-                let piece = Piece::<T> {
+                let [a, b, c] = product.matrices::<A, B, C>(piece / across / down);
+                let piece = Piece::<A, B, C> {
                     isa,
                     product,
                     cuts: &cuts,
                     buffers,
                     rows: cuts.rows.min(product.m - row),
                     columns: cuts.columns.min(product.n - column),
-                    element: PhantomData,
+                    types: PhantomData,
                 };
                 // SAFETY: the pieces lie within the product and share no element of `c`.
                 unsafe {
                     piece.compute(
-                        a.from::<T>(row, 0),
-                        b.from::<T>(0, column),
-                        c.from::<T>(row, column),
+                        a.from::<A>(row, 0),
+                        b.from::<B>(0, column),
+                        c.from::<C>(row, column),
                     );
                 }
             }
@@ -138,46 +140,46 @@ pub unsafe fn run<T: Float>(isa: Supported, product: &Product) {
 }
 
 /// A rectangle of the result, with the buffers that `cuts` asks for.
-struct Piece<'a, T> {
+struct Piece<'a, A, B, C> {
     isa: Supported,
     product: &'a Product,
     cuts: &'a Cuts,
     buffers: [Matrix; 3],
     rows: usize,
     columns: usize,
-    element: PhantomData<T>,
+    types: PhantomData<(A, B, C)>,
 }
 
-impl<T: Float> Piece<'_, T> {
+impl<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float> Piece<'_, A, B, C> {
     /// # Safety
     /// The operands are valid over this piece and all of `k`, as for a [`Product`].
     unsafe fn compute(&self, a: Matrix, b: Matrix, c: Matrix) {
         let Self { isa, product, cuts, rows, columns, buffers: [a_buffer, _, c_buffer], .. } =
             *self;
-        let (alpha, mut beta) = (T::Real::from_f64(product.alpha), T::Real::from_f64(product.beta));
+        let (alpha, mut beta) = (C::Real::from_f64(product.alpha), C::Real::from_f64(product.beta));
         let sums = if cuts.stages_c { c_buffer } else { c };
         let rows_at_once = if cuts.buffers_a { BUFFERED_ROWS } else { rows };
         // SAFETY: each block lies within the piece, and each buffer is filled before it is read.
         unsafe {
-            if cuts.stages_c && beta != T::Real::ZERO {
-                convert::<T, T::Real>(isa, [rows, columns], c, sums);
+            if cuts.stages_c && beta != C::Real::ZERO {
+                convert::<C, C::Real>(isa, [rows, columns], c, sums);
             }
             for start in (0..product.k).step_by(cuts.depth) {
                 let depth = cuts.depth.min(product.k - start);
-                let b = self.panels(b.from::<T>(start, 0), depth);
+                let b = self.panels(b.from::<B>(start, 0), depth);
                 for row in (0..rows).step_by(rows_at_once) {
                     let rows = rows_at_once.min(rows - row);
-                    let (mut a, c) = (a.from::<T>(row, start), sums.from::<T::Real>(row, 0));
+                    let (mut a, c) = (a.from::<A>(row, start), sums.from::<C::Real>(row, 0));
                     if cuts.buffers_a {
-                        convert::<T, T::Real>(isa, [rows, depth], a, a_buffer);
+                        convert::<A, C::Real>(isa, [rows, depth], a, a_buffer);
                         a = a_buffer;
                     }
                     isa.enter(&Block { rows, columns, depth, alpha, beta, a, b, c }, &(), ());
                 }
-                beta = T::Real::ONE;
+                beta = C::Real::ONE;
             }
             if cuts.stages_c {
-                convert::<T::Real, T>(isa, [rows, columns], sums, c);
+                convert::<C::Real, C>(isa, [rows, columns], sums, c);
             }
         }
     }
@@ -196,16 +198,16 @@ impl<T: Float> Piece<'_, T> {
         // SAFETY: the buffer has room for every panel of a piece.
         unsafe {
             if whole > 0 {
-                isa.enter(&Pack::<T> { from: b, to, element: PhantomData }, &(), [depth, whole]);
+                isa.enter(&Pack::<B> { from: b, to, element: PhantomData }, &(), [depth, whole]);
             }
             for index in whole..columns.div_ceil(cuts.width) {
                 let (panel, column) =
-                    (to.first.from::<T::Real>(0, index * to.stride), index * cuts.width);
+                    (to.first.from::<C::Real>(0, index * to.stride), index * cuts.width);
                 let width = cuts.width.min(columns - column);
                 if width < cuts.width {
-                    panel.at::<T::Real>(0, 0).write_bytes(0, depth * cuts.width);
+                    panel.at::<C::Real>(0, 0).write_bytes(0, depth * cuts.width);
                 }
-                convert::<T, T::Real>(isa, [depth, width], b.from::<T>(0, column), panel);
+                convert::<B, C::Real>(isa, [depth, width], b.from::<B>(0, column), panel);
             }
         }
         to

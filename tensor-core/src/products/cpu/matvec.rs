@@ -5,7 +5,7 @@ use super::vector::{Vector, finish, plus_product_of, read};
 use crate::cpu::kernel::prefetch;
 use crate::cpu::{isa::Supported, pool, scratch::with_scratch};
 use crate::products::{Matrix, Product};
-use crate::{Element, Float};
+use crate::{ComputesIn, Element, Float};
 use std::marker::PhantomData;
 use std::ops::Range;
 use tensor_ir::lanes::{Simd, Task};
@@ -39,11 +39,15 @@ impl Form {
 }
 
 /// # Safety
-/// `product` upholds its invariants for `T`, and has this form.
-pub unsafe fn run<T: Float>(isa: Supported, product: &Product, form: Form) {
+/// `product` upholds its invariants for these types, and has this form.
+pub unsafe fn run<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
+    isa: Supported,
+    product: &Product,
+    form: Form,
+) {
     let Product { n, k, .. } = *product;
-    let (count, slabs) = (product.count(), slabs::<T>(product, form));
-    let nanoseconds = super::estimate(product, 32 / size_of::<T>());
+    let (count, slabs) = (product.count(), slabs::<B>(product, form));
+    let nanoseconds = super::estimate(product, 32 / size_of::<B>());
     // Cutting rows shortens the runs of adjacent memory, so they are cut no more than they must be.
     let wanted = match form {
         Form::Columns => pool::pieces(nanoseconds),
@@ -53,8 +57,8 @@ pub unsafe fn run<T: Float>(isa: Supported, product: &Product, form: Form) {
     let width = n.div_ceil(parts).next_multiple_of(UNIT);
     let across = n.div_ceil(width);
     let columns_of = |piece: usize| piece % across * width..n.min((piece % across + 1) * width);
-    let (alpha, beta) = (T::Real::from_f64(product.alpha), T::Real::from_f64(product.beta));
-    let size = size_of::<T::Real>();
+    let (alpha, beta) = (C::Real::from_f64(product.alpha), C::Real::from_f64(product.beta));
+    let size = size_of::<C::Real>();
 
     if slabs == 1 {
         return pool::share(count * across, nanoseconds, &|pieces| {
@@ -62,12 +66,12 @@ pub unsafe fn run<T: Float>(isa: Supported, product: &Product, form: Form) {
                 let sums = Matrix::rows(scratch, width);
                 for piece in pieces {
                     let ([a, b, c], columns) =
-                        (product.matrices::<T>(piece / across), columns_of(piece));
-                    let (b, c) = (b.from::<T>(0, columns.start), c.from::<T>(0, columns.start));
+                        (product.matrices::<A, B, C>(piece / across), columns_of(piece));
+                    let (b, c) = (b.from::<B>(0, columns.start), c.from::<C>(0, columns.start));
                     // SAFETY: the pieces lie within the product and share no element of `c`.
                     unsafe {
-                        sum::<T>(isa, form, [a, b, sums], 0..k, columns.len());
-                        isa.enter(&Finish::<T> { sums, slabs, c, alpha, beta }, &(), columns.len());
+                        sum::<A, B, C::Real>(isa, form, [a, b, sums], 0..k, columns.len());
+                        isa.enter(&Finish::<C> { sums, slabs, c, alpha, beta }, &(), columns.len());
                     }
                 }
             });
@@ -79,16 +83,18 @@ pub unsafe fn run<T: Float>(isa: Supported, product: &Product, form: Form) {
             for piece in pieces {
                 let (slab, columns) = (piece / across, columns_of(piece));
                 let (b, sums) = (
-                    product.b.from::<T>(0, columns.start),
-                    sums.from::<T::Real>(slab, columns.start),
+                    product.b.from::<B>(0, columns.start),
+                    sums.from::<C::Real>(slab, columns.start),
                 );
                 let terms = slab * depth..k.min((slab + 1) * depth);
                 // SAFETY: the pieces lie within the product and share no element of the scratch.
-                unsafe { sum::<T>(isa, form, [product.a, b, sums], terms, columns.len()) };
+                unsafe {
+                    sum::<A, B, C::Real>(isa, form, [product.a, b, sums], terms, columns.len())
+                };
             }
         });
         // SAFETY: every slab has written its sums.
-        unsafe { isa.enter(&Finish::<T> { sums, slabs, c: product.c, alpha, beta }, &(), n) };
+        unsafe { isa.enter(&Finish::<C> { sums, slabs, c: product.c, alpha, beta }, &(), n) };
     });
 }
 
@@ -109,28 +115,28 @@ fn slabs<T>(product: &Product, form: Form) -> usize {
 ///
 /// # Safety
 /// All three are valid over those, and `sums` is adjacent elements of the compute type.
-unsafe fn sum<T: Float>(
+unsafe fn sum<A: ComputesIn<C>, B: ComputesIn<C>, C: Float>(
     isa: Supported,
     form: Form,
     [a, b, sums]: [Matrix; 3],
     terms: Range<usize>,
     columns: usize,
 ) {
-    let buffers_row = size_of::<T>() != size_of::<T::Real>() || a.across != 1;
+    let buffers_row = size_of::<A>() != size_of::<C>() || a.across != 1;
     let buffer_len = if buffers_row { terms.len().min(MOST) } else { 0 };
     // SAFETY: each step stays within `terms`, and fills the buffer before it is read.
-    with_scratch(buffer_len * size_of::<T::Real>(), |scratch| unsafe {
-        let (buffer, sums) = (Matrix::rows(scratch, MOST), sums.at::<T::Real>(0, 0));
+    with_scratch(buffer_len * size_of::<C>(), |scratch| unsafe {
+        let (buffer, sums) = (Matrix::rows(scratch, MOST), sums.at::<C>(0, 0));
         sums.write_bytes(0, columns);
         for start in terms.clone().step_by(MOST) {
-            let (depth, mut a) = (MOST.min(terms.end - start), a.from::<T>(0, start));
+            let (depth, mut a) = (MOST.min(terms.end - start), a.from::<A>(0, start));
             if buffers_row {
-                convert::<T, T::Real>(isa, [1, depth], a, buffer);
+                convert::<A, C>(isa, [1, depth], a, buffer);
                 a = buffer;
             }
-            let (row, b) = (a.ptr.cast(), b.from::<T>(start, 0));
+            let (row, b) = (a.ptr.cast(), b.from::<B>(start, 0));
             isa.enter(
-                &Terms::<T> { row, b, sums, depth, columns, element: PhantomData },
+                &Terms::<B> { row, b, sums, depth, columns, element: PhantomData },
                 &(),
                 form,
             );

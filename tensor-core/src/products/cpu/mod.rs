@@ -1,7 +1,7 @@
 //! Products on the CPU: [`tiny`] for a few elements, [`matvec`] where a matrix is read only once,
 //! and [`blocked`] for the rest.
 //!
-//! The route depends on the shapes and strides alone. So do the places where a sum is cut, and
+//! The route depends on the shapes, types and strides alone. So do the places where a sum is cut, and
 //! an element gets the same arithmetic wherever its tile ends, so threads never change a bit.
 
 mod blocked;
@@ -13,28 +13,43 @@ pub(crate) mod vector;
 
 use super::{Product, Products};
 use crate::cpu::isa::Supported;
-use crate::{Cpu, Float, Result};
+use crate::{ComputesIn, Cpu, Float, Result};
 
 impl Products for Cpu {
-    unsafe fn multiply<T: Float>(&self, product: &Product) -> Result<()> {
+    unsafe fn multiply<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
+        &self,
+        product: &Product,
+    ) -> Result<()> {
         let isa = Supported::current()?;
+        let is_column_major = product.c.across != 1 && product.c.down == 1;
         // SAFETY: the caller vouches for the product, and its transpose has the same elements.
         unsafe {
             if tiny::suits(product) {
-                tiny::run::<T>(isa, product);
-                return Ok(());
-            }
-            let mut product = product.clone();
-            let is_column_major = product.c.across != 1 && product.c.down == 1;
-            if product.m > 1 && (product.n == 1 || is_column_major) {
+                tiny::run::<A, B, C>(isa, product);
+            } else if product.m > 1 && (product.n == 1 || is_column_major) {
+                let mut product = product.clone();
                 product.transpose();
-            }
-            match matvec::Form::of(&product) {
-                Some(form) => matvec::run::<T>(isa, &product, form),
-                None => blocked::run::<T>(isa, &product),
+                by_rows::<B, A, C>(isa, &product);
+            } else {
+                by_rows::<A, B, C>(isa, product);
             }
         }
         Ok(())
+    }
+}
+
+/// # Safety
+/// `product` upholds its invariants for these types, and its `k` is not 0.
+unsafe fn by_rows<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
+    isa: Supported,
+    product: &Product,
+) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match matvec::Form::of(product) {
+            Some(form) => matvec::run::<A, B, C>(isa, product, form),
+            None => blocked::run::<A, B, C>(isa, product),
+        }
     }
 }
 

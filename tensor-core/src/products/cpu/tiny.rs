@@ -3,7 +3,7 @@
 use super::vector::{finish, plus_product_of, read};
 use crate::cpu::{isa::Supported, pool};
 use crate::products::{Matrix, Product};
-use crate::{Element, Float};
+use crate::{ComputesIn, Element, Float};
 use std::marker::PhantomData;
 use std::ops::Range;
 use tensor_ir::lanes::{Simd, Task};
@@ -15,10 +15,13 @@ pub fn suits(product: &Product) -> bool {
 }
 
 /// # Safety
-/// `product` upholds its invariants for `T`.
-pub unsafe fn run<T: Float>(isa: Supported, product: &Product) {
+/// `product` upholds its invariants for these types.
+pub unsafe fn run<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
+    isa: Supported,
+    product: &Product,
+) {
     // SAFETY: the caller vouches for the product, and no two threads get the same matrix.
-    let work = |positions| unsafe { isa.enter(&Loop::<T>(PhantomData), product, positions) };
+    let work = |positions| unsafe { isa.enter(&Loop::<A, B, C>(PhantomData), product, positions) };
     match product.count() {
         1 => work(0..1),
         count => pool::share(count, super::estimate(product, 2), &work),
@@ -26,9 +29,9 @@ pub unsafe fn run<T: Float>(isa: Supported, product: &Product) {
 }
 
 /// Computes some positions of the batch.
-struct Loop<T>(PhantomData<T>);
+struct Loop<A, B, C>(PhantomData<(A, B, C)>);
 
-impl<T: Float> Task for Loop<T> {
+impl<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float> Task for Loop<A, B, C> {
     type Shared = Product;
     type Own = Range<usize>;
     type Output = ();
@@ -36,19 +39,19 @@ impl<T: Float> Task for Loop<T> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, _: S, product: &Product, positions: Range<usize>) {
         for position in positions {
-            let [a, b, c] = product.matrices::<T>(position);
+            let [a, b, c] = product.matrices::<A, B, C>(position);
             // SAFETY: passed on from the caller. The strides are the same in both arms, but
             // constants vectorise.
             unsafe {
                 if b.across == 1 && c.across == 1 {
-                    multiply::<S, T>(
+                    multiply::<S, A, B, C>(
                         product,
                         a,
                         Matrix { across: 1, ..b },
                         Matrix { across: 1, ..c },
                     );
                 } else {
-                    multiply::<S, T>(product, a, b, c);
+                    multiply::<S, A, B, C>(product, a, b, c);
                 }
             }
         }
@@ -56,16 +59,21 @@ impl<T: Float> Task for Loop<T> {
 }
 
 #[inline(always)]
-unsafe fn multiply<S: Simd, T: Float>(product: &Product, a: Matrix, b: Matrix, c: Matrix) {
+unsafe fn multiply<S: Simd, A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
+    product: &Product,
+    a: Matrix,
+    b: Matrix,
+    c: Matrix,
+) {
     let mut column = 0;
     // SAFETY: the columns exist.
     unsafe {
         while column + 4 <= product.n {
-            columns::<S, T, 4>(product, a, b.from::<T>(0, column), c.from::<T>(0, column));
+            columns::<S, A, B, C, 4>(product, a, b.from::<B>(0, column), c.from::<C>(0, column));
             column += 4;
         }
         for column in column..product.n {
-            columns::<S, T, 1>(product, a, b.from::<T>(0, column), c.from::<T>(0, column));
+            columns::<S, A, B, C, 1>(product, a, b.from::<B>(0, column), c.from::<C>(0, column));
         }
     }
 }
@@ -73,25 +81,31 @@ unsafe fn multiply<S: Simd, T: Float>(product: &Product, a: Matrix, b: Matrix, c
 /// Computes the first `COUNT` columns of `c`.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "iterators are calls in an unoptimised build")]
-unsafe fn columns<S: Simd, T: Float, const COUNT: usize>(
+unsafe fn columns<
+    S: Simd,
+    A: ComputesIn<C::Real>,
+    B: ComputesIn<C::Real>,
+    C: Float,
+    const COUNT: usize,
+>(
     product: &Product,
     a: Matrix,
     b: Matrix,
     c: Matrix,
 ) {
-    let (alpha, beta) = (T::Real::from_f64(product.alpha), T::Real::from_f64(product.beta));
+    let (alpha, beta) = (C::Real::from_f64(product.alpha), C::Real::from_f64(product.beta));
     for row in 0..product.m {
-        let mut sums = [T::Real::ZERO; COUNT];
+        let mut sums = [C::Real::ZERO; COUNT];
         // SAFETY: every index is within its matrix.
         unsafe {
             for depth in 0..product.k {
-                let left = read(a.at::<T>(row, depth));
+                let left = read(a.at::<A>(row, depth));
                 for i in 0..COUNT {
-                    sums[i] = plus_product_of::<S, _>(sums[i], left, read(b.at::<T>(depth, i)));
+                    sums[i] = plus_product_of::<S, _>(sums[i], left, read(b.at::<B>(depth, i)));
                 }
             }
             for i in 0..COUNT {
-                finish(c.at::<T>(row, i), alpha, sums[i], beta);
+                finish(c.at::<C>(row, i), alpha, sums[i], beta);
             }
         }
     }
