@@ -1,6 +1,6 @@
 use ndarray::{ArcArray, Array, Array2, ArrayD, ArrayRef2, ArrayViewD, ArrayViewMutD, Axis, IxDyn};
 use ndarray::{ShapeBuilder, array, s};
-use tensor_core::prelude::*;
+use tensor_core::{Error, check, prelude::*};
 
 fn counting() -> Array2<f32> {
     Array::from_shape_fn((4, 6), |(row, column)| (10 * row + column) as f32)
@@ -74,6 +74,27 @@ fn too_many_axes_are_an_error() {
     let array = ArrayD::<u8>::zeros(IxDyn(&[1; 9]));
     assert!(View::try_from(&array).unwrap_err().to_string().contains("rank 9"));
     assert!(Tensor::try_from(array).unwrap_err().to_string().contains("rank 9"));
+}
+
+#[test]
+fn an_array_that_no_view_fits_is_an_error_of_the_macro_and_nothing_is_written() {
+    let (mut deep, mut x) = (ArrayD::<f32>::ones(IxDyn(&[1; 9])), Tensor::from([7f32]));
+    for error in [
+        try_tensor!(x = deep).unwrap_err(),
+        try_tensor!(x = grad!(x * deep, x)).unwrap_err(),
+        try_tensor!(deep = x).unwrap_err(),
+        try_tensor! { x = 0.0; deep = 0.0; }.unwrap_err(),
+        tensor!(deep + 1.0).try_eval().unwrap_err(),
+        tensor!(deep + 1.0).try_sum().unwrap_err(),
+        check::compare_block!({ deep = x }).unwrap_err(),
+    ] {
+        assert!(matches!(error, Error::Rank { rank: 9, .. }), "{error}");
+    }
+    assert_eq!((x.item(), deep.sum()), (7.0, 1.0));
+
+    let one = array![1f32];
+    let vast = one.broadcast(1 << 62).unwrap();
+    assert!(matches!(try_tensor!(x = vast), Err(Error::Overflow { .. })));
 }
 
 #[test]

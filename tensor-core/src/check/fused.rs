@@ -114,10 +114,8 @@ impl<E: Device> Checker<E> {
         destinations: [Destination<'_, D>; OUTPUTS],
         node: &N,
     ) -> Result<Report> {
-        const { assert!(0 < OUTPUTS && OUTPUTS <= MAX_OUTPUTS) };
-        let device = destinations[0].device;
-        destinations.iter().try_for_each(|other| device.check_same(other.device))?;
-        self.sweep(node, Results::Existing(&destinations.map(|each| each.view), device))
+        let (device, outputs) = Destination::open(destinations)?;
+        self.sweep(node, Results::Existing(&outputs, device))
     }
 
     fn sweep<N: Node, D: Device>(&self, node: &N, results: Results<'_, D>) -> Result<Report> {

@@ -39,8 +39,10 @@ pub struct Job<'a> {
 
 /// A destination, borrowed exclusively for `'a`.
 pub struct Destination<'a, D> {
-    pub(crate) view: &'a RawView,
-    pub(crate) device: &'a D,
+    view: &'a RawView,
+    device: &'a D,
+    /// The shape of another crate's array that no view can have, for which `view` stands in.
+    pub(crate) unfit: Option<&'a [usize]>,
 }
 
 impl<'a, D> Destination<'a, D> {
@@ -49,7 +51,25 @@ impl<'a, D> Destination<'a, D> {
     /// reads or writes them.
     #[inline(always)]
     pub(crate) unsafe fn new(view: &'a RawView, device: &'a D) -> Self {
-        Self { view, device }
+        Self { view, device, unfit: None }
+    }
+}
+
+impl<'a, D: Device> Destination<'a, D> {
+    /// The device and the views of the destinations of one job.
+    #[inline(always)]
+    pub(crate) fn open<const N: usize>(all: [Self; N]) -> Result<(&'a D, [&'a RawView; N])> {
+        const { assert!(0 < N && N <= MAX_OUTPUTS) };
+        let device = all[0].device;
+        for other in &all[1..] {
+            device.check_same(other.device)?;
+        }
+        for each in &all {
+            if let Some(shape) = each.unfit {
+                Layout::row_major(shape, each.view.dtype)?;
+            }
+        }
+        Ok((device, all.map(|each| each.view)))
     }
 }
 
@@ -59,12 +79,7 @@ pub fn assign<D: Device, N: Node, const OUTPUTS: usize>(
     destinations: [Destination<'_, D>; OUTPUTS],
     node: &N,
 ) -> Result<()> {
-    const { assert!(0 < OUTPUTS && OUTPUTS <= MAX_OUTPUTS) };
-    let device = destinations[0].device;
-    for other in &destinations[1..] {
-        device.check_same(other.device)?;
-    }
-    let outputs = destinations.map(|destination| destination.view);
+    let (device, outputs) = Destination::open(destinations)?;
     let mut inputs = PerOperand::new();
     let found = Operands::collect(node, &mut inputs, Some(device), &outputs)?;
     check_shapes(&inputs, &outputs)?;
@@ -214,7 +229,7 @@ impl<'n, D: Device> Evaluator<'n> for Collector<'_, 'n, D> {
     #[inline(always)]
     fn host<A: Type, B: Type, F>(&self, _: &'n F, (): ()) {}
 
-    fn escaped_argument(&self) {
-        self.error.set(Some(Error::EscapedArgument));
+    fn refuse(&self, why: impl FnOnce() -> Error) {
+        self.error.set(Some(why()));
     }
 }

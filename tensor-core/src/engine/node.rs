@@ -2,7 +2,7 @@
 
 use super::raw::RawView;
 use super::scope::Scope;
-use crate::DType;
+use crate::{DType, Error};
 use std::any::Any;
 use tensor_ir::{Machine, Type};
 
@@ -48,8 +48,9 @@ pub trait Evaluator<'n>: Machine {
     fn host<A: Type, B: Type, F>(&self, function: &'n F, value: Self::Reg) -> Self::Reg
     where
         F: Fn(A) -> B + Send + Sync;
-    /// Reports the argument of an `update` or `apply` that does not enclose it.
-    fn escaped_argument(&self) {}
+    /// Reports a node that cannot run. Operands are collected first, so nothing is written.
+    #[inline(always)]
+    fn refuse(&self, _why: impl FnOnce() -> Error) {}
 }
 
 /// What is known of a node at compile time.

@@ -182,7 +182,7 @@ node! {
     [] Argument, Facts { is_open: true, ..Facts::NONE },
     |self, machine, scope| {
         if !scope.binds(self.0) {
-            machine.escaped_argument();
+            machine.refuse(|| crate::Error::EscapedArgument);
         }
         match scope.argument(self.0) {
             Some(value) => value,

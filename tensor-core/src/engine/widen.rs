@@ -124,7 +124,7 @@ impl<'n, M: Evaluator<'n>> Evaluator<'n> for Wide<'_, M> {
         self.widen::<B>(self.0.host::<A, B, F>(function, self.narrow::<A>(value)))
     }
 
-    fn escaped_argument(&self) {
-        self.0.escaped_argument();
+    fn refuse(&self, why: impl FnOnce() -> crate::Error) {
+        self.0.refuse(why);
     }
 }

@@ -165,7 +165,7 @@ impl<'n, M: Evaluator<'n>> Evaluator<'n> for Dual<'_, M> {
         unreachable!("a derivative that calls a closure does not compile")
     }
 
-    fn escaped_argument(&self) {
-        self.0.escaped_argument();
+    fn refuse(&self, why: impl FnOnce() -> crate::Error) {
+        self.0.refuse(why);
     }
 }
