@@ -135,3 +135,10 @@ fn tensors_views_and_expressions_cross_threads() {
     let sum = std::thread::scope(|scope| scope.spawn(|| (expr + view + &x).eval()).join().unwrap());
     assert_eq!(sum.to_vec(), [3, 5, 7, 9]);
 }
+
+#[test]
+fn dims_gives_the_shape_only_at_its_own_rank() {
+    let x = Tensor::<u8>::zeros([2, 3]);
+    assert_eq!(x.t().dims().unwrap(), [3, 2]);
+    assert_eq!(x.dims::<3>().unwrap_err().to_string(), "expected rank 3, but the shape is [2, 3]");
+}

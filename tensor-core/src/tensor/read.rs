@@ -20,6 +20,14 @@ macro_rules! read {
                 self.raw.shape()
             }
 
+            /// The shape as an array, as in `let [rows, columns] = x.dims()?`. Any other number of
+            /// axes is an error.
+            pub fn dims<const N: usize>(&self) -> Result<[usize; N]> {
+                let shape = self.shape();
+                let misfit = |_| Error::Shape(format!("expected rank {N}, but the shape is {shape:?}"));
+                shape.try_into().map_err(misfit)
+            }
+
             /// The distance, in elements, between neighbours along each axis.
             #[inline]
             pub fn strides(&self) -> &[isize] {
