@@ -70,6 +70,7 @@ struct Recipes;
 #[doc = include_str!("../../docs/random.md")]
 #[doc = include_str!("../../docs/reductions.md")]
 #[cfg_attr(feature = "ndarray", doc = include_str!("../../docs/files.md"))]
+#[cfg_attr(feature = "proptest", doc = include_str!("../../docs/testing.md"))]
 struct Manual;
 
 /// The types, traits and macros that most programs need.
