@@ -26,4 +26,4 @@ for name, write, load in [
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / f"x.{name}"
         write(path)
-        print(f"{name:<14}{min(seconds(load, path) for _ in range(3)):>10.3f}")
+        print(f"{name:<14}{min(seconds(load, path) for _ in range(5)):>10.3f}")

@@ -1,5 +1,7 @@
 //! Time and peak memory to load 1 GB from the page cache. `files.py` has the same rows for NumPy
 //! and the safetensors package. It needs 1 GB free in the temporary folder.
+//!
+//! The first columns load into fresh memory. "Again" is after a tensor of that size was dropped.
 
 mod support;
 
@@ -31,16 +33,21 @@ fn row(
     let path = std::env::temp_dir().join(format!("tensor-bench-{}", std::process::id()));
     write(&path).unwrap();
     peak_bytes();
-    let least_seconds = || {
+    let least_seconds = |is_fresh: bool| {
         let once = |_| {
+            if is_fresh {
+                Cpu.release_spare_memory();
+            }
             let (start, _tensor) = (Instant::now(), load(&path).unwrap());
             start.elapsed().as_secs_f64()
         };
-        (0..3).map(once).fold(f64::INFINITY, f64::min)
+        (0..5).map(once).fold(f64::INFINITY, f64::min)
     };
-    let (alone, together) = (with_threads(1, least_seconds), least_seconds());
-    let peak = peak_bytes().unwrap_or(f64::NAN) / BYTES;
-    println!("{name:<14}{alone:>10.3}{together:>13.3}{peak:>13.3}");
+    print!("{name:<14}");
+    for (is_fresh, count) in [(true, 1), (true, 0), (false, 1), (false, 0)] {
+        print!("{:>13.3}", with_threads(count, || least_seconds(is_fresh)));
+    }
+    println!("{:>13.3}", peak_bytes().unwrap_or(f64::NAN) / BYTES);
     fs::remove_file(path).unwrap();
 }
 
@@ -49,7 +56,8 @@ fn main() {
     let values = row_of_values.broadcast_to(SHAPE);
     let mut bundle = io::Bundle::new();
     bundle.add("x", values);
-    println!("{:<14}{:>10}{:>13}{:>13}", "seconds", "1 thread", "all threads", "peak / size");
+    let columns = ["1 thread", "all threads", "again, 1", "again, all", "peak / size"];
+    println!("{:<14}{}", "seconds", columns.map(|name| format!("{name:>13}")).concat());
     row("npy", |path| io::write_npy(path, values), |path| io::read_npy(path));
     row("npz", |path| bundle.write_npz(path), |path| io::Npz::open(path)?.get("x"));
     row(

@@ -74,7 +74,7 @@ fn a_file_as_people_save_it_reads_as_the_clean_one() {
         clean.replace('\n', "\r"),
         clean.replace('\n', " \t\n\n  "),
         clean.replace('\n', "\n% a comment\n"),
-        clean.replace("0.5", "0.5 % a comment"),
+        clean.replace('\n', " % a comment\n"),
         clean.replace(' ', "\t"),
         clean.replace(' ', "   "),
         clean.replace(' ', "\u{a0}"),

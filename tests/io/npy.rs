@@ -118,6 +118,12 @@ fn casting_saturates_wraps_and_rounds_once() {
     assert_eq!(io::read_npy_cast::<i32>(&path).unwrap().to_vec(), [-1, 300, 0, 2047]);
     assert_eq!(io::read_npy_cast::<f16>(&path).unwrap()[[3]].to_bits(), 0x67ff);
 
+    io::write_npy(&path, Tensor::from([257.0f32, 259.0, 2049.0, 2051.0, 1e38])).unwrap();
+    let rounded = io::read_npy_cast::<bf16>(&path).unwrap().to_vec();
+    assert_eq!(rounded[..2], [256.0, 260.0].map(bf16::from_f32));
+    let rounded = io::read_npy_cast::<f16>(&path).unwrap().to_vec();
+    assert_eq!(rounded[2..], [2048.0, 2052.0, f32::INFINITY].map(f16::from_f32));
+
     // Each is just past a tie, of `f32` or of `bf16`, by less than an `f64` can tell.
     let integers = [(1i64 << 60) + (1 << 36) + 1, -(1 << 60) - (1 << 52) - 1, i64::MIN, 0];
     io::write_npy(&path, Tensor::from(integers)).unwrap();

@@ -79,7 +79,9 @@ fn what_an_archive_would_lose_is_refused() {
     let mut bundle = Bundle::new();
     names.iter().for_each(|&name| _ = bundle.add(name, &x));
     bundle.write_npz(&path).unwrap();
-    assert_eq!(Vec::from_iter(Npz::open(&path).unwrap().names()), names);
+    let file = Npz::open(&path).unwrap();
+    assert_eq!(Vec::from_iter(file.names()), names);
+    assert!(file.contains(names[0]) && !file.contains("absent"));
 }
 
 #[test]

@@ -24,6 +24,7 @@ fn files_from_the_python_package_and_our_own_are_read() {
         let file = Safetensors::open(path).unwrap();
         assert_eq!(*file.metadata(), k_is_v());
         assert!(file.names().is_sorted());
+        assert!(file.contains("f32") && !file.contains("f3"));
         for_each_tensor!(|name, tensor: Tensor<T>| {
             assert_eq!(file.get::<T>(name).unwrap(), tensor);
             assert_eq!(file.info(name).unwrap().shape(), tensor.shape());

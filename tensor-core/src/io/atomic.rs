@@ -72,7 +72,12 @@ impl Temporary {
                 target.with_file_name(format!(".tensor-{}-{number}.tmp", std::process::id()));
             match File::create_new(&path) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-                created => return created.map(|file| (Self { path, is_renamed: false }, file)),
+                Err(error) => {
+                    // The file itself may be writable, and then the bare cause would mislead.
+                    let cause = format!("cannot create a file in its folder: {error}");
+                    return Err(io::Error::new(error.kind(), cause));
+                }
+                Ok(file) => return Ok((Self { path, is_renamed: false }, file)),
             }
         }
     }

@@ -17,10 +17,10 @@ pub fn convert<T: Element>(stored: &Stored, bytes: &[u8], out: &mut [T]) {
         };
     }
     match stored {
-        Stored::Element(DType::F32) => each!(f32, from_float),
+        Stored::Element(DType::F32) => each!(f32, from_single),
         Stored::Element(DType::F64) => each!(f64, from_float),
-        Stored::Element(DType::F16) => each!(f16, from_float),
-        Stored::Element(DType::BF16) => each!(bf16, from_float),
+        Stored::Element(DType::F16) => each!(f16, from_single),
+        Stored::Element(DType::BF16) => each!(bf16, from_single),
         Stored::Element(DType::I32) => each!(i32, from_integer),
         Stored::Element(DType::I64) => each!(i64, from_integer),
         Stored::Element(DType::U8) => each!(u8, from_integer),
@@ -32,6 +32,17 @@ pub fn convert<T: Element>(stored: &Stored, bytes: &[u8], out: &mut [T]) {
         Stored::U64 => each!(u64, from_integer),
         _ => unreachable!("a type without a size is refused before it is read"),
     }
+}
+
+/// Weights change between `f32` and the half types by the gigabyte, so they skip `f64`.
+#[inline]
+fn from_single<T: Element>(x: f32) -> T {
+    T::from_word(match T::DTYPE {
+        DType::F32 => x.to_word(),
+        DType::F16 => f16::from_f32(x).to_word(),
+        DType::BF16 => bf16::from_f32(x).to_word(),
+        _ => return from_float(x.into()),
+    })
 }
 
 #[inline]

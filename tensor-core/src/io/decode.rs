@@ -6,13 +6,11 @@
 use super::convert::convert;
 use super::fault::{check_length, malformed, refused};
 use super::info::{Info, Stored};
-use super::source::Source;
+use super::source::{Source, in_pieces};
 use super::{bytes, slabs};
-use crate::cpu::pool;
 use crate::engine::layout::Layout;
 use crate::{Element, Tensor, View};
 use std::io::{self, ErrorKind, Read};
-use std::sync::{Mutex, OnceLock};
 
 /// Bytes of a file that one step reads: few enough to still be in the cache for the next.
 const STEP: usize = 256 << 10;
@@ -78,6 +76,15 @@ pub struct Checked<'a> {
 impl Checked<'_> {
     pub fn read<T: Element>(&self, mut body: Body<'_>) -> io::Result<Tensor<T>> {
         let shape = self.encoding.info.shape();
+        #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+        if let Body::At(source, offset) = body
+            && self.encoding.info.stored == Stored::Element(T::DTYPE)
+            && self.encoding.is_big_endian == cfg!(target_endian = "big")
+            && !self.encoding.is_column_major
+            && let Some(tensor) = source.read_verbatim(shape, offset).map_err(ended_early)?
+        {
+            return Ok(tensor);
+        }
         let mut tensor = Tensor::try_zeros(shape)?;
         let reversed = Vec::from_iter((0..shape.len() as isize).rev());
         if !self.encoding.is_column_major || tensor.permute(&reversed).is_contiguous() {
@@ -98,33 +105,22 @@ impl Checked<'_> {
 
     /// Reads the next elements of `body`.
     fn fill<T: Element>(&self, body: &mut Body<'_>, out: &mut [T]) -> io::Result<()> {
-        /// The bytes of a huge page, which two threads should not wait to fault in together.
-        const PIECE: usize = 2 << 20;
         let (source, offset) = match body {
             Body::Stream(reader) => {
                 return self.fill_by(out, &mut |bytes| reader.read_exact(bytes));
             }
             Body::At(source, offset) => (*source, offset),
         };
-        let (start, total, piece_len) = (*offset, out.len() * self.size, PIECE / size_of::<T>());
-        *offset += total as u64;
-        let pieces = Vec::from_iter(out.chunks_mut(piece_len).map(Mutex::new));
-        let failure = OnceLock::new();
-        pool::share(pieces.len(), total / 4, &|numbers| {
-            for number in numbers.take_while(|_| failure.get().is_none()) {
-                let mut piece = pieces[number].lock().expect("each piece is taken once");
-                let mut next = start + (number * piece_len * self.size) as u64;
-                let filled = self.fill_by(&mut piece, &mut |bytes| {
-                    let offset = next;
-                    next += bytes.len() as u64;
-                    source.read_exact_at(bytes, offset)
-                });
-                if let Err(error) = filled {
-                    failure.get_or_init(|| error);
-                }
-            }
-        });
-        failure.into_inner().map_or(Ok(()), Err)
+        let start = *offset;
+        *offset += (out.len() * self.size) as u64;
+        in_pieces(out, &|first, piece| {
+            let mut next = start + (first * self.size) as u64;
+            self.fill_by(piece, &mut |bytes| {
+                let offset = next;
+                next += bytes.len() as u64;
+                source.read_exact_at(bytes, offset)
+            })
+        })
     }
 
     fn fill_by<T: Element>(
@@ -134,10 +130,7 @@ impl Checked<'_> {
     ) -> io::Result<()> {
         let Encoding { info: Info { stored, .. }, is_big_endian, .. } = self.encoding;
         let mut read_native = |bytes: &mut [u8]| {
-            read(bytes).map_err(|error| match error.kind() {
-                ErrorKind::UnexpectedEof => malformed("the file is truncated: its data ends early"),
-                _ => error,
-            })?;
+            read(bytes).map_err(ended_early)?;
             if *is_big_endian != cfg!(target_endian = "big") {
                 bytes::swap(bytes, self.size);
             }
@@ -155,5 +148,13 @@ impl Checked<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// The file was long enough when it was opened, or a compressed member claimed to be.
+fn ended_early(error: io::Error) -> io::Error {
+    match error.kind() {
+        ErrorKind::UnexpectedEof => malformed("the file is truncated: its data ends early"),
+        _ => error,
     }
 }

@@ -90,6 +90,11 @@ impl Npz {
         self.entries.keys().map(String::as_str)
     }
 
+    /// Whether it has a tensor of this name.
+    pub fn contains(&self, name: &str) -> bool {
+        self.entry(name).is_ok()
+    }
+
     /// A tensor's shape and element type, from its header alone.
     pub fn info(&self, name: &str) -> Result<Info> {
         fault::in_tensor(&self.path, name, || Ok(self.start(self.entry(name)?)?.encoding.info))

@@ -92,6 +92,11 @@ impl Safetensors {
         self.entries.keys().map(String::as_str)
     }
 
+    /// Whether it has a tensor of this name.
+    pub fn contains(&self, name: &str) -> bool {
+        self.entries.contains_key(name)
+    }
+
     /// The header's free-form keys and values.
     pub fn metadata(&self) -> &BTreeMap<String, String> {
         &self.metadata

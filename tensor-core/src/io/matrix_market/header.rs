@@ -1,6 +1,6 @@
 //! The banner and the size line.
 
-use super::lines::{Lines, split};
+use super::lines::{Lines, words};
 use super::numbers::whole;
 use crate::io::fault::{excerpt, malformed};
 use std::io;
@@ -48,7 +48,7 @@ const SYMMETRIES: &[(&str, Symmetry)] = &[
 impl Header {
     pub fn read(lines: &mut Lines<'_>) -> io::Result<Self> {
         let banner = find_banner(lines)?;
-        let &[object, format, field, symmetry] = &Vec::from_iter(split(&banner))[..] else {
+        let &[object, format, field, symmetry] = &Vec::from_iter(words(&banner))[..] else {
             return Err(lines.fault(format!(
                 "the banner needs four words, such as `matrix coordinate real general`, but has {}",
                 excerpt(banner.trim_ascii())

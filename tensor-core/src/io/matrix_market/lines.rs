@@ -79,10 +79,10 @@ impl<'a> Lines<'a> {
         self.line.trim_ascii()
     }
 
-    /// The words before any comment, which must be as many as `names`: at most 3.
+    /// The line's [`words`], which must be as many as `names`: at most 3.
     pub fn words(&self, names: &[&str]) -> io::Result<[&[u8]; 3]> {
         let (mut words, mut count) = ([&[][..]; 3], 0);
-        for word in split(self.text()).take_while(|word| word[0] != b'%') {
+        for word in self::words(self.text()) {
             words[count.min(2)] = word;
             count += 1;
         }
@@ -102,6 +102,8 @@ impl<'a> Lines<'a> {
     }
 }
 
-pub fn split(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+/// The words before any comment.
+pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let words = text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    words.take_while(|word| word[0] != b'%')
 }
