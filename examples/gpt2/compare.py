@@ -2,9 +2,11 @@
 
 usage: python3 compare.py BINARY [MODEL]
 
-It needs torch and transformers. It fails if the f32 logits differ by over 1e-3, or the text does.
+It needs torch and transformers. It fails if, with the same weights, a logit differs by over 1e-3
+or the text differs.
 """
 
+import copy
 import re
 import statistics
 import subprocess
@@ -27,6 +29,10 @@ name = sys.argv[2] if len(sys.argv) == 3 else "distilbert/distilgpt2"
 torch.set_grad_enabled(False)
 tokenizer = AutoTokenizer.from_pretrained(name)
 model = GPT2LMHeadModel.from_pretrained(name, dtype=torch.float32).eval()
+rounded, halved = copy.deepcopy(model), copy.deepcopy(model).bfloat16()
+for key, weight in rounded.named_parameters():
+    if weight.dim() == 2 and "wpe" not in key:  # the matrices that --bf16 rounds
+        weight.copy_(weight.bfloat16())
 prompt = tokenizer(PROMPT, return_tensors="pt").input_ids
 
 
@@ -40,7 +46,7 @@ def ours(*options):
 
 
 @torch.inference_mode()
-def theirs():
+def theirs(model):
     """The same, by a bare loop with a key-value cache, which does less work than `generate`."""
     ids, cache, chosen = prompt, None, []
     start = time.perf_counter()
@@ -52,11 +58,12 @@ def theirs():
     return PROMPT + tokenizer.decode(chosen, skip_special_tokens=True), rate
 
 
-def check(kind, *options):
+def check(kind, model, *options):
     """Compares each step with PyTorch's f32 logits for the same tokens, computed with no cache."""
     with tempfile.TemporaryDirectory() as folder:
         text, _ = ours("--logits", f"{folder}/logits.npy", *options)
         logits = torch.from_numpy(np.load(f"{folder}/logits.npy"))
+    expected_text, _ = theirs(model)
     chosen = logits.argmax(-1)
     ids = torch.cat([prompt[0], chosen[:-1]])
     expected = model(ids[None], logits_to_keep=len(chosen)).logits[0]
@@ -69,15 +76,20 @@ def check(kind, *options):
     return error <= 1e-3 and text == expected_text
 
 
-expected_text, _ = theirs()
-print(repr(expected_text))
-passed = check("f32")
-check("bf16", "--bf16")
+passed = check("f32", model)
+passed &= check("bf16, against the same rounded weights", rounded, "--bf16")
+check("bf16, against the unrounded weights", model, "--bf16")
 
 print(f"Tokens a second (PyTorch {torch.__version__}, {torch.get_num_threads()} threads)", flush=True)
-rounds = [(theirs()[1], ours()[1], ours("--bf16")[1]) for _ in range(ROUNDS)]
+runs = {
+    "PyTorch f32": lambda: theirs(model),
+    "PyTorch bf16": lambda: theirs(halved),
+    "f32": ours,
+    "bf16": lambda: ours("--bf16"),
+}
+rounds = [[run()[1] for run in runs.values()] for _ in range(ROUNDS)]
 baseline = statistics.median(rates[0] for rates in rounds)
-for label, rates in zip(["PyTorch f32", "f32", "bf16"], zip(*rounds)):
+for label, rates in zip(runs, zip(*rounds)):
     rate = statistics.median(rates)
-    print(f"  {label:12}{rate:7.1f} ({min(rates):.1f} to {max(rates):.1f}), {rate / baseline:.2f} times")
-sys.exit(0 if passed else "the f32 results differ from PyTorch's")
+    print(f"  {label:13}{rate:7.1f} ({min(rates):.1f} to {max(rates):.1f}), {rate / baseline:.2f} times")
+sys.exit(0 if passed else "the results differ from PyTorch's")

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 use tensor_core::io::{self, Safetensors};
-use tensor_core::{bf16, prelude::*};
+use tensor_core::{ComputesIn, bf16, prelude::*};
 use tokenizers::Tokenizer;
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -84,7 +84,7 @@ fn read<T>(path: &Path, parse: impl Fn(&str) -> Fallible<T>) -> Fallible<T> {
     parsed.map_err(|cause| format!("{}: {cause}", path.display()).into())
 }
 
-fn generate<W: Float, D: Device>(
+fn generate<W: ComputesIn<f32>, D: Device>(
     mut model: Gpt2<W, D>,
     config: Config,
     tokenizer: &Tokenizer,

@@ -6,7 +6,7 @@
 use serde_json::Value;
 use tensor_core::io::Safetensors;
 use tensor_core::prelude::*;
-use tensor_core::{Result, nn, s};
+use tensor_core::{ComputesIn, Result, nn, s};
 
 /// What the weights' shapes do not tell.
 #[derive(Clone, Copy)]
@@ -46,11 +46,11 @@ impl<D: Device> Loader<'_, D> {
     fn get<T: Float>(&self, name: &str) -> Result<Tensor<T, D>> {
         // Some checkpoints have this prefix and some do not.
         let long = format!("transformer.{name}");
-        let name = if self.file.names().any(|known| known == long) { &long } else { name };
-        self.file.get_cast::<T>(name)?.to_device(self.device)
+        let name = if self.file.contains(&long) { &long } else { name };
+        self.file.get_cast::<T>(name)?.into_device(self.device)
     }
 
-    fn linear<W: Float>(&self, name: &str) -> Result<Linear<W, D>> {
+    fn linear<W: ComputesIn<f32>>(&self, name: &str) -> Result<Linear<W, D>> {
         let weight = self.get(&format!("{name}.weight"))?;
         Ok(Linear { weight, bias: self.get(&format!("{name}.bias"))? })
     }
@@ -60,7 +60,7 @@ impl<D: Device> Loader<'_, D> {
         Ok(Norm { scale: weight, shift: bias, epsilon: self.config.epsilon })
     }
 
-    fn block<W: Float>(&self, layer: usize, context: usize, width: usize) -> Result<Block<W, D>> {
+    fn block<W: ComputesIn<f32>>(&self, layer: usize, context: usize, width: usize) -> Result<Block<W, D>> {
         let cache_shape = [2, self.config.heads, context, width / self.config.heads];
         Ok(Block {
             attention_norm: self.norm(&format!("h.{layer}.ln_1"))?,
@@ -74,15 +74,16 @@ impl<D: Device> Loader<'_, D> {
     }
 }
 
-struct Linear<W: Float, D: Device> {
+struct Linear<W: ComputesIn<f32>, D: Device> {
     weight: Tensor<W, D>,
     bias: Tensor<f32, D>,
 }
 
-impl<W: Float, D: Device> Linear<W, D> {
-    fn forward(&self, x: impl Expression<Elem = f32, Device = D>) -> Result<Tensor<f32, D>> {
-        let product = x.cast::<W>().try_eval()?.matmul(&self.weight)?;
-        tensor!(product as f32 + self.bias).try_eval()
+impl<W: ComputesIn<f32>, D: Device> Linear<W, D> {
+    fn forward(&self, x: &Tensor<f32, D>) -> Result<Tensor<f32, D>> {
+        let mut y = x.matmul_mixed(&self.weight)?;
+        try_tensor!(y += self.bias)?;
+        Ok(y)
     }
 }
 
@@ -98,7 +99,7 @@ impl<D: Device> Norm<D> {
     }
 }
 
-struct Block<W: Float, D: Device> {
+struct Block<W: ComputesIn<f32>, D: Device> {
     attention_norm: Norm<D>,
     query_key_value: Linear<W, D>,
     merge: Linear<W, D>,
@@ -109,21 +110,21 @@ struct Block<W: Float, D: Device> {
     cache: Tensor<f32, D>,
 }
 
-impl<W: Float, D: Device> Block<W, D> {
+impl<W: ComputesIn<f32>, D: Device> Block<W, D> {
     fn forward(&mut self, x: &mut Tensor<f32, D>, visible: &Tensor<bool, D>) -> Result<()> {
-        let attended = self.attend(&self.attention_norm.forward(&*x)?, visible)?;
-        *x += &self.merge.forward(attended.expr())?;
-        let hidden = self.widen.forward(self.mlp_norm.forward(&*x)?.expr())?;
-        *x += &self.narrow.forward(hidden.gelu_tanh())?;
+        let attended = self.attend(&self.attention_norm.forward(x.view())?, visible)?;
+        *x += &self.merge.forward(&attended)?;
+        let hidden = self.widen.forward(&self.mlp_norm.forward(x.view())?)?;
+        *x += &self.narrow.forward(&hidden.gelu_tanh().try_eval()?)?;
         Ok(())
     }
 
     /// `visible[[i, j]]` says whether the new token `i` may look at the position `j`.
     fn attend(&mut self, x: &Tensor<f32, D>, visible: &Tensor<bool, D>) -> Result<Tensor<f32, D>> {
-        let (new, end) = (visible.shape()[0], visible.shape()[1]);
-        let (heads, depth) = (self.cache.shape()[1], self.cache.shape()[3]);
+        let [new, end] = visible.dims()?;
+        let [_, heads, _, depth] = self.cache.dims()?;
 
-        let projected = self.query_key_value.forward(x.expr())?;
+        let projected = self.query_key_value.forward(x)?;
         let projected = projected.reshape([new, 3, heads, depth])?.permute([1, 2, 0, 3]);
         self.cache.slice_mut(s![.., .., end - new..end, ..]).assign(projected.slice_axis(0, 1..));
         let queries = projected.slice_axis(0, 0);
@@ -138,11 +139,9 @@ impl<W: Float, D: Device> Block<W, D> {
     }
 }
 
-pub struct Gpt2<W: Float, D: Device> {
-    /// Each token's embedding, less `mean_token`. GPT-2's logits share an offset of about -100, and
-    /// a `bf16` that included it would round them to steps of a half.
+pub struct Gpt2<W: ComputesIn<f32>, D: Device> {
+    /// Each token's embedding, which also turns the last state into logits.
     tokens: Tensor<W, D>,
-    mean_token: Tensor<f32, D>,
     positions: Tensor<f32, D>,
     blocks: Vec<Block<W, D>>,
     norm: Norm<D>,
@@ -150,17 +149,14 @@ pub struct Gpt2<W: Float, D: Device> {
     seen: usize,
 }
 
-impl<W: Float, D: Device> Gpt2<W, D> {
+impl<W: ComputesIn<f32>, D: Device> Gpt2<W, D> {
     pub fn load(file: &Safetensors, config: Config, device: &D) -> Result<Self> {
         let loader = Loader { file, config, device };
-        let tokens = loader.get::<f32>("wte.weight")?;
-        let mean_token = tokens.try_mean_axes([0])?;
         let positions = loader.get::<f32>("wpe.weight")?;
-        let (context, width) = (positions.shape()[0], mean_token.len());
+        let [context, width] = positions.dims()?;
         let blocks = (0..config.layers).map(|layer| loader.block(layer, context, width));
         Ok(Self {
-            tokens: tensor!((tokens - mean_token) as W).try_eval()?,
-            mean_token,
+            tokens: loader.get("wte.weight")?,
             positions,
             blocks: blocks.collect::<Result<_>>()?,
             norm: loader.norm("ln_f")?,
@@ -178,9 +174,8 @@ impl<W: Float, D: Device> Gpt2<W, D> {
         let device = self.tokens.device();
         let (start, end) = (self.seen, self.seen + ids.len());
         let positions = self.positions.try_slice_axis(0, start..end)?;
-        let ids = View::from_slice([ids.len()], ids)?.to_device(device)?;
-        let tokens = self.tokens.index_select(0, ids)?;
-        let mut x = tensor!(tokens as f32 + self.mean_token + positions).try_eval()?;
+        let tokens = self.tokens.index_select(0, View::from(ids).to_device(device)?)?;
+        let mut x = tensor!(tokens as f32 + positions).try_eval()?;
 
         let order = Tensor::<i32, D>::iota_on(end, device)?;
         let visible = tensor!(order <= order.slice(s![start..]).unsqueeze(1)).try_eval()?;
@@ -189,8 +184,6 @@ impl<W: Float, D: Device> Gpt2<W, D> {
         }
         self.seen = end;
 
-        let last = self.norm.forward(x.try_slice_axis(0, -1)?)?;
-        let centred = self.tokens.matmul(last.cast::<W>().try_eval()?)?;
-        tensor!(centred as f32 + last.vecdot(self.mean_token, 0)).try_eval()
+        self.tokens.matmul_mixed(self.norm.forward(x.try_slice_axis(0, -1)?)?)
     }
 }
