@@ -2,6 +2,7 @@
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::ToTokens;
+use syn::parse::ParseStream;
 use syn::visit::{self, Visit};
 use syn::{Expr, Ident, UnOp};
 
@@ -110,13 +111,15 @@ pub fn variable(expr: &Expr) -> Option<&Ident> {
 
 /// Whether an index or an argument is sure to have the same value each time.
 fn is_repeatable(expr: &Expr) -> bool {
+    const PURE_METHODS: [&str; 5] = ["len", "shape", "rank", "min", "max"];
     struct Calls(bool);
     impl Visit<'_> for Calls {
         fn visit_expr(&mut self, expr: &Expr) {
             self.0 |= match expr {
-                Expr::MethodCall(call) => call.method != "len",
+                Expr::MethodCall(call) => !PURE_METHODS.iter().any(|name| call.method == name),
                 Expr::Macro(call) => {
                     call.mac.path.segments.last().is_none_or(|last| last.ident != "s")
+                        || !slice_is_repeatable(&call.mac)
                 }
                 Expr::Call(_) | Expr::Block(_) | Expr::Unsafe(_) => true,
                 _ => false,
@@ -127,6 +130,19 @@ fn is_repeatable(expr: &Expr) -> bool {
     let mut calls = Calls(false);
     calls.visit_expr(expr);
     !calls.0
+}
+
+/// Whether every entry and step of an `s!` is.
+fn slice_is_repeatable(call: &syn::Macro) -> bool {
+    call.parse_body_with(|input: ParseStream| {
+        let mut all = true;
+        while !input.is_empty() {
+            all &= is_repeatable(&input.parse()?);
+            input.parse::<Option<TokenTree>>()?;
+        }
+        Ok(all)
+    })
+    .unwrap_or(false)
 }
 
 /// Text that is equal for equal tokens with equal hygiene.
