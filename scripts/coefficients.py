@@ -73,13 +73,13 @@ def table(name, doc, single, double):
 
 
 def polynomial(name, doc, function, weight, interval, terms, fixed=(), wide=False):
-    """`terms`, and `interval` if it is a list, are for f32 and f64. 0 terms skips a type.
+    """`terms`, and `function` and `interval` if they are lists, are for f32 and f64. 0 terms skips a type.
 
     A `wide` polynomial is evaluated in f64 for a result in f32.
     """
-    intervals = interval if isinstance(interval, list) else [interval] * 2
+    functions, intervals = (it if isinstance(it, list) else [it] * 2 for it in (function, interval))
     found, errors = [], []
-    for bits, count, (low, high) in zip((SINGLE, DOUBLE), terms, intervals):
+    for bits, count, function, (low, high) in zip((SINGLE, DOUBLE), terms, functions, intervals):
         coefficients, error = fit(function, weight, low, high, count, bits, fixed) if count else ([], 0)
         found.append(coefficients)
         errors += [f"{error * 2.0 ** (SINGLE if wide else bits):.2g}"] if count else []
@@ -104,6 +104,10 @@ def relative(_, y):
 def odd_tail(function):
     """P, where function(x) = x + x^3 P(x^2), and the weight that makes its error relative."""
     return (lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z), (lambda z, y: z / (1 + z * y))
+
+
+def erf_ratio(z):
+    return mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1
 
 
 def scaled_erfc(x):
@@ -152,11 +156,15 @@ polynomial("TAN", "(tan r - r) / r³, in r², for |r| ≤ π/4.", *odd_tail(mp.t
 polynomial("ASIN", "(asin x - x) / x³, in x², for |x| ≤ 1/2.", *odd_tail(mp.asin), (0, 0.25), (5, 12))
 polynomial("ATAN", "(atan x - x) / x³, in x², for |x| ≤ 1/2.", *odd_tail(mp.atan), (0, 0.25), (5, 12))
 
-polynomial("ERF_NEAR", "erf x / x - 1, in x², for |x| ≤ 1.",
-           lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, lambda _, y: 1 / (1 + y), (0, 1), (7, 12))
+# In f64 the two ranges of erf meet at 5/4, which takes the fewest terms. The polynomial of the
+# first is then centred, or its sums would round too coarsely.
+polynomial("ERF_NEAR", "erf x / x - 1, in x² for |x| ≤ 1, and in x² - 3/4 for |x| ≤ 5/4.",
+           [erf_ratio, lambda w: erf_ratio(w + 0.75)], lambda _, y: 1 / (1 + y), [(0, 1), (-0.75, 0.8125)], (7, 13))
 # The floor on the weight keeps erfc roughly right where it decides only the last bit of erf.
-polynomial("ERF_FAR", "1 - erfc(1 + t)^(1/8), up to where erf rounds to 1.", lambda t: 1 - mp.root(mp.erfc(1 + t), 8),
-           lambda t, y: 8 * (1 - y) ** 7 * (1 + 30 * (t / 3) ** 8), [(0, 3), (0, 5)], (7, 19))
+polynomial("ERF_FAR", "1 - erfc(a + t)^(1/8), for a = 1 and 5/4, up to where erf rounds to 1.",
+           [lambda t, a=a: 1 - mp.root(mp.erfc(a + t), 8) for a in (1, 1.25)],
+           lambda t, y: 8 * (1 - y) ** 7 * (1 + 30 * (t / 3) ** 8), [(0, 3), (0, 4.75)], (7, 17))
+polynomial("ERFC_NEAR", "erf x / x - 1, in x², for |x| ≤ 1/2.", erf_ratio, lambda _, y: 1 / (1 + y), (0, 0.25), (5, 9))
 polynomial("ERFC", "(2x + 1) e^(x²) erfc x - 1, in (x - 3) / (x + 3), from 1/2 to where erfc underflows.",
            lambda q: (lambda x: (2 * x + 1) * scaled_erfc(x) - 1)(3 * (1 + q) / (1 - q)), lambda *_: 1,
            [(-2.5 / 3.5, 7.5 / 13.5), (-2.5 / 3.5, 24.5 / 30.5)], (10, 23))

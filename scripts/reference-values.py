@@ -98,7 +98,7 @@ FUNCTIONS = {
     "asinh": (mp.asinh, (-4, 4, (2.0**-27, 2.0**28))),
     "acosh": (mp.acosh, (1, 4, (1, 2.0**28))),
     "atanh": (mp.atanh, (-1, 1, (1, -1, 2.0**-27))),
-    "erf": (lambda x: mp.erf(bounded(x)), (-6, 6, (1, 5.9))),
+    "erf": (lambda x: mp.erf(bounded(x)), (-6, 6, (1.25, 5.9))),
     "erfc": (lambda x: mp.erfc(bounded(x)), (-2, 28, (0.5, -0.5, 26.6))),
     "elu": (lambda x, alpha: x if x > 0 else alpha * mp.expm1(bounded(x)), (-40, 1, EXP[2]), lambda rng, _: rng.uniform(0, 2)),
     "sigmoid": (sigmoid, GATE),

@@ -1,20 +1,20 @@
 //! The error function and its complement.
 
-use super::coefficients::{ERF_FAR, ERF_NEAR, ERFC};
+use super::coefficients::{ERF_FAR, ERF_NEAR, ERFC, ERFC_NEAR};
 use super::exp::exp_extended;
 use super::extended::Extended;
-use super::float::{at_most, flip_sign, pick, polynomial};
+use super::float::{at_most, flip_sign, pick, polynomial, polynomials};
 use crate::lanes::Real;
 
 /// The error function.
 #[inline(always)]
 pub fn erf<R: Real>(x: R) -> R {
-    let (size, one) = (at_most(x.abs(), pick::<R>(4.0, 6.0)), x.splat(1.0));
-    let near = size.mul_add(polynomial(size * size, ERF_NEAR), size);
+    let (size, split) = (at_most(x.abs(), pick::<R>(4.0, 6.0)), pick::<R>(1.0, 1.25));
+    let square = if const { R::DOUBLE } { size.mul_add(size, x.splat(-0.75)) } else { size * size };
     // The eighth root of erfc is nearly a polynomial, which saves an exponential.
-    let far =
-        square_complement(square_complement(square_complement(polynomial(size - 1.0, ERF_FAR))));
-    flip_sign(R::select(size.lt(one), near, far), x)
+    let (root, ratio) = polynomials((size - split, ERF_FAR), (square, ERF_NEAR));
+    let far = square_complement(square_complement(square_complement(root)));
+    flip_sign(R::select(size.lt(x.splat(split)), size.mul_add(ratio, size), far), x)
 }
 
 /// `1 - p²`, given `1 - p`.
@@ -28,7 +28,7 @@ fn square_complement<R: Real>(complement: R) -> R {
 pub fn erfc<R: Real>(x: R) -> R {
     let (size, half) = (at_most(x.abs(), pick::<R>(10.5, 27.5)), x.splat(0.5));
     let near = Extended::ordered_sum(x.splat(1.0), -x);
-    let near = near.high + (-x).mul_add(polynomial(size * size, ERF_NEAR), near.low);
+    let near = near.high + (-x).mul_add(polynomial(size * size, ERFC_NEAR), near.low);
 
     // e^-x² (1 + P) / (2x + 1). The exponential would magnify a rounding of the square.
     let (n, gaussian) = exp_extended(Extended::product(-size, size), -1);

@@ -60,6 +60,24 @@ pub fn polynomial<R: Real>(x: R, table: Table) -> R {
     sum
 }
 
+/// Two polynomials side by side, so that neither waits for its own sums. The first is the longer.
+#[inline(always)]
+pub fn polynomials<R: Real>((x, long): (R, Table), (y, short): (R, Table)) -> (R, R) {
+    let (long, short) = (long.of::<R>(), short.of::<R>());
+    let mut k = long.len() - 1;
+    let (mut first, mut second) = (x.splat(long[k]), y.splat(short[short.len() - 1]));
+    while k > 0 {
+        k -= 1;
+        first = first.mul_add(x, x.splat(long[k]));
+        if k + 1 < short.len() {
+            (first, second) = first.tie(second.mul_add(y, y.splat(short[k])));
+        } else {
+            first = first.in_step();
+        }
+    }
+    (first, second)
+}
+
 /// `x + x³ P(x²)`.
 #[inline(always)]
 pub fn odd_series<R: Real>(x: R, table: Table) -> R {

@@ -55,17 +55,23 @@ pub(super) fn ln_corrected<R: Real>(e: R, f: R, small: R) -> R {
 #[inline(always)]
 pub(super) fn decompose<R: Real>(x: R) -> (R, R) {
     let (bits, start) = (x.to_bits(), x.splat(FRAC_1_SQRT_2).to_bits());
-    let (width, offset) = (fraction_bits::<R>(), bits - start);
-    let significand = R::from_bits(bits - (offset & bits.splat(-1 << width)));
+    let width = fraction_bits::<R>();
+    let offset = if const { R::DOUBLE } { lifted(x) } else { bits - start };
+    let significand = R::from_bits((offset & bits.splat((1 << width) - 1)) + start);
     let e = if const { R::DOUBLE } {
         // AVX2 cannot convert 64-bit integers, so the exponent becomes the low bits of 2^52.
-        let stored = (offset + x.splat(1.0).to_bits()).shift_right(bits.splat(width));
-        let shifter = two_to(width);
-        R::from_bits(stored | x.splat(shifter).to_bits()) - (shifter + bias::<R>() as f64)
+        let (stored, shifter) = (offset.shift_right(bits.splat(width)), two_to(width));
+        R::from_bits(stored | x.splat(shifter).to_bits()) - (shifter + bias::<R>() as f64 + 1.0)
     } else {
         R::from_int(offset.shift_right_signed(bits.splat(width)))
     };
     (e, significand - 1.0)
+}
+
+/// The bits of `x`, raised as far as those of √½ must be to reach those of 2.
+#[inline(always)]
+fn lifted<R: Real>(x: R) -> R::Bits {
+    x.to_bits() + (x.splat(2.0).to_bits() - x.splat(FRAC_1_SQRT_2).to_bits())
 }
 
 /// As `decompose`, for subnormal numbers too.
@@ -113,9 +119,17 @@ impl Base for Natural {
     #[inline(always)]
     fn combine<R: Real>(e: R, f: R) -> R {
         if const { R::DOUBLE } {
-            let ln_2 = LN_2.of::<R>();
-            let small = (f * -0.5).mul_add(f, add_cubic_and_higher(e * ln_2[1], f));
-            add_multiple(f + small, e, ln_2[0])
+            // As `add_cubic_and_higher`, but with the shortest chain of dependent steps.
+            const { assert!(ATANH.double.len() == 7) };
+            let (ln_2, c) = (LN_2.of::<R>(), ATANH.of::<R>());
+            let (s, e) = (f / (f + 2.0)).tie(e);
+            let (half, square) = (f * -0.5, s * s);
+            let fourth = square * square;
+            let mut sum = add_multiple(f.splat(c[5]), square, c[6]);
+            sum = sum.mul_add(fourth, add_multiple(f.splat(c[3]), square, c[4])).in_step();
+            sum = sum.mul_add(fourth, add_multiple(f.splat(c[1]), square, c[2])).in_step();
+            sum = sum.mul_add(fourth, add_multiple(-(half * f), square, c[0]));
+            add_multiple(f + half.mul_add(f, s.mul_add(sum, e * ln_2[1])), e, ln_2[0])
         } else {
             // The nearest `f32` happens to be within 1/30 ULP of ln 2, so one part is enough.
             add_multiple((f * f).mul_add(polynomial(f, LN), f), e, consts::LN_2)
@@ -150,13 +164,18 @@ fn add_scaled_ln<R: Real>(whole: R, f: R, factor: Table) -> Extended<R> {
 #[inline(always)]
 fn logarithm<B: Base, R: Real>(x: R) -> R {
     let (e, f) = decompose(x);
-    // Adding 1 to the exponent wraps infinities, NaNs and negative numbers to below the normal ones.
-    let least = x.splat(least_normal::<R>()).to_bits();
-    let unusual = (x.to_bits() + least).lt(least + least);
+    // Adding to the exponent wraps infinities, NaNs and negative numbers to below the normal ones.
+    let least = x.splat(least_normal::<R>());
+    let unusual = if const { R::DOUBLE } {
+        // This shares a sum with `decompose`, and also takes the numbers from √2 · 2^1023 up.
+        lifted(x).lt(lifted(least))
+    } else {
+        (x.to_bits() + least.to_bits()).lt(least.to_bits() + least.to_bits())
+    };
     B::combine(e, f).except::<Unusual<B>>(unusual, x, x)
 }
 
-/// The logarithm of anything but a positive normal number.
+/// The logarithm of any number.
 struct Unusual<B>(PhantomData<B>);
 
 impl<B: Base> Rare for Unusual<B> {

@@ -357,7 +357,7 @@ macro_rules! for_each_op {
             /// The error function. Keeps the sign of zero; ±∞ gives ±1, which it never passes.
             ///
             /// # Accuracy
-            /// Measured: 1.68 ULP at worst over every `f32`, and 1.72 over a sample of `f64`.
+            /// Measured: 1.68 ULP at worst over every `f32`, and 1.26 over a sample of `f64`.
             Erf erf (x) for Float, cost 28 {
                 float: math::erf(x), slopes: |t, _| [t * slopes::erf(x)],
             }
