@@ -1,6 +1,6 @@
 //! The eight element types, as values and as Rust types.
 
-use half::{bf16, f16};
+use crate::half::{bf16, f16};
 use std::fmt;
 
 /// An element type, as a value.

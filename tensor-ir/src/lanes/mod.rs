@@ -9,18 +9,20 @@
 //! become single instructions.
 
 mod bf16;
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg(all(feature = "cpu", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod native;
 mod pair;
+#[cfg(feature = "cpu")]
 mod scalar;
 mod simd;
 
 pub use bf16::{from_bf16_bits, to_bf16_bits};
-#[cfg(target_arch = "aarch64")]
+#[cfg(all(feature = "cpu", target_arch = "aarch64"))]
 pub use native::Neon;
-#[cfg(target_arch = "x86_64")]
+#[cfg(all(feature = "cpu", target_arch = "x86_64"))]
 pub use native::{Avx2, Avx512};
 pub use pair::{Pair, Two};
+#[cfg(feature = "cpu")]
 pub use scalar::{One, Scalar};
 pub use simd::{Simd, Task};
 

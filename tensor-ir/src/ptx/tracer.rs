@@ -1,4 +1,7 @@
 //! A [`Kernel`] as a back end of [`Lanes`]: running an operation on it leaves its instructions.
+//!
+//! No primitive here is inlined. The operations call them tens of thousands of times, and every
+//! user's first build compiles all of those calls.
 
 use super::{Kernel, Ty, Value};
 use crate::lanes::{self, Int, Lanes, Mask, Rare, Real, literal_operators};
@@ -14,15 +17,18 @@ pub struct Traced<'k, T> {
 }
 
 impl<'k, T: Type> Traced<'k, T> {
+    #[inline(never)]
     pub(super) fn new(value: Value<'k>) -> Self {
         assert_eq!(value.ty(), Ty::of(T::DTYPE), "an operand has the wrong type");
         Self { value, element: PhantomData }
     }
 
+    #[inline(never)]
     fn to<U: Type>(self) -> Traced<'k, U> {
         Traced::new(self.value.to(Ty::of(U::DTYPE)))
     }
 
+    #[inline(never)]
     fn reinterpret<U: Type>(self) -> Traced<'k, U> {
         Traced::new(self.value.reinterpret(Ty::of(U::DTYPE)))
     }
@@ -37,32 +43,39 @@ impl<'k> Lanes for &'k Kernel {
     type Mask32 = Traced<'k, bool>;
     type Mask64 = Traced<'k, bool>;
 
+    #[inline(never)]
     fn constant<T: Type>(self, word: u64) -> Value<'k> {
         self.literal(T::DTYPE, word)
     }
 
+    #[inline(never)]
     fn widen_int(x: Self::I32) -> Self::I64 {
         x.to()
     }
 
+    #[inline(never)]
     fn narrow_int(x: Self::I64) -> Self::I32 {
         x.to()
     }
 
+    #[inline(never)]
     fn to_f16_bits(x: Self::F32) -> Self::I32 {
         let k = x.value.kernel;
         Traced::new(k.pure("cvt.rn.f16.f32", Ty::U16, &[k.in_register(x.value)]).to(Ty::I32))
     }
 
+    #[inline(never)]
     fn from_f16_bits(x: Self::I32) -> Self::F32 {
         let k = x.value.kernel;
         Traced::new(k.pure("cvt.f32.f16", Ty::F32, &[k.in_register(x.value.to(Ty::U16))]))
     }
 
+    #[inline(never)]
     fn i32_to_f64(x: Self::I32) -> Self::F64 {
         x.to()
     }
 
+    #[inline(never)]
     fn f64_to_i32(x: Self::F64) -> Self::I32 {
         x.to()
     }
@@ -71,6 +84,7 @@ impl<'k> Lanes for &'k Kernel {
 impl<'k, T: Type> lanes::Value for Traced<'k, T> {
     type Reg = Value<'k>;
 
+    #[inline(never)]
     fn from_reg(reg: Value<'k>) -> Self {
         Self::new(reg)
     }
@@ -85,6 +99,7 @@ impl Mask for Traced<'_, bool> {}
 /// Defines methods that are the [`Value`] method on the right of `=`.
 macro_rules! forward {
     ($($name:ident($($arg:ident),*) -> $result:ty = $target:ident;)*) => {$(
+        #[inline(never)]
         fn $name(self $(, $arg: Self)*) -> $result {
             Traced::new(self.value.$target($($arg.value),*))
         }
@@ -125,27 +140,33 @@ macro_rules! int {
                 eq(other) -> Self::Mask = eq;
             }
 
+            #[inline(never)]
             fn splat(self, value: i64) -> Self {
                 Self::new(self.value.like(value))
             }
 
+            #[inline(never)]
             fn quotient(self, divisor: Self) -> Self {
                 self / divisor
             }
 
+            #[inline(never)]
             fn shift_left(self, count: Self) -> Self {
                 Self::new(self.value << count.value)
             }
 
+            #[inline(never)]
             fn shift_right(self, count: Self) -> Self {
                 let ty = self.value.ty();
                 Self::new((self.value.to(ty.unsigned()) >> count.value).to(ty))
             }
 
+            #[inline(never)]
             fn shift_right_signed(self, count: Self) -> Self {
                 Self::new(self.value >> count.value)
             }
 
+            #[inline(never)]
             fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
                 Self::new(mask.value.select(yes.value, no.value))
             }
@@ -176,10 +197,12 @@ macro_rules! real {
                 eq(other) -> Self::Mask = eq;
             }
 
+            #[inline(never)]
             fn splat(self, value: f64) -> Self {
                 Self::new(self.value.like(value))
             }
 
+            #[inline(never)]
             fn abs(self) -> Self {
                 // `abs.f64` may keep the sign of a NaN. An `f32` NaN comes out without one, and
                 // that instruction is free.
@@ -190,42 +213,52 @@ macro_rules! real {
                 }
             }
 
+            #[inline(never)]
             fn lesser(self, other: Self) -> Self {
                 Real::select(self.lt(other), self, other)
             }
 
+            #[inline(never)]
             fn greater(self, other: Self) -> Self {
                 Real::select(other.lt(self), self, other)
             }
 
+            #[inline(never)]
             fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
                 Self::new(mask.value.select(yes.value, no.value))
             }
 
+            #[inline(never)]
             fn to_bits(self) -> Self::Bits {
                 self.reinterpret()
             }
 
+            #[inline(never)]
             fn from_bits(bits: Self::Bits) -> Self {
                 bits.reinterpret()
             }
 
+            #[inline(never)]
             fn to_int(self) -> Self::Bits {
                 self.to()
             }
 
+            #[inline(never)]
             fn from_int(int: Self::Bits) -> Self {
                 int.to()
             }
 
+            #[inline(never)]
             fn widen(self) -> Self::Wide {
                 self.to()
             }
 
+            #[inline(never)]
             fn narrow(wide: Self::Wide) -> Self {
                 wide.to()
             }
 
+            #[inline(never)]
             fn except<P: Rare>(self, mask: Self::Mask, a: Self, b: Self) -> Self {
                 let k = self.value.kernel;
                 let result = k.var(self.value);
