@@ -12,19 +12,21 @@ use std::f64::consts;
 /// The hyperbolic tangent.
 #[inline(always)]
 pub fn tanh<R: Real>(x: R) -> R {
-    let size = at_most(x.abs(), pick::<R>(10.0, 20.0));
-    let n = Whole::nearest_product(size, 2.0 * consts::LOG2_E, bias::<R>());
+    let limit = pick::<R>(10.0, 20.0);
+    let x = at_most(at_least(x, -limit), limit);
+    let n = Whole::nearest_product(x, 2.0 * consts::LOG2_E, bias::<R>());
     let r = if const { R::DOUBLE } {
         let ln_2 = LN_2.of::<R>();
-        add_multiple(add_multiple(size, n.value, -0.5 * ln_2[0]), n.value, -0.5 * ln_2[1])
+        add_multiple(add_multiple(x, n.value, -0.5 * ln_2[0]), n.value, -0.5 * ln_2[1])
     } else {
-        add_multiple(size, n.value, -0.5 * consts::LN_2)
+        add_multiple(x, n.value, -0.5 * consts::LN_2)
     };
-    // With u = r + r coth r, e^2r is u / (u - 2r). That shares its division with the one in
-    // (e^2x - 1) / (e^2x + 1), and nothing cancels near 0.
-    let (square, twice, power) = (r * r, r + r, n.as_exponent());
-    let u = square.mul_add(polynomial(square, TANH), r) + 1.0;
-    flip_sign((power - 1.0).mul_add(u, twice) / (power + 1.0).mul_add(u, -twice), x)
+    // The sum formula, with tanh(x - r) = (2^n - 1) / (2^n + 1) and tanh r = r / c, has one division.
+    // It is exactly odd. `below` is negated late so that -0 keeps its sign.
+    let (square, power, one) = (r * r, n.as_exponent(), x.splat(1.0));
+    let (below, above) = (-(one - power), one + power);
+    let c = square.mul_add(polynomial(square, TANH), one);
+    below.mul_add(c, above * r) / above.mul_add(c, below * r)
 }
 
 /// The hyperbolic sine.
