@@ -15,7 +15,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
@@ -59,10 +59,18 @@ pub fn threads() -> usize {
     }
 }
 
+/// Instructions on one element that a core gets through in a nanosecond.
+const THROUGHPUT: usize = 48;
+
 /// Roughly, the nanoseconds that one core takes for `len` elements of `cost` instructions each.
 #[inline]
 pub fn estimate(len: usize, cost: u32) -> usize {
-    len.saturating_mul(cost as usize) / 48
+    len.saturating_mul(cost as usize) / THROUGHPUT
+}
+
+/// The fewest elements of `cost` instructions each that are worth sharing.
+pub const fn shared_from(cost: u32) -> usize {
+    SHARE_FROM_NANOSECONDS * THROUGHPUT / if cost == 0 { 1 } else { cost as usize }
 }
 
 /// How many pieces work of this size should have for [`share`] to balance it.
@@ -99,12 +107,41 @@ pub fn share(units: usize, nanoseconds: usize, work: &(dyn Fn(Range<usize>) + Sy
 #[repr(align(128))]
 struct Padded<T>(T);
 
+/// The units that one participant starts on. It takes them from the front and others from the back,
+/// so that a slow thread loses the same ones, to the same cache, in every call.
+struct Share {
+    units: Range<usize>,
+    /// How many have gone, from either end. It may overshoot.
+    taken: AtomicUsize,
+    stolen: AtomicUsize,
+    /// Whether its owner has come, and so will finish it.
+    is_begun: AtomicBool,
+}
+
+impl Share {
+    /// Claims up to `grain` units, and says how many.
+    fn claim(&self, grain: usize) -> usize {
+        self.units.len().saturating_sub(self.taken.fetch_add(grain, Relaxed)).min(grain)
+    }
+
+    fn steal(&self, grain: usize, reserve: usize) -> Option<Range<usize>> {
+        let left = self.units.len().saturating_sub(self.taken.load(Relaxed));
+        if left == 0 || (left <= reserve && self.is_begun.load(Relaxed)) {
+            return None;
+        }
+        let count = self.claim(grain);
+        let end = self.units.end - self.stolen.fetch_add(count, Relaxed);
+        (count > 0).then_some(end - count..end)
+    }
+}
+
 /// Work that has been posted.
 struct Posting<'a> {
     work: &'a (dyn Fn(Range<usize>) + Sync),
-    /// For each participant, the next unit of its share and the end. Starting on its own share
-    /// keeps the same data in the same core's cache from call to call.
-    shares: SmallVec<[Padded<(AtomicUsize, usize)>; 8]>,
+    /// Starting on its own share keeps the same data in the same core's cache from call to call.
+    shares: SmallVec<[Padded<Share>; 8]>,
+    /// Units that are left to an owner who has begun: fetching them from its cache takes longer.
+    reserve: usize,
     /// Units taken at a time.
     grain: usize,
     next_seat: AtomicUsize,
@@ -115,19 +152,24 @@ struct Posting<'a> {
 impl Posting<'_> {
     fn take_part(&self, seat: usize) {
         let work = || {
-            let (before, from_own) = self.shares.split_at(seat);
-            for Padded((next, end)) in from_own.iter().chain(before) {
-                while next.load(Relaxed) < *end {
-                    let start = next.fetch_add(self.grain, Relaxed);
-                    if start < *end {
-                        (self.work)(start..(start + self.grain).min(*end));
-                    }
+            let Padded(own) = &self.shares[seat];
+            own.is_begun.store(true, Relaxed);
+            let mut next = own.units.start;
+            while let count @ 1.. = own.claim(self.grain) {
+                (self.work)(next..next + count);
+                next += count;
+            }
+            for Padded(other) in self.shares[seat + 1..].iter().chain(&self.shares[..seat]) {
+                while let Some(units) = other.steal(self.grain, self.reserve) {
+                    (self.work)(units);
                 }
             }
         };
         let guarded = || catch_unwind(AssertUnwindSafe(|| with_threads(1, work)));
         if let Err(payload) = with_setting(&CHOSEN, self.isa, guarded) {
-            self.shares.iter().for_each(|Padded((next, end))| next.store(*end, Relaxed));
+            self.shares
+                .iter()
+                .for_each(|Padded(share)| share.taken.store(share.units.len(), Relaxed));
             // A second payload could panic as it drops, which must not unwind past the posting.
             let mut first = self.panic.lock().unwrap_or_else(PoisonError::into_inner);
             if first.is_none() { *first = Some(payload) } else { std::mem::forget(payload) }
@@ -176,10 +218,18 @@ impl Crew {
             return false;
         }
         let bound = |seat: usize| units / participants * seat + seat.min(units % participants);
-        let share = |seat: usize| Padded((AtomicUsize::new(bound(seat)), bound(seat + 1)));
+        let share = |seat: usize| {
+            Padded(Share {
+                units: bound(seat)..bound(seat + 1),
+                taken: AtomicUsize::new(0),
+                stolen: AtomicUsize::new(0),
+                is_begun: AtomicBool::new(false),
+            })
+        };
         let posting = Posting {
             work,
             shares: (0..participants).map(share).collect(),
+            reserve: units / (nanoseconds / SHARE_FROM_NANOSECONDS).max(1),
             grain: units.div_ceil(pieces(nanoseconds).max(nanoseconds / WAKE_FROM_NANOSECONDS)),
             next_seat: AtomicUsize::new(1),
             isa: CHOSEN.get(),
