@@ -40,6 +40,7 @@ impl DType {
         &[Self::F32, Self::F64, Self::F16, Self::BF16, Self::I32, Self::I64, Self::U8, Self::Bool];
 
     /// Bytes in one stored element.
+    #[inline]
     pub const fn size(self) -> usize {
         match self {
             Self::F64 | Self::I64 => 8,

@@ -75,6 +75,14 @@ proptest! {
     }
 
     #[test]
+    fn formulas_of_bytes_match_a_naive_indexer(case in case()) {
+        let values = (|i| (i % 251) as u8, |i| i % 3 == 0 || i % 7 == 0);
+        let scalar = |a: u8, b: u8, c: bool| if c { a.wrapping_mul(b) } else { b.max(200) >> (a & 7) };
+        agrees(&case, values, |a, b, c| a.update(|a| c.condition(a * b, b.maximum(200) >> a)), scalar);
+        agrees(&case, values, |a, b, c| a.assign(b - c.cast::<u8>()), |_, b, c| b.wrapping_sub(c.into()));
+    }
+
+    #[test]
     fn small_elements_match_a_naive_indexer(case in case()) {
         let values = (|i| (i % 251) as u8, |i| f16::from_f32((i % 241) as f32));
         let scalar = |_, b: u8, c: f16| b.wrapping_add(c.to_f32() as u8);
@@ -107,5 +115,34 @@ proptest! {
             Err(_) => prop_assert!(!view.is_contiguous()),
         }
         prop_assert_eq!(view.reshape(view.shape()).unwrap().to_vec(), view.to_vec());
+    }
+}
+
+#[test]
+fn consecutive_jobs_compute_each_element_once_in_either_direction() {
+    let shapes = [
+        [1, 4095],
+        [1, 4096],
+        [1, 4133],
+        [1, 8191],
+        [1, 8257],
+        [3, 2801],
+        [67, 64],
+        [131, 65],
+        [1, 70_001],
+    ];
+    for [rows, columns] in shapes {
+        let row = Tensor::<i32>::iota(columns);
+        let (mut counts, mut doubled) =
+            (Tensor::zeros([rows, columns]), Tensor::zeros([rows, columns]));
+        // Three jobs a round, so that each meets both directions.
+        for round in 1..=2 {
+            counts += &row;
+            counts += 1;
+            doubled.assign(&counts * 2 + &row);
+            let expected =
+                (0..rows * columns).map(|i| (i % columns) as i32).map(|j| round * (j + 1) * 2 + j);
+            assert!(doubled.iter().copied().eq(expected), "{rows}x{columns}, round {round}");
+        }
     }
 }

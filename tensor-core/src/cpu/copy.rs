@@ -72,10 +72,10 @@ impl Task for Matrix {
         // SAFETY: an element is copied as the integer of its size.
         unsafe {
             match size {
-                1 => self.copy::<u8>(isa),
-                2 => self.copy::<u16>(isa),
-                4 => self.copy::<u32>(isa),
-                _ => self.copy::<u64>(isa),
+                1 => self.copy::<u8, 32>(isa),
+                2 => self.copy::<u16, 16>(isa),
+                4 => self.copy::<u32, 16>(isa),
+                _ => self.copy::<u64, 8>(isa),
             }
         }
     }
@@ -90,7 +90,7 @@ impl Matrix {
 
     /// Picks a loop in which the strides and narrow widths are constants, so that it vectorises.
     #[inline(always)]
-    unsafe fn copy<E: Copy>(self, isa: Supported) {
+    unsafe fn copy<E: Copy, const CHUNK: usize>(self, isa: Supported) {
         let Self { rows, columns, from, to } = self;
         let is_spread = (from.down, from.across, to.down, to.across) == (1, 0, columns as isize, 1);
         let is_interleaved = (from.down, from.across, to.across) == (1, rows as isize, 1);
@@ -105,8 +105,9 @@ impl Matrix {
                 _ if is_interleaved && rows == 4 => self.separate::<E, 4>(),
                 _ if columns < 8 && rows > columns => self.transposed().by_elements::<E>(),
                 (1, 1) => self.by_rows::<E>(1, 1),
+                (0, 1) if columns >= CHUNK => self.by_chunks::<E, CHUNK>(0),
+                (-1, 1) if columns >= CHUNK => self.by_chunks::<E, CHUNK>(-1),
                 (0, 1) => self.by_rows::<E>(0, 1),
-                (-1, 1) => self.by_rows::<E>(-1, 1),
                 (2, 1) => self.by_rows::<E>(2, 1),
                 (_, 1) if from.down.unsigned_abs() == 1 => transpose::<E>(isa, self),
                 _ => self.by_elements::<E>(),
@@ -121,6 +122,26 @@ impl Matrix {
             for column in 0..self.columns as isize {
                 // SAFETY: this element is in the box.
                 unsafe { *to.offset(column * to_step) = *from.offset(column * from_step) };
+            }
+        }
+    }
+
+    /// Fills rows of at least `CHUNK` adjacent elements. The last chunk of each may overlap the one
+    /// before, which is much faster than a scalar end.
+    #[inline(always)]
+    unsafe fn by_chunks<E: Copy, const CHUNK: usize>(self, from_step: isize) {
+        for row in 0..self.rows {
+            let (from, to) = (self.from.at::<E>(row, 0), self.to.at::<E>(row, 0));
+            for chunk in 0..self.columns.div_ceil(CHUNK) {
+                let column = (chunk * CHUNK).min(self.columns - CHUNK);
+                // SAFETY: these elements are in the box.
+                unsafe {
+                    let mut elements = [*from.offset(column as isize * from_step); CHUNK];
+                    for lane in 1..CHUNK {
+                        elements[lane] = *from.offset((column + lane) as isize * from_step);
+                    }
+                    *to.add(column).cast() = elements;
+                }
             }
         }
     }

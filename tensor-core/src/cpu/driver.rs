@@ -1,91 +1,130 @@
 //! Takes a job to its kernel by the cheapest route. It knows only the sizes of the elements.
 
-use super::flat::Program;
+use super::flat::{BLOCK, Program};
 use super::isa::Supported;
-use super::kernel::{Extent, Kernel, Stream, interleaving};
-use super::tiling::Tiling;
+use super::kernel::{Extent, Stream, pass_len};
+use super::tiling::{Footprint, Tiling};
 use super::{pool, tiles};
-use crate::Result;
 use crate::engine::job::Job;
+use crate::engine::layout::Layout;
 use crate::engine::node::Facts;
 use crate::engine::plan::Plan;
 use crate::engine::raw::RawView;
+use crate::{Node, Result};
+use std::cell::Cell;
 use std::mem::MaybeUninit;
 
-/// A job that touches more than this does not fit the last-level cache, so stores that bypass it
-/// save reading each line of the outputs first.
-const BYPASS_CACHE_FROM: usize = 40 << 20;
 /// The most operands of a job that skips planning.
 const UNPLANNED_OPERANDS: usize = 32;
 
-/// # Safety
-/// `job` and `facts` are those of the node behind `kernel`, and the job's invariants hold.
-pub unsafe fn run(kernel: &dyn Kernel, facts: &Facts, job: &Job<'_>) -> Result<()> {
-    assert!(job.inputs.len() == facts.loads);
-    let isa = Supported::current()?;
-    let lanes = isa.lanes() * interleaving(facts, isa.lanes());
-    let program = Program {
-        kernel,
-        isa,
-        lanes,
-        inputs: job.inputs.len(),
-        reads_old: job.reads_old,
-        can_repeat: job.reads_old == 0 && !facts.calls_host,
-    };
-    let nanoseconds = pool::estimate(job.outputs[0].layout.len(), facts.cost);
+/// Jobs of this many elements take turns to go forwards and backwards. Consecutive jobs mostly share
+/// operands, and each then starts on the elements that the last one left in the cache.
+const TURN_FROM: usize = 2 * BLOCK;
 
-    // SAFETY: passed on from the caller.
+thread_local!(static WENT_FORWARDS: Cell<bool> = const { Cell::new(false) });
+
+/// Runs a node's job. A small one whose operands are dense needs only the loop, so that much is
+/// compiled for each node, where the counts are constants.
+///
+/// # Safety
+/// `job` is that of `node`, and its invariants hold.
+#[inline]
+pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
+    assert!(job.inputs.len() == N::FACTS.loads);
+    let (isa, len) = (Supported::current()?, job.outputs[0].layout.len());
+    let program = Program {
+        kernel: node,
+        isa,
+        lanes: pass_len(&N::FACTS, isa.lanes()),
+        inputs: N::FACTS.loads,
+        reads_old: job.reads_old,
+        can_repeat: job.reads_old == 0 && !N::FACTS.calls_host,
+        is_backwards: len >= TURN_FROM && WENT_FORWARDS.with(|went| went.replace(!went.get())),
+    };
+    let is_small = len < const { pool::shared_from(N::FACTS.cost) };
+    let mut streams = Streams::new();
+    // SAFETY: dense operands of one length pair up their elements in order.
     unsafe {
-        if nanoseconds >= pool::SHARE_FROM_NANOSECONDS || !run_unplanned(&program, job) {
-            run_tiled(&program, facts, job, nanoseconds);
+        if is_small && streams.fill(job, |layout| (layout.len() == len).then_some(0)) {
+            program.run_flat(streams.as_slice(), len);
+        } else {
+            run_laid_out(&program, const { &N::FACTS }, job);
         }
     }
     Ok(())
 }
 
-/// Runs a job whose operands are dense, or one dense row that repeats, and says whether it was
-/// one. For a small job, planning would take longer than the loop.
-///
-/// # Safety
-/// As [`run`].
-#[inline(always)]
-unsafe fn run_unplanned(program: &Program<'_>, job: &Job<'_>) -> bool {
-    let (count, whole) = (job.inputs.len() + job.outputs.len(), &job.outputs[0].layout);
-    if count > UNPLANNED_OPERANDS {
-        return false;
+/// The streams of a job that skips planning.
+struct Streams {
+    streams: [MaybeUninit<Stream>; UNPLANNED_OPERANDS],
+    count: usize,
+}
+
+impl Streams {
+    #[inline(always)]
+    fn new() -> Self {
+        Self { streams: [const { MaybeUninit::uninit() }; UNPLANNED_OPERANDS], count: 0 }
     }
-    let (len, columns) = (whole.len(), whole.shape().last().copied().unwrap_or(1));
-    let mut streams = [const { MaybeUninit::uninit() }; UNPLANNED_OPERANDS];
-    let (mut free, mut is_flat) = (streams.iter_mut(), true);
-    for views in [job.inputs, job.outputs] {
-        for (RawView { ptr, layout, dtype }, stream) in views.iter().copied().zip(&mut free) {
-            let is_whole = layout.len() == len;
-            let is_row = || layout.len() == columns && layout.shape().last() == Some(&columns);
-            if !(layout.is_row_major() && (is_whole || is_row())) {
-                return false;
-            }
-            is_flat &= is_whole;
-            let row_stride = if is_whole { (columns * dtype.size()) as isize } else { 0 };
-            stream.write(Stream { ptr: *ptr, step: dtype.size(), row_stride });
-        }
-    }
-    // SAFETY: `count` streams were written, and they cover `len` elements in the same order.
-    unsafe {
-        let streams = std::slice::from_raw_parts(streams.as_ptr().cast(), count);
-        if is_flat {
-            program.run_flat(streams, len);
-        } else if columns & (program.lanes - 1) == 0 {
-            let extent = Extent { rows: len / columns, columns, bypass_cache: false };
-            program.kernel.run_loop(program.isa, streams, extent);
-        } else {
+
+    /// Takes the operands if all are row-major, and `row_len` gives each one's elements from one
+    /// row to the next.
+    #[inline(always)]
+    fn fill(&mut self, job: &Job<'_>, row_len: impl Fn(&Layout) -> Option<usize>) -> bool {
+        let count = job.inputs.len() + job.outputs.len();
+        if count > UNPLANNED_OPERANDS {
             return false;
         }
+        let mut position = 0;
+        while position < count {
+            let RawView { ptr, layout, dtype } = match position.checked_sub(job.inputs.len()) {
+                None => job.inputs[position],
+                Some(output) => job.outputs[output],
+            };
+            let (true, Some(row_len)) = (layout.is_row_major(), row_len(layout)) else {
+                return false;
+            };
+            let (step, row_stride) = (dtype.size(), (row_len * dtype.size()) as isize);
+            self.streams[position].write(Stream { ptr: *ptr, step, row_stride });
+            position += 1;
+        }
+        self.count = count;
+        true
     }
-    true
+
+    #[inline(always)]
+    fn as_slice(&mut self) -> &mut [Stream] {
+        // SAFETY: `fill` wrote that many.
+        unsafe { self.streams[..self.count].assume_init_mut() }
+    }
 }
 
 /// # Safety
-/// As [`run`].
+/// As [`run`], for the node's program and facts.
+unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>) {
+    let whole = &job.outputs[0].layout;
+    let (len, columns) = (whole.len(), whole.shape().last().copied().unwrap_or(1));
+    let nanoseconds = pool::estimate(len, facts.cost);
+    let row_len = |layout: &Layout| {
+        let is_row = layout.len() == columns && layout.shape().last() == Some(&columns);
+        if layout.len() == len { Some(columns) } else { is_row.then_some(0) }
+    };
+    let mut streams = Streams::new();
+    // SAFETY: each stream is all the rows in order, or the one that repeats.
+    unsafe {
+        // Planning would take longer than the loop.
+        if nanoseconds < pool::SHARE_FROM_NANOSECONDS
+            && program.fits(columns)
+            && streams.fill(job, row_len)
+        {
+            program.run(streams.as_slice(), &Extent::new(len / columns, columns));
+        } else {
+            run_tiled(program, facts, job, nanoseconds);
+        }
+    }
+}
+
+/// # Safety
+/// As [`run_laid_out`].
 #[inline(never)]
 unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, nanoseconds: usize) {
     let operands = job.inputs.iter().chain(job.outputs).copied();
@@ -93,11 +132,17 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, nanosec
     plan.build(job.outputs[0].shape(), operands.clone(), job.outputs[0]);
 
     let bytes = operands.map(|view| view.layout.len() * view.dtype.size());
-    // A closure could panic before the fence that ends such stores.
-    let bypass_cache =
-        !facts.calls_host && bytes.fold(0, usize::saturating_add) >= BYPASS_CACHE_FROM;
-
-    let tiling = Tiling::new(*program, &mut plan, bypass_cache, pool::pieces(nanoseconds));
+    let footprint = Footprint::of(bytes.fold(0, usize::saturating_add));
+    let pieces = pool::pieces(nanoseconds);
+    // Threads keep their direction, so that a slow one loses the same tiles in every call.
+    let is_backwards = program.is_backwards && footprint != Footprint::Memory && pieces == 1;
+    let tiling = Tiling::new(
+        Program { is_backwards, ..*program },
+        &mut plan,
+        footprint,
+        facts.calls_host,
+        pieces,
+    );
     // SAFETY: the plan pairs up the job's elements, and each tile is run once.
     pool::share(tiling.count(), nanoseconds, &|range| unsafe { tiles::run(&tiling, range) });
 }

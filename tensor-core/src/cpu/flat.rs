@@ -1,8 +1,11 @@
 //! Runs a kernel over adjacent elements, of any number.
 
 use super::isa::Supported;
-use super::kernel::{Extent, Kernel, Stream};
+use super::kernel::{Extent, Kernel, MAX_LANES, Stream};
 use super::scratch::with_scratch;
+
+/// The fewest elements in a block of a job that goes backwards.
+pub const BLOCK: usize = 2 << 10;
 
 /// A kernel, and what the driver knows of it.
 #[derive(Clone, Copy)]
@@ -18,6 +21,8 @@ pub struct Program<'a> {
     /// Whether computing an element twice is harmless, so that a ragged end can be a whole pass
     /// that overlaps its neighbour.
     pub can_repeat: bool,
+    /// Whether to go from the last elements to the first.
+    pub is_backwards: bool,
 }
 
 impl Program<'_> {
@@ -27,22 +32,73 @@ impl Program<'_> {
         position.checked_sub(self.inputs).is_none_or(|output| self.reads_old >> output & 1 == 1)
     }
 
-    /// Computes `len` elements.
+    /// Whether the loop can run rows of this length in place.
+    #[inline]
+    pub fn fits(&self, columns: usize) -> bool {
+        columns & (self.lanes - 1) == 0 || (self.can_repeat && columns > self.lanes)
+    }
+
+    /// Runs the loop in the program's direction, and leaves `streams` changed.
+    ///
+    /// # Safety
+    /// As [`Kernel::run_loop`], for columns that it [`fits`](Self::fits).
+    #[inline]
+    pub unsafe fn run(&self, streams: &mut [Stream], extent: &Extent) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if self.is_backwards && extent.rows * extent.columns >= 2 * BLOCK {
+                self.run_backwards(streams, extent);
+            } else {
+                self.kernel.run_loop(self.isa, streams, extent);
+            }
+        }
+    }
+
+    /// Runs a few blocks from the last to the first. Each goes forwards, as prefetchers prefer.
+    ///
+    /// # Safety
+    /// As [`run`](Self::run), for at least two blocks of elements.
+    unsafe fn run_backwards(&self, streams: &mut [Stream], extent: &Extent) {
+        let Extent { rows, columns, .. } = *extent;
+        let halvings = if rows * columns < 4 * BLOCK { 1 } else { 2 };
+        let (down, across) = match rows {
+            1 => (0, (columns >> halvings) & !(MAX_LANES - 1)),
+            _ => (rows >> halvings, 0),
+        };
+        // The last block takes what the others leave, which is everything if the rows are too few.
+        let before = if down + across == 0 { 0 } else { (1 << halvings) - 1 };
+        let mut block =
+            Extent { rows: rows - before * down, columns: columns - before * across, ..*extent };
+        streams
+            .iter_mut()
+            .for_each(|stream| stream.ptr = stream.at(before * down, before * across));
+        for _ in 0..=before {
+            // SAFETY: the blocks cover the extent, and all but the last are whole passes or rows.
+            unsafe { self.kernel.run_loop(self.isa, streams, &block) };
+            (block.rows, block.columns) = if rows == 1 { (1, across) } else { (down, columns) };
+            let back = |stream: &mut Stream| {
+                stream.ptr = stream.at(down.wrapping_neg(), across.wrapping_neg())
+            };
+            streams.iter_mut().for_each(back);
+        }
+    }
+
+    /// Computes `len` elements, and leaves `streams` changed.
     ///
     /// # Safety
     /// As [`Kernel::run_loop`] for one row of `len` elements, but no padding is needed. No step
     /// is 0.
     #[inline]
-    pub unsafe fn run_flat(&self, streams: &[Stream], len: usize) {
-        let whole = len & !(self.lanes - 1);
-        if whole > 0 {
-            let extent = Extent { rows: 1, columns: whole, bypass_cache: false };
-            // SAFETY: a whole number of passes needs no padding.
-            unsafe { self.kernel.run_loop(self.isa, streams, extent) };
-        }
-        if whole < len {
-            // SAFETY: these are the remaining elements.
-            unsafe { self.run_tail(streams, whole, len - whole) };
+    pub unsafe fn run_flat(&self, streams: &mut [Stream], len: usize) {
+        let whole = if self.fits(len) { len } else { len & !(self.lanes - 1) };
+        // SAFETY: the two parts are the elements.
+        unsafe {
+            if whole < len {
+                self.run_tail(streams, whole, len - whole);
+            }
+            if whole > 0 {
+                self.run(streams, &Extent::new(1, whole));
+            }
         }
     }
 
@@ -73,9 +129,8 @@ impl Program<'_> {
                     }
                     padded.add(position).write(Stream::flat(slot, step));
                 }
-                let extent = Extent { rows: 1, columns: len, bypass_cache: false };
                 let padded = std::slice::from_raw_parts(padded, streams.len());
-                self.kernel.run_loop(self.isa, padded, extent);
+                self.kernel.run_loop(self.isa, padded, &Extent::new(1, len));
                 for (home, slot) in streams[self.inputs..].iter().zip(&padded[self.inputs..]) {
                     slot.ptr
                         .copy_to_nonoverlapping(home.ptr.add(start * home.step), len * home.step);

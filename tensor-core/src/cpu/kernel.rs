@@ -1,5 +1,6 @@
 //! The fused loop: the only part of the CPU engine that is compiled for each expression.
 
+use super::bytewise;
 use super::isa::Supported;
 use crate::Node;
 use crate::engine::node::{Evaluator, Facts};
@@ -13,9 +14,7 @@ use tensor_ir::op::Op;
 use tensor_ir::{Machine, Type, cast};
 
 /// The most lanes in one pass of a loop.
-const MAX_LANES: usize = 64;
-/// In bytes: about what a stream consumes while one line comes from memory.
-const PREFETCH_DISTANCE: usize = 1024;
+pub const MAX_LANES: usize = 64;
 
 /// Asks for the cache line at any address. Stable Rust has no such hint on Arm.
 #[inline(always)]
@@ -45,6 +44,13 @@ impl Stream {
     pub fn flat(ptr: *mut u8, size: usize) -> Self {
         Self { ptr, step: size, row_stride: 0 }
     }
+
+    /// The address of the lanes for `column` of `row`.
+    #[inline(always)]
+    pub fn at(self, row: usize, column: usize) -> *mut u8 {
+        let row = self.ptr.wrapping_offset((row as isize).wrapping_mul(self.row_stride));
+        row.wrapping_add(column.wrapping_mul(self.step))
+    }
 }
 
 /// How much one call of the loop computes.
@@ -52,12 +58,54 @@ impl Stream {
 pub struct Extent {
     /// At least 1.
     pub rows: usize,
-    /// At least 1. The streams are padded to a whole number of passes.
+    /// At least 1. If they are less than one pass, the streams are padded to one. Any other ragged
+    /// end is a pass that overlaps the one before it, and computes some elements twice.
     pub columns: usize,
-    /// Whether the operands are far larger than the cache. Loads then prefetch, and outputs that are
-    /// not read are stored past it. Every row of those is aligned to 64 bytes.
+    /// Whether outputs that are not read are stored past the cache. Every pass of those is aligned
+    /// to its size or to 64 bytes.
     pub bypass_cache: bool,
+    /// How many rows and columns ahead to prefetch each stream.
+    pub lookahead: Option<[u16; 2]>,
 }
+
+impl Extent {
+    /// Operands that the cache holds.
+    #[inline(always)]
+    pub const fn new(rows: usize, columns: usize) -> Self {
+        Self { rows, columns, bypass_cache: false, lookahead: None }
+    }
+}
+
+/// Runs `$body` for each pass of an [`Extent`]. It is expanded once, so a ragged end costs no code.
+/// The loops are plain, because iterators are calls in an unoptimised build.
+macro_rules! for_each_pass {
+    ($extent:expr, $lanes:expr, |$row:ident, $column:ident| $body:block) => {
+        let last = $extent.columns.saturating_sub($lanes);
+        let mut first = 0;
+        loop {
+            let mut $row = 0;
+            loop {
+                let mut $column = first;
+                loop {
+                    $body
+                    $column += $lanes;
+                    if $column > last {
+                        break;
+                    }
+                }
+                $row += 1;
+                if $row == $extent.rows {
+                    break;
+                }
+            }
+            if (last - first) & ($lanes - 1) == 0 {
+                break;
+            }
+            first = last;
+        }
+    };
+}
+pub(super) use for_each_pass;
 
 /// Registers of each value in one pass of the loop, on a back end with `lanes` lanes.
 ///
@@ -76,16 +124,26 @@ pub const fn interleaving(facts: &Facts, lanes: usize) -> usize {
     }
 }
 
+/// Elements in one pass of the loop, on a back end with `lanes` lanes.
+#[inline]
+pub const fn pass_len(facts: &Facts, lanes: usize) -> usize {
+    if lanes > 1 && bytewise::suits(facts) {
+        bytewise::LANES
+    } else {
+        lanes * interleaving(facts, lanes)
+    }
+}
+
 /// The loop of some node, with the node's type erased.
 pub trait Kernel: Sync {
     /// # Safety
     /// There is a stream for each load of the node and then for each output, and each is valid,
     /// for its type and its use, over `extent`.
-    unsafe fn run_loop(&self, isa: Supported, streams: &[Stream], extent: Extent);
+    unsafe fn run_loop(&self, isa: Supported, streams: &[Stream], extent: &Extent);
 }
 
 impl<N: Node> Kernel for N {
-    unsafe fn run_loop(&self, isa: Supported, streams: &[Stream], extent: Extent) {
+    unsafe fn run_loop(&self, isa: Supported, streams: &[Stream], extent: &Extent) {
         // SAFETY: `Fused` is transparent, and the caller's promise is what its task requires.
         unsafe { isa.enter(&*(&raw const *self).cast::<Fused<N>>(), streams, extent) }
     }
@@ -96,16 +154,20 @@ struct Fused<N>(N);
 
 impl<N: Node> Task for Fused<N> {
     type Shared = [Stream];
-    type Own = Extent;
+    /// By address, because copying what was just written field by field stalls the processor.
+    type Own = *const Extent;
     type Output = ();
 
     /// # Safety
     /// As [`Kernel::run_loop`].
     #[inline(always)]
-    unsafe fn run<S: Simd>(&self, isa: S, streams: &[Stream], extent: Extent) {
+    unsafe fn run<S: Simd>(&self, isa: S, streams: &[Stream], extent: *const Extent) {
         // SAFETY: passed on from the caller.
         unsafe {
-            if const { interleaving(&N::FACTS, S::LANES) == 4 } {
+            let extent = *extent;
+            if const { S::LANES > 1 && bytewise::suits(&N::FACTS) } {
+                bytewise::sweep(&self.0, streams, extent);
+            } else if const { interleaving(&N::FACTS, S::LANES) == 4 } {
                 sweep(&self.0, isa.double().double(), streams, extent);
             } else if const { interleaving(&N::FACTS, S::LANES) == 2 } {
                 sweep(&self.0, isa.double(), streams, extent);
@@ -120,24 +182,34 @@ impl<N: Node> Task for Fused<N> {
 /// As [`Kernel::run_loop`].
 #[inline(always)]
 unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
-    // Plain loops, because iterators are calls in an unoptimised build.
-    let mut row = 0;
-    loop {
-        let mut column = 0;
-        loop {
-            // SAFETY: the caller vouches for these lanes of every stream.
-            let pass = unsafe { Pass::new(isa, streams, N::FACTS.loads, row, column, extent) };
-            node.run(&pass, &Root);
-            column += S::LANES;
-            if column >= extent.columns {
-                break;
-            }
-        }
-        row += 1;
-        if row == extent.rows {
-            break;
+    /// From this cost, a formula leaves the hardware time enough to prefetch by itself.
+    const UNHURRIED_FROM: u32 = 40;
+    // A shorter one gets two loops, because a test for each stream in each pass would slow it.
+    let near = Extent::new(extent.rows, extent.columns);
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if const { S::LANES == 1 } {
+            passes(node, isa, streams, near);
+        } else if const { N::FACTS.cost >= UNHURRIED_FROM || cfg!(debug_assertions) } {
+            passes(node, isa, streams, Extent { lookahead: None, ..extent });
+        } else if extent.lookahead.is_none() && !extent.bypass_cache {
+            passes(node, isa, streams, near);
+        } else {
+            let lookahead = Some(extent.lookahead.unwrap_or([0; 2]));
+            passes(node, isa, streams, Extent { lookahead, ..extent });
         }
     }
+}
+
+/// # Safety
+/// As [`Kernel::run_loop`].
+#[inline(always)]
+unsafe fn passes<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
+    for_each_pass!(extent, S::LANES, |row, column| {
+        // SAFETY: the caller vouches for these lanes of every stream.
+        let pass = unsafe { Pass::new(isa, streams, N::FACTS.loads, row, column, extent) };
+        node.run(&pass, &Root);
+    });
     if extent.bypass_cache {
         isa.finish_streams();
     }
@@ -194,9 +266,23 @@ impl<S: Simd> Pass<S> {
     #[inline(always)]
     unsafe fn address<T>(&self, stream: *const Stream) -> *mut T {
         // SAFETY: the caller's promise.
-        let Stream { ptr, step, row_stride } = unsafe { *stream };
-        let row = ptr.wrapping_offset((self.row as isize).wrapping_mul(row_stride));
-        row.wrapping_add(self.column.wrapping_mul(step)).cast()
+        unsafe { *stream }.at(self.row, self.column).cast()
+    }
+
+    /// Asks for the lines of a later pass.
+    ///
+    /// # Safety
+    /// `stream` is one of those given to `new`.
+    #[inline(always)]
+    unsafe fn look_ahead<T>(&self, stream: *const Stream) {
+        if let Some([rows, columns]) = self.extent.lookahead {
+            // SAFETY: the caller's promise.
+            let later =
+                unsafe { *stream }.at(self.row + rows as usize, self.column + columns as usize);
+            for line in 0..(S::LANES * size_of::<T>()).div_ceil(64) {
+                prefetch(later.wrapping_add(64 * line));
+            }
+        }
     }
 
     /// # Safety
@@ -205,13 +291,8 @@ impl<S: Simd> Pass<S> {
     unsafe fn read<T: Type>(&self, stream: *const Stream) -> S::Reg {
         // SAFETY: the caller's promise.
         unsafe {
-            let from = self.address::<T>(stream);
-            // A long formula leaves the hardware time enough to prefetch by itself.
-            if const { 1 < S::LANES && S::LANES * size_of::<T>() <= 64 } && self.extent.bypass_cache
-            {
-                prefetch(from.wrapping_byte_add(PREFETCH_DISTANCE));
-            }
-            self.isa.load::<T>(from)
+            self.look_ahead::<T>(stream);
+            self.isa.load::<T>(self.address(stream))
         }
     }
 }
@@ -285,6 +366,9 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
             if const { S::LANES > 1 } && !is_cached && self.extent.bypass_cache {
                 self.isa.stream::<T>(to, value);
             } else {
+                if !is_cached {
+                    self.look_ahead::<T>(self.outputs.add(output));
+                }
                 self.isa.store::<T>(to, value);
             }
         }

@@ -6,6 +6,7 @@
 //! threads.
 #![allow(unsafe_code)]
 
+mod bytewise;
 pub(crate) mod copy;
 mod driver;
 mod flat;
@@ -86,6 +87,6 @@ unsafe impl Backend for Cpu {
     #[inline]
     unsafe fn map<N: Node>(&self, node: &N, job: &Job<'_>) -> Result<()> {
         // SAFETY: the caller's promise is the driver's requirement.
-        unsafe { driver::run(node, const { &N::FACTS }, job) }
+        unsafe { driver::run(node, job) }
     }
 }

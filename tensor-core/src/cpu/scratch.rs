@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 /// The most bytes that come from the stack.
 pub const STACK_BYTES: usize = 64 << 10;
+const MEDIUM_BYTES: usize = 19 << 10;
 const SMALL_BYTES: usize = 2 << 10;
 
 #[derive(Clone, Copy)]
@@ -17,15 +18,24 @@ pub fn with_scratch<R>(bytes: usize, work: impl FnOnce(*mut u8) -> R) -> R {
         let mut stack = MaybeUninit::<[Line; SMALL_BYTES / 64]>::uninit();
         work(stack.as_mut_ptr().cast())
     } else {
-        with_large_scratch(bytes, work)
+        let (mut work, mut result) = (Some(work), None);
+        with_large_scratch(bytes, &mut |scratch| result = work.take().map(|work| work(scratch)));
+        result.expect("the work was called")
     }
 }
 
-/// Out of line, because entering a large frame touches each of its pages.
+fn with_large_scratch(bytes: usize, work: &mut dyn FnMut(*mut u8)) {
+    if bytes <= MEDIUM_BYTES {
+        on_stack::<{ MEDIUM_BYTES / 64 }>(work);
+    } else if bytes <= STACK_BYTES {
+        on_stack::<{ STACK_BYTES / 64 }>(work);
+    } else {
+        work(Vec::<Line>::with_capacity(bytes.div_ceil(64)).as_mut_ptr().cast());
+    }
+}
+
+/// Out of line, and in two sizes, because entering a large frame touches each of its pages.
 #[inline(never)]
-fn with_large_scratch<R>(bytes: usize, work: impl FnOnce(*mut u8) -> R) -> R {
-    let mut stack = MaybeUninit::<[Line; STACK_BYTES / 64]>::uninit();
-    let mut heap =
-        Vec::<Line>::with_capacity(if bytes > STACK_BYTES { bytes.div_ceil(64) } else { 0 });
-    work(if bytes > STACK_BYTES { heap.as_mut_ptr().cast() } else { stack.as_mut_ptr().cast() })
+fn on_stack<const LINES: usize>(work: &mut dyn FnMut(*mut u8)) {
+    work(MaybeUninit::<[Line; LINES]>::uninit().as_mut_ptr().cast());
 }

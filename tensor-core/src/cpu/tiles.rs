@@ -26,7 +26,9 @@ pub unsafe fn run(tiling: &Tiling<'_>, tiles: Range<usize>) {
     with_scratch(bytes, |scratch| {
         let mut worker =
             Worker { tiling, scratch, streams: &mut streams, buffers: &mut buffers, buffered: 0 };
-        for mut number in tiles {
+        for turn in 0..tiles.len() {
+            let mut number =
+                if tiling.program.is_backwards { tiles.end - 1 - turn } else { tiles.start + turn };
             let mut region = Region { origin: [0; MAX_RANK], shape: [1; MAX_RANK] };
             for axis in (0..shape.len()).rev() {
                 if number > 0 {
@@ -93,13 +95,15 @@ struct Worker<'t> {
 impl Worker<'_> {
     /// Runs the whole passes of each row, and then what is left at either end.
     unsafe fn run_tile_by_rows(&mut self, region: &Region) {
-        let Tiling { program, plan, aligns, .. } = self.tiling;
+        let Tiling { program, plan, aligns, bypass_cache, .. } = self.tiling;
         let last = plan.shape().len() - 1;
         let (columns, leader) = (region.shape[last], &plan.walks[program.inputs]);
         let to_line = || region.start(leader, last + 1).addr().wrapping_neg() % 64 / leader.size;
         let head = if *aligns { to_line().min(columns) } else { 0 };
         let lanes = program.lanes;
-        let tail = head + ((columns - head) & !(lanes - 1));
+        // An overlapping end is not aligned, so it cannot be stored past the cache.
+        let ends_in_place = program.fits(columns - head) && !(*aligns && *bypass_cache);
+        let tail = if ends_in_place { columns } else { head + ((columns - head) & !(lanes - 1)) };
         // SAFETY: these parts cover the region, and overlap only if the program can repeat.
         unsafe {
             if (head, tail) == (0, columns) {
@@ -122,7 +126,7 @@ impl Worker<'_> {
         }
     }
 
-    /// The rows are a whole number of passes.
+    /// The program [`fits`](super::flat::Program::fits) the rows.
     unsafe fn run_rows(&mut self, region: &Region) {
         let Tiling { program, plan, .. } = self.tiling;
         let last = plan.shape().len() - 1;
@@ -148,14 +152,12 @@ impl Worker<'_> {
         };
         let bypass_cache = self.tiling.bypass_cache
             && self.buffered == 0
+            && columns & (program.lanes - 1) == 0
             && self.streams[program.inputs..].iter().all(is_aligned);
         // SAFETY: every stream covers the region, in place or in its buffer.
         unsafe {
-            program.kernel.run_loop(
-                program.isa,
-                self.streams,
-                Extent { rows, columns, bypass_cache },
-            );
+            let lookahead = self.tiling.lookahead;
+            program.run(self.streams, &Extent { rows, columns, bypass_cache, lookahead });
             self.empty_buffers(region);
         }
     }
@@ -215,7 +217,8 @@ impl Worker<'_> {
             let position = program.inputs + self.buffered.trailing_zeros() as usize;
             self.buffered &= self.buffered - 1;
             let walk = &plan.walks[position];
-            let from = Strided { ptr: self.streams[position].ptr, strides: &dense_strides(shape) };
+            let buffer = self.scratch.wrapping_add(self.buffers[position].start);
+            let from = Strided { ptr: buffer, strides: &dense_strides(shape) };
             let to = Strided { ptr: region.start(walk, shape.len()), strides: &walk.strides };
             // SAFETY: the kernel filled the buffer, and the region is within the output.
             unsafe { copy_box(program.isa, walk.size, shape, from, to) };

@@ -15,14 +15,40 @@ use crate::MAX_RANK;
 use crate::engine::plan::{Plan, Walk};
 
 /// Elements in a tile that needs no buffer: enough to make the cost of starting it negligible.
-const UNBUFFERED_TILE: usize = 32 << 10;
+const UNBUFFERED_TILE: usize = 256 << 10;
+/// The same for a job that goes backwards, whose first tiles should still be in the cache.
+const BACKWARD_TILE: usize = 32 << 10;
 /// Elements in a buffered tile, so that the buffers stay in the first-level cache.
 const BUFFERED_TILE: usize = 2 << 10;
-/// Rows of a tile with a transposed operand, which is read in runs of this many elements. Long
+/// A transposed operand that is not in a core's own cache is read in runs of this many bytes. Long
 /// runs on both sides matter more than the first-level cache, so such tiles fill the scratch space.
-const TRANSPOSED_ROWS: usize = 128;
+const TRANSPOSED_RUN: usize = 384;
+/// Rows of a tile with a transposed operand that is.
+const NEAR_TRANSPOSED_ROWS: usize = 64;
 /// Rows at least this long are worth a separate start that aligns the stores.
 const ALIGN_FROM: usize = 2 << 10;
+
+/// Where the operands of a job are likely to be, going by their size.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Footprint {
+    /// In one core's own caches.
+    Core,
+    /// In the last-level cache.
+    Shared,
+    /// In memory. Stores that bypass the cache then save reading each line of the outputs first.
+    Memory,
+}
+
+impl Footprint {
+    /// That of a job that touches so many bytes.
+    pub fn of(bytes: usize) -> Self {
+        match bytes >> 10 {
+            ..512 => Self::Core,
+            512..40_960 => Self::Shared,
+            _ => Self::Memory,
+        }
+    }
+}
 
 /// How a job is cut up.
 pub struct Tiling<'a> {
@@ -34,6 +60,8 @@ pub struct Tiling<'a> {
     pub is_packed: bool,
     /// Whether stores should go past the cache, where they are aligned.
     pub bypass_cache: bool,
+    /// See [`Extent::lookahead`](super::kernel::Extent::lookahead).
+    pub lookahead: Option<[u16; 2]>,
     /// Whether each tile's rows start with a packed part, so that the rest is aligned.
     pub aligns: bool,
 }
@@ -46,7 +74,8 @@ impl<'a> Tiling<'a> {
     pub fn new(
         program: Program<'a>,
         plan: &'a mut Plan,
-        bypass_cache: bool,
+        footprint: Footprint,
+        can_panic: bool,
         pieces: usize,
     ) -> Self {
         plan.pad_to(2);
@@ -72,12 +101,21 @@ impl<'a> Tiling<'a> {
         } else {
             (len / pieces + 8 * lanes - 1) & !(8 * lanes - 1)
         };
+        // A closure could panic before the fence that ends such stores.
+        let bypass_cache = footprint == Footprint::Memory && !can_panic;
+        let lookahead = match (footprint, transposed) {
+            (Footprint::Core, _) | (Footprint::Shared, None) => None,
+            (Footprint::Memory, None) => Some([0, 64]),
+            // The hardware does not follow so many short rows.
+            (_, Some(_)) => Some([2, 0]),
+        };
+        let tile = [1; MAX_RANK];
         let mut tiling =
-            Self { program, plan, tile: [1; MAX_RANK], is_packed, bypass_cache, aligns: false };
+            Self { program, plan, tile, is_packed, bypass_cache, lookahead, aligns: false };
         if is_packed {
             tiling.choose_packed(share);
         } else {
-            tiling.choose_rows(share, transposed.is_some());
+            tiling.choose_rows(share, transposed.is_some(), footprint);
         }
         tiling
     }
@@ -93,7 +131,7 @@ impl<'a> Tiling<'a> {
         }
     }
 
-    fn choose_rows(&mut self, share: usize, is_transposed: bool) {
+    fn choose_rows(&mut self, share: usize, is_transposed: bool, footprint: Footprint) {
         let (plan, lanes) = (self.plan, self.program.lanes);
         let last = plan.shape().len() - 1;
         let (rows, columns) = (plan.shape()[last - 1], plan.shape()[last]);
@@ -107,16 +145,22 @@ impl<'a> Tiling<'a> {
         // Every operand may need a buffer for one end of each row.
         let most_rows = (self.scratch_bytes() / 2 / (bytes * self.end_len())).clamp(1, rows);
         let (height, width) = if is_transposed {
-            let height = most_rows.min(TRANSPOSED_ROWS);
+            let is_near = footprint == Footprint::Core;
+            let size =
+                plan.walks.iter().find(|walk| is_strided(walk, last)).map_or(1, |walk| walk.size);
+            let height =
+                most_rows.min(if is_near { NEAR_TRANSPOSED_ROWS } else { TRANSPOSED_RUN / size });
             let height = if height < rows && height > 8 { height & !7 } else { height };
             let room = self.scratch_bytes().saturating_sub(bytes * lanes * height) / strided_bytes;
+            let room = if is_near { room.min(2 * BUFFERED_TILE) } else { room };
             (height, room.min(share) / height)
         } else {
             let room = match strided_bytes {
+                0 if self.program.is_backwards => BACKWARD_TILE,
                 0 => UNBUFFERED_TILE,
                 _ => BUFFERED_TILE.min(STACK_BYTES / 4 / strided_bytes),
             };
-            ((room.min(share) / columns).clamp(1, most_rows), room.min(share))
+            ((room / columns).min(share.div_ceil(columns)).clamp(1, most_rows), room.min(share))
         };
         (self.tile[last - 1], self.tile[last]) =
             (height, (width & !(lanes - 1)).max(lanes).min(columns));

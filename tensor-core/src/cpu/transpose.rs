@@ -39,11 +39,20 @@ macro_rules! each_square {
         let Matrix { rows, columns, from, to } = $matrix;
         let (rows, columns) = (rows - rows % $side, columns - columns % $side);
         for column in (0..columns).step_by($side) {
+            // A run that is not aligned ends in one more line.
+            let has_one_more = rows > 0
+                && (from.ptr.addr() | from.across.unsigned_abs() * size_of::<E>()) % 64 != 0;
+            let ask = |row: usize| {
+                (0..$side).for_each(|i| {
+                    crate::cpu::kernel::prefetch(from.at::<E>(row, column + AHEAD + i))
+                })
+            };
+            if has_one_more {
+                ask(rows - 1);
+            }
             for row in (0..rows).step_by($side) {
                 if row * size_of::<E>() % 64 == 0 {
-                    (0..$side).for_each(|i| {
-                        crate::cpu::kernel::prefetch(from.at::<E>(row, column + AHEAD + i))
-                    });
+                    ask(row);
                 }
                 $square(from.at(row, column), from.across, to.at(row, column), to.down);
             }

@@ -101,8 +101,15 @@ pub fn eval<T: Type, D: Device, N: Node>(node: N, device: Option<&D>) -> Result<
     let mut inputs = PerOperand::new();
     let found = Operands::<D>::collect(&node, &mut inputs, device, &[&pending])?;
     assert!(found.reads_old == 0, "a new tensor has no old elements");
-    let layout = Layout::broadcast(inputs.iter().map(|input| &input.layout), T::DTYPE)?;
-    let result = Owned::allocate(layout, T::DTYPE, found.device, Contents::Unspecified)?;
+    let joint;
+    let layout = match dense_layout(&inputs, T::DTYPE) {
+        Some(layout) => layout,
+        None => {
+            joint = Layout::broadcast(inputs.iter().map(|input| &input.layout), T::DTYPE)?;
+            &joint
+        }
+    };
+    let result = Owned::allocate(*layout, T::DTYPE, found.device, Contents::Unspecified)?;
     if !layout.is_empty() {
         let job = Job { inputs: &inputs, outputs: &[&result.raw], reads_old: 0 };
         // SAFETY: the inputs broadcast to the result, which is new and holds `T`s.
@@ -111,10 +118,22 @@ pub fn eval<T: Type, D: Device, N: Node>(node: N, device: Option<&D>) -> Result<
     Ok(result)
 }
 
+/// The first input's layout, if a result of `dtype` can have it as it is.
+fn dense_layout<'a>(inputs: &[&'a RawView], dtype: DType) -> Option<&'a Layout> {
+    let (first, rest) = inputs.split_first()?;
+    let layout = &first.layout;
+    // An axis of length 1 may have any stride in a view, but not in a tensor.
+    let is_plain = layout.is_row_major() && layout.shape().iter().all(|&len| len > 1);
+    let fits = is_plain && dtype.size() <= first.dtype.size();
+    (fits && rest.iter().all(|other| other.layout.same_shape(layout))).then_some(layout)
+}
+
 #[inline]
 pub(crate) fn check_shapes(inputs: &[&RawView], outputs: &[&RawView]) -> Result<()> {
     let target = &outputs[0].layout;
-    let fits = inputs.iter().all(|input| input.layout.broadcasts_to(target.shape()))
+    let stretches =
+        |layout: &Layout| layout.same_shape(target) || layout.broadcasts_to(target.shape());
+    let fits = inputs.iter().all(|input| stretches(&input.layout))
         && outputs[1..].iter().all(|output| output.layout.same_shape(target));
     if fits { Ok(()) } else { Err(mismatch(inputs, outputs)) }
 }

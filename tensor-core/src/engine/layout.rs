@@ -73,6 +73,21 @@ impl Layout {
         Ok(layout)
     }
 
+    /// Swaps two axes.
+    #[inline]
+    pub fn swap_axes(&mut self, first: usize, second: usize) {
+        let rank = self.rank();
+        self.shape[..rank].swap(first, second);
+        self.strides.swap(first, second);
+        let mut dense = 1;
+        self.is_row_major = self.len == 0
+            || self.axes().rev().all(|(len, stride)| {
+                let is_dense = len == 1 || stride == dense as isize;
+                dense *= len;
+                is_dense
+            });
+    }
+
     /// The length of each axis.
     #[inline]
     pub fn shape(&self) -> &[usize] {

@@ -4,6 +4,7 @@ use super::raw::RawView;
 use super::scope::Scope;
 use crate::{DType, Error};
 use std::any::Any;
+use tensor_ir::op::{Op, OpCode};
 use tensor_ir::{Machine, Type};
 
 /// The formula inside an [`Expr`](crate::Expr), as a type. Write `impl Node` for it. Sealed.
@@ -58,10 +59,14 @@ pub trait Evaluator<'n>: Machine {
 pub struct Facts {
     /// How many times it calls [`Evaluator::load`].
     pub loads: usize,
+    /// How many times it calls [`Evaluator::store`], if it `is_bytewise`.
+    pub stores: usize,
     /// Roughly, its instructions for each element.
     pub cost: u32,
     /// Whether it has 64-bit values.
     pub is_wide: bool,
+    /// Whether all of its values are single bytes, and it does not divide.
+    pub is_bytewise: bool,
     /// Whether it calls a user's closure.
     pub calls_host: bool,
     /// Whether it uses the argument of an `update` or `apply` that is outside it.
@@ -70,21 +75,38 @@ pub struct Facts {
 
 impl Facts {
     /// Those of a node that does nothing.
-    pub const NONE: Self =
-        Self { loads: 0, cost: 0, is_wide: false, calls_host: false, is_open: false };
+    pub const NONE: Self = Self {
+        loads: 0,
+        stores: 0,
+        cost: 0,
+        is_wide: false,
+        is_bytewise: true,
+        calls_host: false,
+        is_open: false,
+    };
 
     /// Those of a step that takes `cost` instructions for each register of `T`s.
     pub const fn of<T: Type>(cost: u32) -> Self {
         let is_wide = T::DTYPE.is(DType::F64) || T::DTYPE.is(DType::I64);
-        Self { cost: if is_wide { 2 * cost } else { cost }, is_wide, ..Self::NONE }
+        let cost = if is_wide { 2 * cost } else { cost };
+        Self { cost, is_wide, is_bytewise: size_of::<T>() == 1, ..Self::NONE }
+    }
+
+    /// Those of the operation `O` on `T`s.
+    pub const fn of_op<O: Op, T: Type>() -> Self {
+        let facts = Self::of::<T>(O::CODE.signature().cost);
+        let divides = matches!(O::CODE, OpCode::Div | OpCode::Rem);
+        Self { is_bytewise: facts.is_bytewise && !divides, ..facts }
     }
 
     /// Those of two parts together.
     pub const fn and(self, other: Self) -> Self {
         Self {
             loads: self.loads + other.loads,
+            stores: self.stores + other.stores,
             cost: self.cost.saturating_add(other.cost),
             is_wide: self.is_wide | other.is_wide,
+            is_bytewise: self.is_bytewise & other.is_bytewise,
             calls_host: self.calls_host | other.calls_host,
             is_open: self.is_open | other.is_open,
         }

@@ -89,7 +89,7 @@ impl<O, T, A, B, C> Call<O, T, A, B, C> {
 
 node! {
     [O: Op, T: Type, A: Node, B: Node, C: Node] Call<O, T, A, B, C>,
-    A::FACTS.and(B::FACTS).and(C::FACTS).and(Facts::of::<T>(O::CODE.signature().cost)),
+    A::FACTS.and(B::FACTS).and(C::FACTS).and(Facts::of_op::<O, T>()),
     |self, machine, scope| {
         let a = self.0.run(machine, scope);
         if const { O::CODE.signature().args.len() == 1 } {
@@ -162,7 +162,8 @@ node! {
 pub struct Store<T, A, const K: usize>(pub A, pub PhantomData<T>);
 
 node! {
-    [T: Type, A: Node, const K: usize] Store<T, A, K>, A::FACTS.and(Facts::of::<T>(1)),
+    [T: Type, A: Node, const K: usize] Store<T, A, K>,
+    A::FACTS.and(Facts { stores: 1, ..Facts::of::<T>(1) }),
     |self, machine, scope| {
         let value = self.0.run(machine, scope);
         machine.store::<T>(K, value);

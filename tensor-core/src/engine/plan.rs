@@ -87,8 +87,10 @@ impl Plan {
 
     /// Moves axis `from` to position `to`, keeping the order of the others.
     pub fn move_axis(&mut self, from: usize, to: usize) {
+        /// By swaps, because `rotate_left` calls `memmove`.
         fn shift<T>(axes: &mut [T], from: usize, to: usize) {
-            if from < to { axes[from..=to].rotate_left(1) } else { axes[to..=from].rotate_right(1) }
+            (from..to).for_each(|axis| axes.swap(axis, axis + 1));
+            (to..from).rev().for_each(|axis| axes.swap(axis, axis + 1));
         }
         shift(&mut self.shape, from, to);
         self.walks.iter_mut().for_each(|walk| shift(&mut walk.strides, from, to));

@@ -132,24 +132,18 @@ impl RawView {
     }
 
     /// Swaps the last two axes, if there are two.
+    #[inline]
     pub fn t(&self) -> Result<Self> {
         if self.layout.rank() < 2 { Ok(*self) } else { self.swap_axes(-2, -1) }
     }
 
     /// Swaps two axes.
+    #[inline]
     pub fn swap_axes(&self, first: isize, second: isize) -> Result<Self> {
         let (first, second) = (self.layout.axis(first)?, self.layout.axis(second)?);
-        let source = |axis: usize| {
-            if axis == first {
-                second
-            } else if axis == second {
-                first
-            } else {
-                axis
-            }
-        };
-        let (shape, strides) = (self.shape(), self.layout.strides());
-        self.restrided(0, (0..shape.len()).map(source).map(|axis| (shape[axis], strides[axis])))
+        let mut view = *self;
+        view.layout.swap_axes(first, second);
+        Ok(view)
     }
 
     /// Makes axis `order[i]` the `i`th.

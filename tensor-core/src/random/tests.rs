@@ -14,7 +14,7 @@ use std::marker::PhantomData;
 struct Given<T, X>([u32; 4], X, PhantomData<T>);
 
 node! {
-    [T: Element, X: Distribution<T>] Given<T, X>, Facts::of::<T>(1),
+    [T: Element, X: Distribution<T>] Given<T, X>, Facts::of::<i64>(1),
     |self, machine, _| {
         let words = self.0.map(|word| Value::scalar(machine, word as i32));
         self.1.store(machine, words);

@@ -154,7 +154,7 @@ where
                 let (mut state, mut k) = (R::begin(&m, R::Input::read(&mut Zeros(isa))), 0);
                 loop {
                     let (row, at) = (row + k * row_step, column + part + k * column_step);
-                    let extent = Extent { rows, columns: columns.max(at), bypass_cache: false };
+                    let extent = Extent::new(rows, columns.max(at));
                     // SAFETY: these lanes are in the matrix, or in its padding.
                     let pass = unsafe { Pass::new(isa, streams, F::FACTS.loads, row, at, extent) };
                     let values =

@@ -88,7 +88,7 @@ impl<S: Simd> Sink<S::Reg> for Cursor<S> {
 #[inline(always)]
 pub fn machine<S: Simd>(isa: S) -> Pass<S> {
     // SAFETY: no node is run on it.
-    unsafe { Pass::new(isa, &[], 0, 0, 0, Extent { rows: 1, columns: 1, bypass_cache: false }) }
+    unsafe { Pass::new(isa, &[], 0, 0, 0, Extent::new(1, 1)) }
 }
 
 /// Work on an array of states. Each kind rounds its lengths up to whole registers.
