@@ -1,10 +1,9 @@
 //! A matrix without its format, so that CSR and CSC share all their code.
-#![allow(unsafe_code)]
 
 use super::SparseElement;
 use super::resident::Resident;
 use super::structure::Structure;
-use crate::{Cpu, Device, Element, Expression, Result, Tensor, View, ViewMut};
+use crate::{Device, Expression, Result, Tensor, View, ViewMut};
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -85,7 +84,7 @@ impl<T: SparseElement, D: Device> Compressed<T, D> {
         if self.is_pattern {
             return Ok(None);
         }
-        Ok(Some(match as_host(self.values.view()).and_then(|values| values.as_slice()) {
+        Ok(Some(match self.values.view().on_host().and_then(|values| values.as_slice()) {
             Some(values) => Cow::Borrowed(values),
             None => Cow::Owned(self.values.try_to_vec()?),
         }))
@@ -108,10 +107,4 @@ impl<T: SparseElement, D: Device> Compressed<T, D> {
 #[inline]
 pub(super) fn value_of<T: SparseElement>(values: Option<&[T]>, entry: usize) -> T {
     values.map_or(T::ONE, |values| values[entry])
-}
-
-/// The same view, if its device is the CPU.
-pub(super) fn as_host<'a, T: Element, D: Device>(view: View<'a, T, D>) -> Option<View<'a, T>> {
-    // SAFETY: the same elements, whose addresses are host pointers, for as long.
-    D::IS_HOST.then(|| unsafe { View::from_raw(*view.raw(), &Cpu) })
 }

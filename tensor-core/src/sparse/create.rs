@@ -2,7 +2,7 @@
 
 use super::assemble::{Payload, assemble};
 use super::buffer::{collected, push, reserved, zeroed};
-use super::compressed::{Compressed, as_host};
+use super::compressed::Compressed;
 use super::format::{ByRows, Format, orient};
 use super::structure::{Structure, check_count};
 use super::{Sparse, SparseElement};
@@ -127,7 +127,7 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
             return Err(Error::Argument(format!("the tolerance is {tolerance}, not 0 or more")));
         }
         let copy;
-        let elements = match as_host(dense) {
+        let elements = match dense.on_host() {
             Some(view) => view,
             None => {
                 copy = dense.to_host()?;

@@ -11,6 +11,7 @@
 
 mod create;
 mod display;
+mod host;
 mod iter;
 #[cfg(feature = "ndarray")]
 mod ndarray;
