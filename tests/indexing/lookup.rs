@@ -103,6 +103,21 @@ proptest! {
 }
 
 #[test]
+fn many_short_slices_and_a_few_long_ones_are_read_on_several_threads() {
+    let row_major = [Storage::RowMajor; 3];
+    with_threads(3, || {
+        check_slices(&[50, 3], 0, &[9000], row_major);
+        check_slices(
+            &[2, 9, 5],
+            1,
+            &[3, 40],
+            [Storage::RowMajor, Storage::Transposed, Storage::Gapped],
+        );
+        check_slices(&[3, 700], 0, &[5], row_major);
+    });
+}
+
+#[test]
 fn threads_keep_the_order_of_duplicates() {
     let values = Stored::<f32>::new(&[1500, 300], Storage::RowMajor, |i| noise(i, 1));
     let rows = Stored::new(&[1500], Storage::RowMajor, |i| (hash(i, 2) % 7) as i64);

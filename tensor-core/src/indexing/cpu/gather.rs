@@ -1,30 +1,36 @@
 //! The gather: whole rows where one index serves a row, else element by element.
 
 use super::{Rows, moved};
-use crate::cpu::pool;
+use crate::cpu::{kernel::prefetch, pool};
 use crate::indexing::Picks;
 use crate::indexing::check::widen;
 use crate::{DType, Integer};
 use std::ops::Range;
 
+/// A slice that is no longer than this is never shared between threads, and is asked for early.
+const SHORT_BYTES: usize = 512;
+
 /// # Safety
 /// As [`Indexing::gather`](crate::indexing::Indexing::gather).
 pub unsafe fn run(picks: &Picks) {
-    let rows = Rows::new(&picks.plan());
+    let mut rows = Rows::new(&picks.plan());
     let (len, size) = (picks.values.layout.len(), picks.values.dtype.size());
+    let per_row = if rows.strides[1] == 0 { 3 + rows.len * size / 16 } else { 3 + rows.len };
+    let nanoseconds = rows.count().saturating_mul(per_row);
+    let is_short = rows.strides[..2] == [1, 0] && rows.len * size <= SHORT_BYTES;
+    let slice = if is_short { rows.take_row() } else { 1 };
     let copy = match picks.ids.dtype {
         DType::I64 => for_size::<i64>(size),
         DType::I32 => for_size::<i32>(size),
         _ => for_size::<u8>(size),
     };
-    let per_row = if rows.strides[1] == 0 { 3 + rows.len * size / 16 } else { 3 + rows.len };
     // SAFETY: the caller vouches for the picks, and no two threads get the same value.
-    let work = |positions| unsafe { copy(&rows, picks.step, positions) };
-    pool::share(len, rows.count().saturating_mul(per_row), &work);
+    let work = |positions| unsafe { copy(&rows, picks.step, slice, positions) };
+    pool::share(len / slice, nanoseconds, &work);
 }
 
 /// Elements are copied as the integers of their size.
-fn for_size<I: Integer>(size: usize) -> unsafe fn(&Rows, isize, Range<usize>) {
+fn for_size<I: Integer>(size: usize) -> unsafe fn(&Rows, isize, usize, Range<usize>) {
     match size {
         1 => copy::<u8, I>,
         2 => copy::<u16, I>,
@@ -34,39 +40,67 @@ fn for_size<I: Integer>(size: usize) -> unsafe fn(&Rows, isize, Range<usize>) {
 }
 
 /// # Safety
-/// As [`run`], for the values at these row-major positions.
-unsafe fn copy<E: Copy + Default, I: Integer>(rows: &Rows, step: isize, positions: Range<usize>) {
+/// As [`run`], for these row-major positions, each of which stands for `slice` adjacent elements.
+unsafe fn copy<E: Copy + Default, I: Integer>(
+    rows: &Rows,
+    step: isize,
+    slice: usize,
+    positions: Range<usize>,
+) {
     let [table, ids, values] = rows.origins;
-    let (table, ids) = (table.cast::<E>(), ids.cast::<I>());
-    let [table_stride, ids_stride, _] = rows.strides;
+    let strides = [rows.strides[0], rows.strides[1]];
     let (mut position, mut column) = (positions.start, positions.start % rows.len);
     for start in rows.starts(positions.start / rows.len) {
         let len = (rows.len - column).min(positions.end - position);
         let [from, id, _] = moved(start, rows.strides, column as isize);
-        // SAFETY: these positions are in the row, and an index other than -1 is in range.
+        // SAFETY: these positions are in the row.
         unsafe {
-            let (to, ids) = (values.cast::<E>().add(position), ids.offset(id));
-            if ids_stride == 0 && table_stride == 1 {
-                match widen(*ids) as isize {
-                    -1 => to.write_bytes(0, len),
-                    id => to.copy_from_nonoverlapping(table.offset(from + id * step), len),
-                }
-            } else if ids_stride == 1 && table_stride == 0 && step == 1 {
-                elements(table.wrapping_offset(from), ids, to, [0, 1], 1, len);
-            } else {
-                elements(
-                    table.wrapping_offset(from),
-                    ids,
-                    to,
-                    [table_stride, ids_stride],
-                    step,
-                    len,
-                );
+            let (table, ids) =
+                (table.cast::<E>().wrapping_offset(from), ids.cast::<I>().offset(id));
+            let to = values.cast::<E>().add(position * slice);
+            match strides {
+                _ if slice > 1 => slices(table, ids, to, strides, step, [len, slice]),
+                [1, 0] => slices(table, ids, to, strides, step, [1, len]),
+                [0, 1] if step == 1 => elements(table, ids, to, [0, 1], 1, len),
+                _ => elements(table, ids, to, strides, step, len),
             }
         }
         (position, column) = (position + len, 0);
         if position == positions.end {
             break;
+        }
+    }
+}
+
+/// # Safety
+/// As [`run`], for `count` positions of one row that each stand for `len` adjacent elements.
+#[inline(always)]
+unsafe fn slices<E, I: Integer>(
+    table: *const E,
+    ids: *const I,
+    to: *mut E,
+    [table_stride, ids_stride]: [isize; 2],
+    step: isize,
+    [count, len]: [usize; 2],
+) {
+    const AHEAD: usize = 16;
+    // SAFETY: these positions are in the row, and an index other than -1 is in range.
+    unsafe {
+        let source = |i: usize| {
+            let id = widen(*ids.offset(i as isize * ids_stride)) as isize;
+            (id >= 0).then(|| table.offset(i as isize * table_stride + id * step))
+        };
+        for i in 0..count {
+            if i + AHEAD < count
+                && let Some(later) = source(i + AHEAD)
+            {
+                prefetch(later);
+                prefetch(later.add(len - 1));
+            }
+            match source(i) {
+                Some(from) => to.add(i * len).copy_from_nonoverlapping(from, len),
+                None => to.add(i * len).write_bytes(0, len),
+            }
         }
     }
 }

@@ -78,6 +78,17 @@ impl Rows {
         self.outer.iter().map(|axis| axis.0).product()
     }
 
+    /// Makes each row one position of a new row, if there are several. It gives the old positions
+    /// that a new one stands for.
+    fn take_row(&mut self) -> usize {
+        if self.outer.is_empty() {
+            return 1;
+        }
+        let old = self.len;
+        (self.len, self.strides) = self.outer.remove(0);
+        old
+    }
+
     /// The offsets of each row's start, from row `first` on, without end.
     fn starts(&self, mut first: usize) -> impl Iterator<Item = Triple> {
         let (mut index, mut offsets) = ([0; MAX_RANK], [0; 3]);
