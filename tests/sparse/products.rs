@@ -123,6 +123,29 @@ fn heavy_rows_and_scattering_give_the_same_bits_on_every_thread_count() {
 }
 
 #[test]
+fn scattering_scales_every_row_once_whether_or_not_a_line_reaches_it() {
+    // A band that skips rows and stops short of the last, over several passes.
+    let (rows, columns): (Vec<_>, Vec<_>) =
+        (0..1800).map(|i| (i / 3 * 2 + i % 3 * 4, i / 3)).unzip();
+    let m = Csc::<f32>::from_positions([1300, 600], &rows, &columns).unwrap();
+    let (b, old) = (integers::<f32>([600, 9], 1), integers::<f32>([1300, 9], 2));
+    let mut product = Tensor::<f32>::zeros([1300, 9]);
+    for (&row, &column) in rows.iter().zip(&columns) {
+        (0..9).for_each(|j| product[[row, j]] += b[[column, j]]);
+    }
+    for threads in [1, 3] {
+        let (mut scaled, mut replaced) = (old.clone(), Tensor::full([1300, 12], f32::NAN));
+        let mut replaced = replaced.slice_mut(s![..;-1, ..9]);
+        with_threads(threads, || {
+            sparse::spmm(1.0, &m, &b, -3.0, &mut scaled).unwrap();
+            sparse::spmm(1.0, &m, &b, 0.0, replaced.view_mut()).unwrap();
+        });
+        assert_eq!(scaled, (&product - &old * 3.0).eval());
+        assert_eq!(replaced.view(), product);
+    }
+}
+
+#[test]
 fn unsorted_parts_multiply_correctly() {
     let values = [10.0f32, 20.0, 30.0, 40.0, 50.0];
     let m = Csr::from_parts([2, 4], &[0, 3, 5], &[3, 1, 2, 0, 1], &values).unwrap();

@@ -18,6 +18,16 @@ fn check_selections<F: Format>(model: &Model, seed: usize) {
     let expected = matrix::<f32>([ids.len(), columns], |i, j| dense[[ids[i], j]].into());
     assert_eq!(m.select_rows(&ids).unwrap().to_dense(), expected);
     assert_eq!(m.t().select_cols(&ids).unwrap().to_dense(), expected.t());
+    assert_eq!(m.select_rows(&ids).unwrap().is_pattern(), model.is_pattern);
+}
+
+#[test]
+fn selecting_columns_takes_no_memory_for_the_others() {
+    // Four bytes for each column would be 16 GiB.
+    let last = u32::MAX as usize - 1;
+    let m = Csr::from_triplets([2, last + 1], &[0, 0, 1], &[5, last, 7], &[1.0f32, 2.0, 3.0]);
+    let selected = m.unwrap().select_cols(&[last, 6, 5, last, 7]).unwrap();
+    assert_eq!(selected.to_string(), "[[0:2, 2:1, 3:2],\n [4:3]]");
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Copying some rows or columns.
 
+use super::buffer::{collected, reserved};
 use super::compressed::Compressed;
-use super::structure::check_count;
+use super::structure::{Structure, check_count};
 use super::{Format, Sparse, SparseElement};
 use crate::{Device, Error, Result};
 use std::ops::{Bound, Range, RangeBounds};
@@ -72,7 +73,7 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
         let stored = if F::BY_ROWS == (axis == 0) {
             self.stored.pick_lines(ids.iter().copied())
         } else {
-            self.stored.regrouped()?.pick_lines(ids.iter().copied())?.regrouped()
+            self.stored.pick_indices(ids)
         };
         stored.map(Self::wrap)
     }
@@ -81,6 +82,41 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
 impl<T: SparseElement, D: Device> Compressed<T, D> {
     fn pick_lines(&self, lines: impl ExactSizeIterator<Item = usize> + Clone) -> Result<Self> {
         self.pick(lines.map(|line| self.structure.entries(line)), (0, self.structure.width()))
+    }
+
+    /// The matrix whose index `i` is index `ids[i]` of this one. Nothing grows with the old width.
+    fn pick_indices(&self, ids: &[usize]) -> Result<Self> {
+        let mut wanted = collected(ids.len(), ids.iter().map(|&id| id as u32).zip(0..u32::MAX))?;
+        wanted.sort_unstable();
+        let (structure, values) = (&self.structure, self.host_values()?);
+        // The pairs of an old index and a new one that an entry becomes.
+        let copies_of = |entry: usize| {
+            let index = structure.indices()[entry];
+            let rest = &wanted[wanted.partition_point(|&(id, _)| id < index)..];
+            match rest.first() {
+                Some(&(id, _)) if id == index => {
+                    &rest[..rest.partition_point(|&(id, _)| id == index)]
+                }
+                _ => &[],
+            }
+        };
+        let nnz =
+            (0..self.nnz()).map(|entry| copies_of(entry).len()).fold(0, usize::saturating_add);
+        check_count(nnz, "entries")?;
+        let (mut offsets, mut entries) = (reserved(structure.lines() + 1)?, reserved(nnz)?);
+        offsets.push(0);
+        for line in 0..structure.lines() {
+            for entry in structure.entries(line) {
+                entries.extend(copies_of(entry).iter().map(|&(_, new)| (new, entry as u32)));
+            }
+            entries[offsets[line] as usize..].sort_unstable();
+            offsets.push(entries.len() as u32);
+        }
+        let indices = collected(nnz, entries.iter().map(|&(index, _)| index))?;
+        let kept =
+            |values: &[T]| collected(nnz, entries.iter().map(|&(_, at)| values[at as usize]));
+        let values = values.as_deref().map(kept).transpose()?;
+        Self::new(Structure::new(ids.len(), offsets, indices), values, self.device())
     }
 
     fn pick(

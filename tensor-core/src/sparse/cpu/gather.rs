@@ -111,26 +111,29 @@ impl Strip for Gather {
         // that the lines and the indices pick (invariant 2).
         unsafe {
             for line in lines {
-                let mut sums = [Vector::splat(isa, T::ZERO); N];
-                for entry in operands.entries(line) {
-                    if prefetches {
-                        prefetch_bytes(b.row(operands.index_ahead(entry, bytes)), bytes);
+                for strip in 0..operands.width / (N * S::LANES) {
+                    let (b, c) = (b.strip(strip * N * S::LANES), c.strip(strip * N * S::LANES));
+                    let mut sums = [Vector::splat(isa, T::ZERO); N];
+                    for entry in operands.entries(line) {
+                        if prefetches {
+                            prefetch_bytes(b.row(operands.index_ahead(entry, bytes)), bytes);
+                        }
+                        let (value, row) =
+                            (Vector::splat(isa, *values.row(entry)), b.row(operands.index(entry)));
+                        for i in 0..N {
+                            sums[i] = sums[i]
+                                .plus_product(value, Vector::load(isa, row.add(i * S::LANES)));
+                        }
                     }
-                    let (value, row) =
-                        (Vector::splat(isa, *values.row(entry)), b.row(operands.index(entry)));
                     for i in 0..N {
-                        sums[i] =
-                            sums[i].plus_product(value, Vector::load(isa, row.add(i * S::LANES)));
+                        let to = c.row(line).add(i * S::LANES);
+                        let mut result = sums[i].times(Vector::splat(isa, alpha));
+                        if beta != T::ZERO {
+                            result = result
+                                .plus_product(Vector::splat(isa, beta), Vector::load(isa, to));
+                        }
+                        result.store(isa, to);
                     }
-                }
-                for i in 0..N {
-                    let to = c.row(line).add(i * S::LANES);
-                    let mut result = sums[i].times(Vector::splat(isa, alpha));
-                    if beta != T::ZERO {
-                        result =
-                            result.plus_product(Vector::splat(isa, beta), Vector::load(isa, to));
-                    }
-                    result.store(isa, to);
                 }
             }
         }

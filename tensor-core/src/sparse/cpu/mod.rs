@@ -47,6 +47,12 @@ impl<T: SparseElement> Dense<T> {
         self.row(row).wrapping_offset(column as isize * self.across)
     }
 
+    /// The part that starts at `column`, if the columns are adjacent.
+    #[inline(always)]
+    fn strip(self, column: usize) -> Self {
+        Self { first: self.first.wrapping_add(column), ..self }
+    }
+
     /// The part that starts at `[row, column]`.
     #[inline(always)]
     fn from(self, row: usize, column: usize) -> Self {

@@ -10,11 +10,11 @@ use super::Dense;
 use super::strips::{Operands, Strip, estimate, prefetch_bytes};
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
+use crate::engine::layout::Layout;
 use crate::products::cpu::vector::Vector;
 use crate::sparse::SparseElement;
 use crate::sparse::backend::Blend;
 use crate::sparse::compressed::Compressed;
-use crate::sparse::product::scale;
 use crate::sparse::structure::Structure;
 use crate::{Cpu, Result, Tensor, View, ViewMut};
 use std::ops::Range;
@@ -28,6 +28,10 @@ const ENTRIES_PER_ELEMENT: usize = 4;
 const SEARCH_NANOSECONDS: usize = 100;
 /// Slabs are multiples of this many columns: whole cache lines, and whole registers of any size.
 const SLAB: usize = 32;
+/// Narrower rows are all scaled first: finding which the next lines reach would take longer.
+const LEAST_SCALED_LATE: usize = 8;
+/// About how much of a banded result is scaled at a time.
+const SCALED_BYTES: usize = 2 << 10;
 
 /// # Safety
 /// `b` is `[lines, n]` and `c` is `[width, n]`, with adjacent columns, and `a` has entries.
@@ -46,12 +50,14 @@ pub unsafe fn product<T: SparseElement>(
     let worthwhile =
         if is_banded { usize::MAX } else { work / structure.lines() / SEARCH_NANOSECONDS };
     let threads = pool::pieces(work).min(pool::threads()).div_ceil(parts);
-    let slab = operands.width.div_ceil(threads).next_multiple_of(SLAB);
+    // Bands are free in a banded matrix, and whole rows stream better than slabs of them.
+    let slab = operands.width.div_ceil(if is_banded { 1 } else { threads }).next_multiple_of(SLAB);
     let slabs = operands.width.div_ceil(slab);
     let bands = bands(structure, threads.div_ceil(slabs).min(worthwhile / slabs));
 
-    let mut others = Tensor::<T>::try_zeros([parts - 1, structure.width(), operands.width])?;
-    scale(c.view_mut(), blend.beta)?;
+    let layout = Layout::row_major(&[parts - 1, structure.width(), operands.width], T::DTYPE)?;
+    // SAFETY: each is written with a `beta` of 0, and the units cover it.
+    let mut others = unsafe { Tensor::<T>::uninit(layout, &Cpu)? };
     let results = std::iter::once(Dense::of(c.view()));
     let results: Vec<_> = results
         .chain((1..parts).map(|part| Dense::of(others.slice_axis_mut(0, part - 1).view())))
@@ -65,18 +71,34 @@ pub unsafe fn product<T: SparseElement>(
             let lines = structure.lines_costing(part * cost..(part + 1) * cost);
             let [b, c] = [operands.b, results[part]].map(|whole| whole.from(0, column));
             let operands = Operands { b, c, width: slab.min(operands.width - column), ..operands };
-            let is_plain_vector = operands.width == 1 && operands.c.down == 1;
+            let beta = if part == 0 { blend.beta } else { T::ZERO };
             // SAFETY: the caller vouches for the operands, and this box of this result is ours.
-            unsafe {
-                match (is_plain_vector, operands.is_pattern) {
-                    (false, _) => operands.run(isa, band, lines),
-                    (true, false) => band.vector::<T, false>(&operands, lines),
-                    (true, true) => band.vector::<T, true>(&operands, lines),
-                }
-            }
+            unsafe { band.product(isa, &operands, beta, lines) };
         }
     });
     (0..parts - 1).try_for_each(|part| c.try_update(|c| c + others.slice_axis(0, part)))
+}
+
+/// Multiplies some rows of `c` by `beta`. If that is 0, they are not read.
+///
+/// # Safety
+/// The operands uphold their invariants, and no other thread touches those rows.
+unsafe fn scale<T: SparseElement>(operands: &Operands<T>, rows: Range<usize>, beta: T) {
+    let Operands { c, width, .. } = *operands;
+    let (runs, len) = match c.down == width as isize {
+        _ if rows.is_empty() || beta == T::ONE => return,
+        true => (rows.start..rows.start + 1, rows.len() * width),
+        false => (rows, width),
+    };
+    for first in runs.map(|row| c.row(row)) {
+        // SAFETY: these are adjacent elements of the rows. Zero has no bit set.
+        unsafe {
+            match beta == T::ZERO {
+                true => first.write_bytes(0, len),
+                false => (0..len).for_each(|i| *first.add(i) = *first.add(i) * beta),
+            }
+        }
+    }
 }
 
 /// The rows `start..end` of the result.
@@ -124,6 +146,43 @@ impl Band {
         place(self.start)..place(self.end)
     }
 
+    /// Scales the band by `beta`, and adds the product of `lines` to it.
+    ///
+    /// Rows are scaled just before the first line that reaches them, so that those of a banded
+    /// matrix come from memory once.
+    ///
+    /// # Safety
+    /// As for [`Strip::run`], but the band need not be initialised if `beta` is 0.
+    unsafe fn product<T: SparseElement>(
+        self,
+        isa: Supported,
+        operands: &Operands<T>,
+        beta: T,
+        mut lines: Range<usize>,
+    ) {
+        let mut unscaled = self.start as usize..self.end as usize;
+        let step = SCALED_BYTES.div_ceil(operands.width * size_of::<T>());
+        let is_worthwhile = beta != T::ONE && operands.width >= LEAST_SCALED_LATE;
+        // SAFETY: passed on from the caller. No line runs before its rows are scaled.
+        unsafe {
+            while is_worthwhile && !unscaled.is_empty() && !lines.is_empty() {
+                let some = lines.start..lines.end.min(lines.start + step);
+                let lasts = some.clone().filter_map(|line| self.entries(operands, line).last());
+                let end =
+                    lasts.map(|last| operands.index(last) + 1).fold(unscaled.start, usize::max);
+                scale(operands, unscaled.start..end, beta);
+                (unscaled.start, lines.start) = (end, some.end);
+                operands.run(isa, self, some);
+            }
+            scale(operands, unscaled, beta);
+            match (operands.width == 1 && operands.c.down == 1, operands.is_pattern) {
+                (false, _) => operands.run(isa, self, lines),
+                (true, false) => self.vector::<T, false>(operands, lines),
+                (true, true) => self.vector::<T, true>(operands, lines),
+            }
+        }
+    }
+
     /// The product into a vector of adjacent elements.
     ///
     /// # Safety
@@ -139,24 +198,31 @@ impl Band {
         unsafe {
             for line in lines {
                 let factor = blend.alpha * *b.row(line);
-                for entry in self.entries(operands, line) {
+                let updated = |entry: usize| {
                     let index = operands.index(entry);
-                    // The check stops the loop being unrolled, which costs short lines a fifth.
+                    // The check stops the loops being unrolled, which costs short lines a fifth.
                     assert!(index < self.end as usize);
                     let to = c.first.add(index);
-                    *to = *to + if ONES { factor } else { *values.first.add(entry) * factor };
+                    (to, *to + if ONES { factor } else { *values.first.add(entry) * factor })
+                };
+                let Range { start: mut entry, end } = self.entries(operands, line);
+                operands.prefetch_entries::<ONES>(entry);
+                // A line's indices differ, so two elements can be read before either is written.
+                // That takes a second branch, which a ragged matrix would mispredict.
+                while !operands.is_ragged && entry + 2 <= end {
+                    let (first, second) = (updated(entry), updated(entry + 1));
+                    (*first.0, *second.0, entry) = (first.1, second.1, entry + 2);
                 }
+                (entry..end).map(updated).for_each(|(to, sum)| *to = sum);
             }
         }
     }
 
-    /// Asks for a row that is coming up, unless another thread is writing it.
+    /// `row`, unless another thread is writing it: one that is harmless to prefetch.
     #[inline(always)]
-    fn prefetch<T: SparseElement>(self, operands: &Operands<T>, entry: usize, bytes: usize) {
-        let row = operands.index_ahead(entry, bytes) as u32;
-        let is_ours = row.wrapping_sub(self.start) < self.end - self.start;
-        let row = std::hint::select_unpredictable(is_ours, row, self.start.midpoint(self.end));
-        prefetch_bytes(operands.c.row(row as usize), bytes);
+    fn own_row(self, row: usize) -> usize {
+        let is_ours = (row as u32).wrapping_sub(self.start) < self.end - self.start;
+        std::hint::select_unpredictable(is_ours, row, self.start.midpoint(self.end) as usize)
     }
 }
 
@@ -175,29 +241,36 @@ impl Strip for Band {
         // that the lines and the indices pick (invariant 2). Only the band's rows are written.
         unsafe {
             for line in lines {
-                if prefetches && !self.is_whole {
-                    // What lies ahead of another band's entry may be ours.
-                    for entry in operands.entries(line) {
-                        self.prefetch(operands, entry, bytes);
+                for strip in 0..operands.width / (N * S::LANES) {
+                    let (b, c) = (b.strip(strip * N * S::LANES), c.strip(strip * N * S::LANES));
+                    if prefetches && !self.is_whole {
+                        // What lies ahead of another band's entry may be ours.
+                        for entry in operands.entries(line) {
+                            prefetch_bytes(
+                                c.row(self.own_row(operands.index_ahead(entry, bytes))),
+                                bytes,
+                            );
+                        }
                     }
-                }
-                let entries = self.entries(operands, line);
-                if entries.is_empty() {
-                    continue;
-                }
-                let mut factors = [Vector::splat(isa, blend.alpha); N];
-                for i in 0..N {
-                    factors[i] = factors[i].times(Vector::load(isa, b.row(line).add(i * S::LANES)));
-                }
-                for entry in entries {
-                    if prefetches && self.is_whole {
-                        prefetch_bytes(c.row(operands.index_ahead(entry, bytes)), bytes);
+                    let entries = self.entries(operands, line);
+                    if entries.is_empty() {
+                        continue;
                     }
-                    let (value, row) =
-                        (Vector::splat(isa, *values.row(entry)), c.row(operands.index(entry)));
+                    let mut factors = [Vector::splat(isa, blend.alpha); N];
                     for i in 0..N {
-                        let to = row.add(i * S::LANES);
-                        Vector::load(isa, to).plus_product(value, factors[i]).store(isa, to);
+                        factors[i] =
+                            factors[i].times(Vector::load(isa, b.row(line).add(i * S::LANES)));
+                    }
+                    for entry in entries {
+                        if prefetches && self.is_whole {
+                            prefetch_bytes(c.row(operands.index_ahead(entry, bytes)), bytes);
+                        }
+                        let (value, row) =
+                            (Vector::splat(isa, *values.row(entry)), c.row(operands.index(entry)));
+                        for i in 0..N {
+                            let to = row.add(i * S::LANES);
+                            Vector::load(isa, to).plus_product(value, factors[i]).store(isa, to);
+                        }
                     }
                 }
             }

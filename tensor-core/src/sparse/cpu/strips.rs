@@ -15,7 +15,7 @@ use tensor_ir::lanes::{Scalar, Simd, Task};
 const CACHE_LINE: usize = 64;
 /// Rows that are further apart than this are unlikely to be in a core's own caches.
 const NEAR_BYTES: usize = 128 << 10;
-/// A row that several strips read should still be in the cache and the TLB for the last of them.
+/// A row that several kinds of strip read should still be in the cache and the TLB for the last of them.
 const ENTRIES_PER_PASS: usize = 512;
 
 /// Whether rows of `width`, picked by the indices, are too scattered for the hardware to foresee.
@@ -108,6 +108,17 @@ impl<'a, T: SparseElement> Operands<'a, T> {
         unsafe { self.index((entry + distance).min(self.indices.len() - 1)) }
     }
 
+    /// Asks for the indices and the values that follow `entry` at a distance. The hardware falls
+    /// behind with them while scattered rows keep it waiting.
+    #[inline(always)]
+    pub fn prefetch_entries<const ONES: bool>(&self, entry: usize) {
+        const DISTANCE: usize = 512;
+        prefetch(self.indices.as_ptr().wrapping_add(entry + DISTANCE));
+        if !ONES {
+            prefetch(self.values.first.wrapping_add(entry + DISTANCE));
+        }
+    }
+
     /// Runs `kernel` on `lines`, for every column.
     ///
     /// # Safety
@@ -116,20 +127,21 @@ impl<'a, T: SparseElement> Operands<'a, T> {
         let lanes = isa.lanes();
         // Eight values of `f64` would take all the registers.
         let widest = if size_of::<T>() == 8 && lanes > 1 { 4 } else { 8 };
-        let next_strip = |left: usize| {
+        // The vectors in a strip, their lanes, and the columns of all the strips of that kind.
+        let next_strips = |left: usize| {
             let lanes = if left >= lanes { lanes } else { 1 };
-            (if left / lanes >= widest { widest } else { (left / lanes).min(4) }, lanes)
+            let vectors = if left / lanes >= widest { widest } else { (left / lanes).min(4) };
+            (vectors, lanes, left - left % (vectors * lanes))
         };
-        let (vectors, first_lanes) = next_strip(self.width);
-        let step = match vectors * first_lanes == self.width {
+        let step = match next_strips(self.width).2 == self.width {
             true => lines.len(),
             false => ENTRIES_PER_PASS.saturating_mul(self.offsets.len() - 1) / self.indices.len(),
         };
         for start in lines.clone().step_by(step.max(1)) {
             let mut column = 0;
             while column < self.width {
-                let (vectors, lanes) = next_strip(self.width - column);
-                let strip = Self { b: self.b.from(0, column), c: self.c.from(0, column), ..*self };
+                let (vectors, lanes, width) = next_strips(self.width - column);
+                let [b, c] = [self.b, self.c].map(|whole| whole.from(0, column));
                 let enter = match vectors {
                     1 => enter::<T, K, 1>,
                     2 => enter::<T, K, 2>,
@@ -138,15 +150,18 @@ impl<'a, T: SparseElement> Operands<'a, T> {
                     _ => enter::<T, K, 8>,
                 };
                 let some = start..lines.end.min(start + step.max(1));
-                // SAFETY: the strip is within the width, and the caller vouches for the rest.
-                unsafe { enter((lanes > 1).then_some(isa), kernel, &strip, some) };
-                column += vectors * lanes;
+                // SAFETY: the strips are within the width, and the caller vouches for the rest.
+                unsafe {
+                    enter((lanes > 1).then_some(isa), kernel, &Self { b, c, width, ..*self }, some)
+                };
+                column += width;
             }
         }
     }
 }
 
-/// A kernel for the first `N * S::LANES` columns.
+/// A kernel for a width that is a multiple of `N * S::LANES`. It finishes a line before the next,
+/// one strip after another.
 pub trait Strip: Copy {
     /// # Safety
     /// The operands uphold their invariants and have these lines and columns, and no other thread
