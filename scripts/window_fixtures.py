@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes tests/windows/pytorch.txt: inputs, and what PyTorch makes of them in float64.
+"""Writes tests/windows/pytorch.txt: inputs, and what PyTorch and torchvision make of them in float64.
 
 Inputs are small multiples of 1/8, which every float type holds exactly and which often tie.
 """
@@ -8,9 +8,10 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+import torchvision
 
 generator = torch.Generator().manual_seed(1)
-lines = [f"# Written by scripts/window_fixtures.py with PyTorch {torch.__version__}."]
+lines = [f"# Written by scripts/window_fixtures.py with PyTorch {torch.__version__} and torchvision {torchvision.__version__}."]
 
 
 def draw(*shape):
@@ -85,5 +86,14 @@ case("segment_softmax", lambda x: torch.cat([part.softmax(0) for part in parts(x
 
 circular = lambda x, w: F.conv1d(F.pad(x[None], (2, 2), mode="circular"), w[:, None], groups=3)[0]
 case("circular_conv", circular, dict(x=draw(3, 6), w=draw(3, 5)))
+
+# Whole, small, inverted, partly outside, wholly outside, and with halves to round.
+boxes = [[0, 0, 16, 12], [4, 2, 4, 4], [10, 8, 2, 2], [-7, 6, 5, 30], [40, 0, 50, 6], [1, 3, 13, 9]]
+boxes, images = torch.tensor(boxes).double(), torch.tensor([1, 0, 1, 1, 0, 1])
+for size, scale in [([3, 2], 0.5), ([2, 4], 0.3125)]:
+    x, rois = draw(2, 3, 7, 9), torch.cat([images[:, None], boxes], 1)
+    pool = lambda x: torch.ops.torchvision.roi_pool(x, rois, scale, *size)
+    extra = dict(indices=pool(x)[1], boxes=boxes, images=images)
+    case("roi_pool", lambda x: pool(x)[0], dict(x=x), extra, size=size, scale=scale)
 
 (Path(__file__).parent.parent / "tests/windows/pytorch.txt").write_text("\n".join(lines) + "\n")

@@ -21,17 +21,28 @@ macro_rules! options {
             }
         }
 
-        impl $Name {$(
+        $crate::options::setters! { $Name: $(
             #[doc = concat!("Sets [`", stringify!($field), "`](#structfield.", stringify!($field), ").")]
-            #[must_use]
-            pub fn $field(mut self, $field: $ty) -> Self {
-                self.$field = $field;
-                self
-            }
-        )*}
+            $field: $ty;
+        )* }
     )*};
 }
 pub(crate) use options;
+
+/// Defines methods that set the fields of the same names, for a struct whose fields may be private.
+macro_rules! setters {
+    ($Name:ty: $($(#[$doc:meta])* $field:ident: $ty:ty;)*) => {
+        impl $Name {$(
+            $(#[$doc])*
+            #[must_use]
+            pub fn $field(mut self, $field: $ty) -> Self {
+                self.$field = $field.into();
+                self
+            }
+        )*}
+    };
+}
+pub(crate) use setters;
 
 use crate::{Error, Result};
 

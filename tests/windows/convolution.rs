@@ -4,19 +4,24 @@ use crate::naive::{self, Axis, Cell, conv_options, each, integers, poisoned, ran
 use crate::strided::{Storage, seeded, storage};
 use proptest::prelude::*;
 use tensor_core::nn::{self, ConvOptions};
-use tensor_core::{f16, prelude::*, with_threads};
+use tensor_core::{Isa, f16, prelude::*, with_isa, with_threads};
 
 /// `sizes` is the images, the groups, and the channels and the filters of each group.
 fn assert_matches_loops(sizes: [usize; 4], axes: &[Axis], storages: [Storage; 3]) {
+    assert_matches_loops_in::<f32>(sizes, axes, storages);
+}
+
+fn assert_matches_loops_in<T: Float>(sizes: [usize; 4], axes: &[Axis], storages: [Storage; 3]) {
     let [images, groups, channels, filters] = sizes;
     let (counts, windows) = naive::windows(axes, false);
     let x_shape = [vec![images, groups * channels], each(axes, |axis| axis.len)].concat();
     let w_shape = [vec![groups * filters, channels], each(axes, |axis| axis.size)].concat();
     let y_shape = [vec![images, groups * filters], counts].concat();
-    let (x, w) = (integers::<f32>(&x_shape, storages[0], 1), integers(&w_shape, storages[1], 2));
+    let (x, w) = (integers::<T>(&x_shape, storages[0], 1), integers(&w_shape, storages[1], 2));
     let grad = integers(&y_shape, storages[2], 3);
 
-    let [xs, ws, gs] = [&x, &w, &grad].map(|operand| operand.view().to_vec());
+    let [xs, ws, gs] =
+        [&x, &w, &grad].map(|operand| operand.view().cast::<f64>().eval().into_vec());
     let [mut dxs, mut dws, mut ys] = [&xs, &ws, &gs].map(|values| vec![0.0; values.len()]);
     let plane: usize = x_shape[2..].iter().product();
     for out in 0..ys.len() {
@@ -41,7 +46,8 @@ fn assert_matches_loops(sizes: [usize; 4], axes: &[Axis], storages: [Storage; 3]
     nn::conv_into(x.view(), w.view(), options, y.view_mut()).unwrap();
     nn::conv_backward_input_into(grad.view(), w.view(), options, dx.view_mut()).unwrap();
     nn::conv_backward_weight_into(grad.view(), x.view(), options, dw.view_mut()).unwrap();
-    assert_eq!([y, dx, dw].map(|result| result.view().to_vec()), [ys, dxs, dws]);
+    let rounded = |sums: Vec<f64>| sums.into_iter().map(T::from_f64).collect::<Vec<_>>();
+    assert_eq!([y, dx, dw].map(|result| result.view().to_vec()), [ys, dxs, dws].map(rounded));
 }
 
 proptest! {
@@ -79,6 +85,58 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn enough_channels_and_filters_to_fill_registers_match_plain_loops(
+        sizes in prop::sample::select(&[[9, 1, 16, 16], [5, 2, 13, 27], [18, 1, 25, 16]][..]),
+        axes in naive::axes().prop_filter("it is quick", |axes| {
+            axes.iter().map(|axis| (axis.len + axis.padding) * axis.size).product::<usize>() < 200
+        }),
+        storages in [storage(), storage(), storage()],
+    ) {
+        assert_matches_loops(sizes, &axes, storages);
+    }
+}
+
+#[test]
+fn full_registers_match_plain_loops_in_every_type_and_instruction_set() {
+    let axes = [Axis::new(5, 3, 2, 1), Axis::new(4, 2, 1, 1)];
+    let storages = [Storage::Flipped, Storage::Transposed, Storage::RowMajor];
+    for isa in Isa::available() {
+        with_isa(isa, || assert_matches_loops([2, 1, 29, 29], &axes, storages));
+    }
+    assert_matches_loops_in::<f64>([2, 2, 7, 19], &axes, storages);
+    assert_matches_loops_in::<f16>([2, 1, 29, 29], &axes, storages);
+}
+
+#[test]
+fn parts_of_many_windows_terms_and_filters_join_up() {
+    let row_major = [Storage::RowMajor; 3];
+    // Strides make blocks small, so that an image has several. Some cells are in no window.
+    assert_matches_loops([1, 1, 16, 16], &[Axis::new(9000, 3, 16, 1)], row_major);
+    assert_matches_loops([1, 1, 32, 16], &[Axis::new(3800, 4, 4, 3)], row_major);
+    assert_matches_loops(
+        [1, 1, 12, 16],
+        &[Axis::new(5, 2, 2, 1), Axis::new(1700, 3, 3, 0)],
+        row_major,
+    );
+    assert_matches_loops([1, 1, 130, 16], &[Axis::new(5, 3, 1, 1); 2], row_major);
+    assert_matches_loops([1, 1, 16, 270], &[Axis::new(18, 2, 1, 0)], row_major);
+}
+
+#[test]
+fn an_infinite_weight_reaches_only_the_input_cells_that_meet_it() {
+    for channels in [1, 32] {
+        let mut w = Tensor::<f32>::ones([16, channels, 3]);
+        w[[0, 0, 0]] = f32::INFINITY;
+        let grad = Tensor::ones([1, 16, 18]);
+        let dx = nn::conv_backward_input(grad, w, [1, channels, 20], ConvOptions::default());
+        assert_eq!(dx.unwrap().to_vec()[17..20], [f32::INFINITY, 32.0, 16.0]);
+    }
+}
+
 #[test]
 fn blocks_of_images_of_rows_and_of_part_of_a_row_join_up() {
     // Each has more than a megabyte of columns.
@@ -90,12 +148,16 @@ fn blocks_of_images_of_rows_and_of_part_of_a_row_join_up() {
 
 #[test]
 fn bits_do_not_depend_on_the_threads() {
-    let (x, w) = (random::<f32>(&[4, 8, 44, 44], 1), random(&[2, 8, 3, 3], 2));
-    let run = || {
-        let y = nn::conv(&x, &w, ConvOptions::default().padding(1)).unwrap();
-        (nn::conv_backward(&y, &x, &w, ConvOptions::default().padding(1)).unwrap(), y)
-    };
-    assert!(with_threads(1, run) == with_threads(2, run));
+    for [images, channels, side, filters] in [[4, 8, 44, 2], [1, 64, 9, 48]] {
+        let x = random::<f32>(&[images, channels, side, side], 1);
+        let w = random(&[filters, channels, 3, 3], 2);
+        let run = || {
+            let y = nn::conv(&x, &w, ConvOptions::default().padding(1)).unwrap();
+            (nn::conv_backward(&y, &x, &w, ConvOptions::default().padding(1)).unwrap(), y)
+        };
+        let single = with_threads(1, run);
+        assert!([2, 5].into_iter().all(|threads| with_threads(threads, run) == single));
+    }
 }
 
 #[test]

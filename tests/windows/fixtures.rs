@@ -91,6 +91,16 @@ impl Case {
                 let indices = &self.tensor::<i64, D>("indices", device);
                 (nn::max_unpool(x, indices, grad.shape())?, nn::max_unpool_backward(grad, indices)?)
             }
+            "roi_pool" => {
+                let boxes = self.tensor::<f32, D>("boxes", device);
+                let images = &self.tensor::<i64, D>("images", device);
+                let size = self.numbers("size").try_into().unwrap();
+                let (y, indices) =
+                    nn::roi_pool(x, boxes, images, size, self.tensors["scale"].item())?;
+                let dx = nn::roi_pool_backward(grad, &indices, images, shape)?;
+                outputs.push(("indices", widened(indices)));
+                (y, dx)
+            }
             "upsample" => {
                 let options = UpsampleOptions::default().align_corners(self.flag("align_corners"));
                 let y = nn::upsample_bilinear(x, &self.numbers("size")[..], options)?;

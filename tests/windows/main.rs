@@ -8,6 +8,7 @@ mod fixtures;
 mod naive;
 
 mod convolution;
+mod eight_axes;
 mod gradients;
 mod pooling;
 mod pytorch;

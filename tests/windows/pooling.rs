@@ -90,6 +90,56 @@ fn tiles_of_a_large_image_join_up() {
 }
 
 #[test]
+fn bands_of_a_single_channel_join_up() {
+    let dilated = Axis { dilation: 3, ..Axis::new(150, 3, 2, 2) };
+    for (leading, axes) in [
+        ([1, 1], vec![Axis::new(70, 2, 2, 0); 2]),
+        ([1, 2], vec![Axis::new(103, 3, 2, 1), Axis::new(41, 2, 1, 1)]),
+        ([2, 1], vec![Axis::new(3, 2, 1, 0), dilated, Axis::new(9, 2, 1, 0)]),
+        ([1, 1], vec![Axis::new(3500, 2, 3, 0)]),
+        ([1, 1], vec![Axis { dilation: 900, ..Axis::new(2000, 3, 1, 900) }]),
+    ] {
+        for (modes, storage) in [([false; 2], Storage::RowMajor), ([true; 2], Storage::Flipped)] {
+            assert_matches_loops(leading, &axes, modes, [storage, Storage::RowMajor]);
+        }
+    }
+}
+
+#[test]
+fn sequences_of_equal_length_are_told_from_the_others() {
+    // All but two have two rows, so most of them can share registers.
+    let starts: Vec<i64> = (0..=1200).map(|i| 2 * i - i64::from(i == 1100)).collect();
+    let (x, starts) = (Tensor::<f32>::iota(2400), View::from(&starts[..]));
+    let ends = starts.to_vec().into_iter().skip(1);
+    let (maxima, rows) = nn::segment_max(&x, starts).unwrap();
+    assert_eq!(rows.to_vec(), ends.clone().map(|end| end - 1).collect::<Vec<_>>());
+    assert_eq!(maxima, rows.cast::<f32>().eval());
+    let means = starts.iter().zip(ends).map(|(start, end)| (start + end - 1) as f32 / 2.0);
+    let found = nn::segment_pool(&x, starts, nn::SegmentPooling::Mean).unwrap();
+    assert_eq!(found.to_vec(), means.collect::<Vec<_>>());
+}
+
+#[test]
+fn one_window_over_everything_spreads_its_gradient() {
+    for padding in [0, 1] {
+        let axes = [Axis::new(5, 5 + padding, 9, padding), Axis::new(3, 3, 1, 0)];
+        assert_matches_loops([2, 3], &axes, [false, true], [Storage::Transposed; 2]);
+    }
+}
+
+#[test]
+fn unpooling_takes_indices_in_any_order() {
+    let (planes, len) = (3, 2000);
+    let index = |i: usize| (crate::strided::hash(i, 1) % len as u64) as usize;
+    let indices = Stored::new(&[1, planes, 11], Storage::RowMajor, |i| index(i) as i64);
+    let (y, mut expected) = (random::<f32>(&[1, planes, 11], 2), vec![0.0; planes * len]);
+    y.iter().enumerate().for_each(|(i, value)| expected[i / 11 * len + index(i)] += value);
+    let mut dx = poisoned(&[1, planes, len], Storage::RowMajor);
+    nn::max_pool_backward_into(&y, indices.view(), dx.view_mut()).unwrap();
+    assert_eq!(dx.view().to_vec(), expected);
+}
+
+#[test]
 fn bits_depend_on_neither_instruction_set_nor_threads_nor_layout() {
     let channels_last = random::<f32>(&[2, 12, 13, 35], 1);
     let x = channels_last.permute([0, 3, 1, 2]);

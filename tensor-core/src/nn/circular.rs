@@ -4,7 +4,7 @@
 //! fused product and sum reads.
 #![allow(unsafe_code)]
 
-use super::staging::expect_shape;
+use super::staging::{expect_shape, with_spare_axis};
 use crate::{AsView, Device, Error, Float, Reduce, Result, Tensor, View};
 
 /// The length of a filter, if the shapes agree.
@@ -18,28 +18,39 @@ fn filter_len(x: &[usize], weight: &[usize]) -> Result<usize> {
     }
 }
 
-/// The products of the shifts of each row, `[.., taps, len]`, with `factor`, summed along `axis`.
+/// The axis of the shifts of a row, `[.., taps, len]`, that is summed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Over {
+    Taps = -2,
+    Positions = -1,
+}
+
+/// Multiplies the shifts of each row by that row of `factor`, which runs along the summed axis.
 fn sum_of_shifts<T: Float, D: Device>(
     x: View<T, D>,
     taps: usize,
     factor: View<T, D>,
-    axis: isize,
+    over: Over,
 ) -> Result<Tensor<T, D>> {
     let (&len, rows) = x.shape().split_last().expect("it was checked");
+    let (kept, kept_axis) = if over == Over::Taps { (len, -1) } else { (taps, -2) };
+    let shape = [rows, &[kept]].concat();
     if x.is_empty() {
-        let kept = if axis == -1 { taps } else { len };
-        return Tensor::zeros_on([rows, &[kept]].concat(), x.device());
+        return Tensor::zeros_on(shape, x.device());
     }
+    let (mut x_copy, mut factor_copy) = (None, None);
+    let x = with_spare_axis(x, 0, &mut x_copy)?;
+    let factor = with_spare_axis(factor, 0, &mut factor_copy)?.try_unsqueeze(kept_axis)?;
     let mut wrapped = Tensor::<i64>::try_zeros([len + taps - 1])?;
     for (position, id) in (0..).zip(wrapped.as_slice_mut().expect("a tensor is row-major")) {
         *id = (position - taps as i64 / 2).rem_euclid(len as i64);
     }
     let extended = x.index_select(-1, wrapped.into_device(x.device())?)?;
-    let outer = extended.raw().layout.axes().take(rows.len());
+    let outer = extended.raw().layout.axes().take(x.rank() - 1);
     let raw = extended.raw().restrided(0, outer.chain([(taps, 1), (len, 1)]))?;
     // SAFETY: the last shift ends where its extended row does, and `extended` is only read.
     let shifts = unsafe { View::<T, D>::from_raw(raw, x.device()) };
-    (shifts * factor).try_sum_axes([axis])
+    (shifts * factor).try_sum_axes([over as isize])?.into_shape(shape)
 }
 
 /// Convolves each row of `x`, along the last axis and wrapping round, with its own row of `weight`.
@@ -54,15 +65,13 @@ fn sum_of_shifts<T: Float, D: Device>(
 /// assert_eq!(y.to_vec(), [3.0, 1.0, 2.0]);
 /// # Ok::<(), tensor_core::Error>(())
 /// ```
-///
-/// `x` has at most 7 axes.
 pub fn circular_conv<T: Float, D: Device>(
     x: impl AsView<T, D>,
     weight: impl AsView<T, D>,
 ) -> Result<Tensor<T, D>> {
     let (x, weight) = (x.as_view(), weight.as_view());
     let taps = filter_len(x.shape(), weight.shape())?;
-    sum_of_shifts(x, taps, weight.try_unsqueeze(-1)?, -2)
+    sum_of_shifts(x, taps, weight, Over::Taps)
 }
 
 /// The gradients of [`circular_conv`] for `x` and for `weight`, given that of its result.
@@ -74,6 +83,6 @@ pub fn circular_conv_backward<T: Float, D: Device>(
     let (grad, x, weight) = (grad.as_view(), x.as_view(), weight.as_view());
     let taps = filter_len(x.shape(), weight.shape())?;
     expect_shape("the gradient", grad.shape(), x.shape())?;
-    let dw = sum_of_shifts(x, taps, grad.try_unsqueeze(-2)?, -1)?;
+    let dw = sum_of_shifts(x, taps, grad, Over::Positions)?;
     Ok((circular_conv(grad, weight.try_flip(-1)?)?, dw))
 }

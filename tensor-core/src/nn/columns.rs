@@ -4,7 +4,8 @@
 //! for each cell of the window.
 
 use super::staging::{Buffer, expect_shape, volumes, volumes_mut};
-use super::window::{ConvOptions, PerAxis, Windows};
+use super::window::Windows;
+use super::window_options::{ConvOptions, PerAxis};
 use crate::{AsView, Device, Expression, Float, Result, Slice, Tensor, View, ViewMut, s};
 use std::ops::Range;
 

@@ -1,6 +1,6 @@
 //! The maximum of each run of channels.
 
-use super::staging::expect_shape;
+use super::staging::{expect_shape, with_spare_axis};
 use crate::indexing::check::{Padding, check_indices};
 use crate::reduce::{self, Reduction};
 use crate::{AsView, Device, Error, Expression, Float, Result, Tensor};
@@ -8,6 +8,11 @@ use crate::{AsView, Device, Error, Expression, Float, Result, Tensor};
 /// `shape` with `channels` runs of `pieces` in the place of its second axis.
 fn split(shape: &[usize], channels: usize, pieces: usize) -> Vec<usize> {
     [&[shape[0], channels, pieces], &shape[2..]].concat()
+}
+
+/// `shape` with this many channels.
+fn with_channels(shape: &[usize], channels: usize) -> Vec<usize> {
+    [&[shape[0], channels], &shape[2..]].concat()
 }
 
 fn check(shape: &[usize], pieces: usize) -> Result<()> {
@@ -30,8 +35,6 @@ fn check(shape: &[usize], pieces: usize) -> Result<()> {
 /// assert_eq!((y.to_vec(), winners.to_vec()), (vec![5.0, 4.0], vec![1, 0]));
 /// # Ok::<(), tensor_core::Error>(())
 /// ```
-///
-/// `x` has at most 7 axes.
 pub fn maxout<T: Float, D: Device>(
     x: impl AsView<T, D>,
     pieces: usize,
@@ -45,8 +48,12 @@ pub fn maxout<T: Float, D: Device>(
             shape[1]
         )));
     }
-    let runs = x.reshape(split(shape, shape[1] / pieces, pieces))?;
-    (reduce::max(runs), reduce::argmax(runs)).try_axes([2])
+    let (channels, mut copy) = (shape[1] / pieces, None);
+    let merged = with_spare_axis(x, 2, &mut copy)?;
+    let runs = merged.reshape(split(merged.shape(), channels, pieces))?;
+    let (y, winners) = (reduce::max(runs), reduce::argmax(runs)).try_axes([2])?;
+    let pooled = with_channels(shape, channels);
+    Ok((y.into_shape(&pooled)?, winners.into_shape(&pooled)?))
 }
 
 /// The gradient of [`maxout`]: `grad` at each winner, and 0 in the rest of its run.
@@ -60,8 +67,11 @@ pub fn maxout_backward<T: Float, D: Device>(
     check(shape, pieces)?;
     expect_shape("the tensor of winners", winners.shape(), shape)?;
     check_indices(winners, &split(shape, shape[1], pieces), 2, Padding::Refused)?;
+    let (mut grad_copy, mut winners_copy) = (None, None);
+    let runs = with_spare_axis(grad, 2, &mut grad_copy)?.try_unsqueeze(2)?;
+    let winners = with_spare_axis(winners, 2, &mut winners_copy)?.try_unsqueeze(2)?;
     let places = Tensor::<i64, D>::iota_on(pieces, grad.device())?;
-    let places = places.reshape(split(&vec![1; shape.len()], 1, pieces))?;
-    let dx = winners.try_unsqueeze(2)?.equal(places).condition(grad.try_unsqueeze(2)?, T::ZERO);
-    dx.try_eval()?.into_shape([&[shape[0], shape[1] * pieces], &shape[2..]].concat())
+    let places = places.reshape(split(&vec![1; runs.rank() - 1], 1, pieces))?;
+    let dx = winners.equal(places).condition(runs, T::ZERO).try_eval()?;
+    dx.into_shape(with_channels(shape, shape[1] * pieces))
 }

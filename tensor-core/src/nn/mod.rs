@@ -8,7 +8,6 @@ mod blocks;
 mod circular;
 mod columns;
 mod conv;
-mod conv_blocks;
 mod crf;
 mod ctc;
 mod entropy;
@@ -27,6 +26,7 @@ pub(crate) mod staging;
 mod unpool;
 mod upsample;
 mod window;
+mod window_options;
 
 pub use batch_norm::{BatchNormOptions, RunningStatistics, SavedStatistics};
 pub use batch_norm::{batch_norm, batch_norm_backward, batch_norm_inference, batch_norm_into};
@@ -52,7 +52,7 @@ pub use softmax::{softmax, softmax_backward, softmax_into};
 pub use sparse_losses::*;
 pub use unpool::{max_pool_backward, max_pool_backward_into, max_unpool, max_unpool_backward};
 pub use upsample::{UpsampleOptions, upsample_bilinear, upsample_bilinear_backward};
-pub use window::{ConvOptions, PerAxis, PoolOptions};
+pub use window_options::{ConvOptions, PerAxis, PoolOptions};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/convolution.md")]

@@ -6,7 +6,8 @@
 
 use super::blocks::written;
 use super::staging::{expect_shape, volumes, volumes_mut};
-use super::window::{PoolOptions, Slide, Windows};
+use super::window::{Slide, Windows};
+use super::window_options::PoolOptions;
 use crate::engine::layout::Layout;
 use crate::regions::Boxes;
 use crate::{AsView, AsViewMut, Device, Element, Error, Expression, Float, Result};
@@ -56,7 +57,7 @@ fn window_boxes<D: Device>(windows: &Windows, device: &D) -> Result<Boxes<D>> {
 fn cell_boxes<D: Device>(windows: &Windows, device: &D) -> Result<Boxes<D>> {
     // Two windows share cells only if their distance is a multiple of the dilation.
     let steps = windows.axes.map(|slide| slide.dilation / gcd(slide.dilation, slide.stride));
-    tabulate(windows.axes.map(|slide| slide.input), steps, device, |axis, spans| {
+    tabulate(windows.inputs(), steps, device, |axis, spans| {
         let slide = &windows.axes[axis];
         for window in 0..slide.output {
             for cell in cells_inside(windows, axis, window)? {
@@ -79,19 +80,15 @@ fn divisors<R: Float, D: Device>(
     options: PoolOptions,
     device: &D,
 ) -> Result<Tensor<R, D>> {
-    let mut divisors = Tensor::<R>::try_zeros(windows.outputs())?;
-    let count = |axis: usize, window| match options.include_pad {
-        true => R::from_index(windows.axes[axis].padded_cells_of(window)),
-        false => R::from_index(windows.axes[axis].cells_of(window).len()),
+    let counts = |axis: usize| {
+        let slide = &windows.axes[axis];
+        let count = |window| match options.include_pad {
+            true => R::from_index(slide.padded_cells_of(window)),
+            false => R::from_index(slide.cells_of(window).len()),
+        };
+        Tensor::from_vec(&[slide.output, 1, 1][..3 - axis], (0..slide.output).map(count).collect())
     };
-    let [_, height, width] = windows.outputs();
-    let columns: Vec<R> = (0..width).map(|window| count(2, window)).collect();
-    let rows = divisors.as_slice_mut().expect("a tensor is row-major").chunks_mut(width);
-    for (number, row) in rows.enumerate() {
-        let outer = count(0, number / height) * count(1, number % height);
-        row.iter_mut().zip(&columns).for_each(|(divisor, &inner)| *divisor = outer * inner);
-    }
-    divisors.into_device(device)
+    (&counts(0)? * &counts(1)? * &counts(2)?).try_eval()?.into_device(device)
 }
 
 /// The shape of `view` as one image with the channels of all, if its strides allow that. Lanes
@@ -259,5 +256,10 @@ pub fn avg_pool_backward_into<T: Float, D: Device>(
     let boxes = cell_boxes(&windows, grad.device())?;
     let divisors = divisors::<T::Real, D>(&windows, options, grad.device())?;
     let shares = (volumes(grad)?.cast::<T::Real>() / &divisors).try_eval()?;
+    if windows.axes.iter().all(|slide| slide.output == 1 && slide.cells_of(0).len() == slide.input)
+    {
+        // One window holds every cell. Like any sum, each starts from +0.
+        return volumes_mut(dx)?.try_assign((&shares + T::Real::ZERO).cast::<T>());
+    }
     sum_boxes(&boxes, shares.view(), None, dx)
 }

@@ -1,11 +1,16 @@
 //! The leaky rectifier with learnt slopes.
 
 use super::samples::split_samples;
-use super::staging::{expect_shape, rounded};
+use super::staging::{expect_shape, rounded, with_spare_axis};
 use crate::{AsView, Device, Error, Expression, Float, Reduce, Result, Tensor, View, tensor};
 
 /// Splits the last axis into one group of adjacent features for each slope.
-fn grouped<'a, T: Float, D: Device>(x: View<'a, T, D>, slopes: &[usize]) -> Result<View<'a, T, D>> {
+fn grouped<'a, T: Float, D: Device>(
+    x: View<'a, T, D>,
+    slopes: &[usize],
+    copy: &'a mut Option<Tensor<T, D>>,
+) -> Result<View<'a, T, D>> {
+    let x = with_spare_axis(x, 0, copy)?;
     let (samples, width) = split_samples(x.shape())?;
     match *slopes {
         [groups] if groups > 0 && width.is_multiple_of(groups) => {
@@ -18,13 +23,13 @@ fn grouped<'a, T: Float, D: Device>(x: View<'a, T, D>, slopes: &[usize]) -> Resu
 }
 
 /// `x` where it is positive, else `w x`. Each slope serves `width / w.len()` adjacent features of
-/// the last axis. `x` has at most 7 axes.
+/// the last axis.
 pub fn prelu<T: Float, D: Device>(
     x: impl AsView<T, D>,
     w: impl AsView<T, D>,
 ) -> Result<Tensor<T, D>> {
-    let (whole, w) = (x.as_view(), w.as_view());
-    let (x, w) = (grouped(whole, w.shape())?, w.try_unsqueeze(1)?);
+    let (whole, w, mut copy) = (x.as_view(), w.as_view(), None);
+    let (x, w) = (grouped(whole, w.shape(), &mut copy)?, w.try_unsqueeze(1)?);
     tensor!(if x > 0.0 { x } else { w * x }).try_eval()?.into_shape(whole.shape())
 }
 
@@ -36,7 +41,9 @@ pub fn prelu_backward<T: Float, D: Device>(
 ) -> Result<(Tensor<T, D>, Tensor<T, D>)> {
     let (g, whole, w) = (g.as_view(), x.as_view(), w.as_view());
     expect_shape("the gradient", g.shape(), whole.shape())?;
-    let (g, x, w) = (grouped(g, w.shape())?, grouped(whole, w.shape())?, w.try_unsqueeze(1)?);
+    let (mut g_copy, mut x_copy) = (None, None);
+    let (g, x) = (grouped(g, w.shape(), &mut g_copy)?, grouped(whole, w.shape(), &mut x_copy)?);
+    let w = w.try_unsqueeze(1)?;
     let dx = tensor!(if x > 0.0 { g } else { g * w }).try_eval()?;
     let others: Vec<isize> = (0..x.rank() as isize - 2).chain([-1]).collect();
     let dw = tensor!(g * x.minimum(0.0)).cast::<T::Real>().try_sum_axes(others)?;

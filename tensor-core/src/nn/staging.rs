@@ -1,7 +1,10 @@
 //! Gets operands into the rank and the type that a kernel works in, without a copy where it can.
 #![allow(unsafe_code)]
 
-use crate::{Device, Element, Error, Expression, Float, Result, Tensor, View, ViewMut};
+use crate::indexing::lookup::reshaped;
+use crate::{
+    Cpu, Device, Element, Error, Expression, Float, MAX_RANK, Result, Tensor, View, ViewMut,
+};
 use std::any::Any;
 
 /// Refuses an argument whose shape is not `expected`.
@@ -22,6 +25,21 @@ pub(super) fn volumes_mut<'a, T: Element, D: Device>(
     view: ViewMut<'a, T, D>,
 ) -> Result<ViewMut<'a, T, D>> {
     (view.rank()..5).try_fold(view, |view, _| view.try_into_unsqueeze_mut(2))
+}
+
+/// `view` with room for one more axis. If it has none, `axis` and the next become one, through
+/// `copy` if their strides need it.
+pub(super) fn with_spare_axis<'a, T: Element, D: Device>(
+    view: View<'a, T, D>,
+    axis: usize,
+    copy: &'a mut Option<Tensor<T, D>>,
+) -> Result<View<'a, T, D>> {
+    if view.rank() < MAX_RANK {
+        return Ok(view);
+    }
+    let mut shape = view.shape().to_vec();
+    shape[axis] = shape.remove(axis + 1).saturating_mul(shape[axis]);
+    reshaped(view, &shape, copy)
 }
 
 /// `view` as `shape` and as the compute type, if that needs no copy.
@@ -61,12 +79,16 @@ impl<R: Float, D: Device> Buffer<R, D> {
     /// A row-major `shape` with whatever the buffer last held.
     pub fn take(&mut self, shape: &[usize], device: &D) -> Result<ViewMut<'_, R, D>> {
         let len = shape.iter().copied().fold(1, usize::saturating_mul);
+        self.at_least(len, device)?.try_slice_axis_mut(0, ..len)?.into_reshape_mut(shape)
+    }
+
+    fn at_least(&mut self, len: usize, device: &D) -> Result<&mut Tensor<R, D>> {
         let tensor = match self.0.take().filter(|tensor| tensor.len() >= len) {
             Some(tensor) => tensor,
             // Unlike zeros, this reuses a block that was freed.
             None => Tensor::full_on([len], R::ZERO, device)?,
         };
-        self.0.insert(tensor).try_slice_axis_mut(0, ..len)?.into_reshape_mut(shape)
+        Ok(self.0.insert(tensor))
     }
 
     /// The first elements, as a row-major `shape` that [`take`](Self::take) made room for.
@@ -102,6 +124,20 @@ impl<R: Float, D: Device> Buffer<R, D> {
         write(self.take(shape, to.device())?)?;
         let staged = self.read(to.shape())?;
         to.try_assign(staged.cast::<T>())
+    }
+}
+
+impl<R: Float> Buffer<R, Cpu> {
+    /// `len` elements with whatever the buffer last held.
+    pub fn elements(&mut self, len: usize) -> Result<&mut [R]> {
+        Ok(&mut self.at_least(len, &Cpu)?.as_slice_mut().expect("a tensor is row-major")[..len])
+    }
+
+    /// `len` zeros.
+    pub fn zeros(&mut self, len: usize) -> Result<&mut [R]> {
+        let elements = self.elements(len)?;
+        elements.fill(R::ZERO);
+        Ok(elements)
     }
 }
 

@@ -2,8 +2,9 @@
 #![allow(unsafe_code)]
 
 use super::blocks::{in_blocks, written};
-use super::staging::expect_shape;
+use super::staging::{as_real, as_real_mut, expect_shape};
 use super::window::check_images;
+use crate::cpu::kernel::prefetch;
 use crate::indexing::Update;
 use crate::indexing::check::{Padding, check_indices};
 use crate::indexing::lookup::{reshaped, scatter};
@@ -47,11 +48,96 @@ fn unpool<T: Float, D: Device>(
         check()?;
     }
     in_blocks::<D, _>(&flat, &[2], 24, planes, |block, mut planes| {
+        let (indices, values) = (block.of(indices)?, block.of(values)?);
+        if in_one_pass(values, indices, update, &mut planes).is_some() {
+            return Ok(());
+        }
         planes.try_assign(T::ZERO)?;
-        scatter(planes, 2, block.of(indices)?, block.of(values)?, update, Padding::Refused)
+        scatter(planes, 2, indices, values, update, Padding::Refused)
     })
     // A block's error would name the block's shape, and perhaps not the first bad index.
     .or_else(|error| check().and(Err(error)))
+}
+
+/// Checks, clears and scatters in one loop, which needs row-major `f32` or `f64` on the CPU. None
+/// if they are not, or if an index is out of range.
+fn in_one_pass<T: Float, D: Device>(
+    values: View<T, D>,
+    indices: View<i64, D>,
+    update: Update,
+    planes: &mut ViewMut<T, D>,
+) -> Option<()> {
+    let (count, len, total) = (values.shape()[2], planes.shape()[2], planes.len());
+    let values = as_real(values, &[values.len()])?.on_host()?.as_slice()?;
+    let indices = indices.on_host()?.as_slice().filter(|indices| !indices.is_empty())?;
+    let first = as_real_mut(planes, &[total]).filter(ViewMut::is_contiguous)?.raw().ptr.cast();
+    let mut planes = Planes { first, len, total, cleared: 0, adds: update != Update::Replace };
+    for (number, (indices, values)) in indices.chunks(count).zip(values.chunks(count)).enumerate() {
+        // Several indices are read at once, so that no load waits for the address of a store.
+        let ((indices, last_indices), (values, last_values)) =
+            (indices.as_chunks::<4>(), values.as_chunks::<4>());
+        // SAFETY: the planes are the host's and row-major, and there is one for each chunk.
+        unsafe {
+            for (indices, values) in indices.iter().zip(values) {
+                planes.put(number, indices, values)?;
+            }
+            for (index, value) in last_indices.iter().zip(last_values) {
+                planes.put(number, std::array::from_ref(index), std::array::from_ref(value))?;
+            }
+        }
+    }
+    // SAFETY: as above.
+    unsafe { planes.clear_to(total) };
+    Some(())
+}
+
+/// Planes of `len` elements that are cleared just ahead of the scatter, so that each is written
+/// while it is in the cache. Their methods require that `total` elements are writable at `first`.
+struct Planes<R> {
+    first: *mut R,
+    len: usize,
+    total: usize,
+    cleared: usize,
+    adds: bool,
+}
+
+impl<R: Float> Planes<R> {
+    /// In elements.
+    const AHEAD: usize = 256;
+
+    #[inline(always)]
+    unsafe fn clear_to(&mut self, end: usize) {
+        // SAFETY: the callers keep `end` from `cleared` to `total`. Zero has no bit set.
+        unsafe { self.first.add(self.cleared).write_bytes(0, end - self.cleared) };
+        self.cleared = end;
+    }
+
+    /// It also requires that there is a plane `number`.
+    #[inline(always)]
+    unsafe fn put<const N: usize>(
+        &mut self,
+        number: usize,
+        indices: &[i64; N],
+        values: &[R; N],
+    ) -> Option<()> {
+        let places = indices.map(i64::cast_unsigned);
+        let last = places.into_iter().max().filter(|&last| last < self.len as u64)?;
+        let (start, last) = (number * self.len, number * self.len + last as usize);
+        prefetch(indices.as_ptr().wrapping_add(Self::AHEAD));
+        prefetch(values.as_ptr().wrapping_add(Self::AHEAD));
+        prefetch(self.first.wrapping_add(last + 2 * Self::AHEAD));
+        // SAFETY: each place is within the plane, and is cleared before it is read.
+        unsafe {
+            if last >= self.cleared {
+                self.clear_to(self.total.min(last + Self::AHEAD));
+            }
+            for (place, &value) in places.into_iter().zip(values) {
+                let to = self.first.add(start + place as usize);
+                *to = if self.adds { *to + value } else { value };
+            }
+        }
+        Some(())
+    }
 }
 
 fn unpooled<T: Float, D: Device>(

@@ -4,7 +4,9 @@
 //! scatters. Their tables depend on the lengths alone.
 
 use super::staging::{Buffer, rounded};
-use super::window::{PerAxis, check_images};
+use super::window::check_images;
+use super::window_options::PerAxis;
+use crate::options::setters;
 use crate::{AsView, Device, Error, Expression, Float, Result, Tensor, View};
 
 /// Where the samples of a resized image lie: `UpsampleOptions::default().align_corners(true)`.
@@ -14,13 +16,10 @@ pub struct UpsampleOptions {
     align_corners: bool,
 }
 
-impl UpsampleOptions {
+setters! { UpsampleOptions:
     /// Whether the centres of the corner pixels of both images coincide. By default it is their
     /// outer edges that do.
-    #[must_use]
-    pub fn align_corners(self, align_corners: bool) -> Self {
-        Self { align_corners }
-    }
+    align_corners: bool;
 }
 
 /// For each output along one axis, its two neighbours in the input and their weights.

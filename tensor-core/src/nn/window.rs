@@ -1,149 +1,8 @@
-//! Sliding windows: the options that users write, and the checked geometry that kernels use.
+//! The checked geometry of sliding windows, for convolution and pooling.
 
+use super::window_options::PerAxis;
 use crate::{Error, Result};
 use std::ops::Range;
-
-/// A setting for each spatial axis, made from one `usize` for all of them or from an array or a
-/// slice with one for each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PerAxis {
-    values: [usize; 3],
-    /// How many were given, unless one stands for all.
-    count: Option<usize>,
-}
-
-impl From<usize> for PerAxis {
-    fn from(value: usize) -> Self {
-        Self { values: [value; 3], count: None }
-    }
-}
-
-impl From<&[usize]> for PerAxis {
-    fn from(given: &[usize]) -> Self {
-        let values = [0, 1, 2].map(|axis| given.get(axis).copied().unwrap_or(0));
-        Self { values, count: Some(given.len()) }
-    }
-}
-
-impl<const AXES: usize> From<[usize; AXES]> for PerAxis {
-    fn from(given: [usize; AXES]) -> Self {
-        Self::from(&given[..])
-    }
-}
-
-impl PerAxis {
-    /// The value for each spatial axis of `shape`, which has one to three.
-    pub(super) fn on(&self, name: &str, shape: &[usize]) -> Result<&[usize]> {
-        let axes = shape.len() - 2;
-        match self.count {
-            Some(count) if count != axes => Err(Error::Shape(format!(
-                "the {name} is given for {count} axes, but shape {shape:?} has {axes} spatial axes"
-            ))),
-            _ => Ok(&self.values[..axes]),
-        }
-    }
-
-    fn positive_on(&self, name: &str, shape: &[usize]) -> Result<&[usize]> {
-        match self.on(name, shape)? {
-            values if values.contains(&0) => Err(Error::Argument(format!(
-                "the {name} is {values:?}, but must be at least 1 on every axis"
-            ))),
-            values => Ok(values),
-        }
-    }
-}
-
-/// Defines builder methods that set the fields of the same names.
-macro_rules! builders {
-    ($Options:ty: $($(#[$doc:meta])* $name:ident: $ty:ty;)*) => {
-        impl $Options {$(
-            $(#[$doc])*
-            #[must_use]
-            pub fn $name(self, $name: $ty) -> Self {
-                Self { $name: $name.into(), ..self }
-            }
-        )*}
-    };
-}
-
-/// How the window of a convolution moves: `ConvOptions::default().stride(2).padding([1, 0])`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ConvOptions {
-    stride: PerAxis,
-    padding: PerAxis,
-    dilation: PerAxis,
-    pub(super) groups: usize,
-}
-
-impl Default for ConvOptions {
-    fn default() -> Self {
-        Self { stride: 1.into(), padding: 0.into(), dilation: 1.into(), groups: 1 }
-    }
-}
-
-builders! { ConvOptions:
-    /// The distance between windows. By default 1.
-    stride: impl Into<PerAxis>;
-    /// The zeros before and after each axis. By default none.
-    padding: impl Into<PerAxis>;
-    /// The distance between the cells of a window. By default 1.
-    dilation: impl Into<PerAxis>;
-    /// Into how many parts to cut the input and output channels, each convolved apart. By default 1.
-    groups: usize;
-}
-
-/// The window of a pooling: `PoolOptions::new(3).stride(2).padding(1)`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct PoolOptions {
-    size: PerAxis,
-    stride: PerAxis,
-    padding: PerAxis,
-    dilation: PerAxis,
-    ceil_mode: bool,
-    pub(super) include_pad: bool,
-}
-
-impl PoolOptions {
-    /// Windows of `size` cells, side by side.
-    pub fn new(size: impl Into<PerAxis>) -> Self {
-        let (size, padding, dilation) = (size.into(), 0.into(), 1.into());
-        Self { size, stride: size, padding, dilation, ceil_mode: false, include_pad: false }
-    }
-
-    /// The shape of the result of pooling an input of this shape.
-    pub fn output_shape(&self, input: impl AsRef<[usize]>) -> Result<Vec<usize>> {
-        let windows = self.windows(input.as_ref())?;
-        Ok(windows.output_shape(windows.channels))
-    }
-
-    pub(super) fn windows(&self, shape: &[usize]) -> Result<Windows> {
-        let Self { size, stride, padding, dilation, ceil_mode, .. } = *self;
-        Windows::new(shape, [size, stride, padding, dilation], ceil_mode)
-    }
-}
-
-builders! { PoolOptions:
-    /// The distance between windows. By default their size.
-    stride: impl Into<PerAxis>;
-    /// How far windows reach before and after each axis. By default 0. Every window must still hold
-    /// a cell of the input.
-    padding: impl Into<PerAxis>;
-    /// The distance between the cells of a window. By default 1.
-    dilation: impl Into<PerAxis>;
-    /// Whether to keep a last window that overhangs the padding, unless it starts past the input.
-    /// By default no.
-    ceil_mode: bool;
-    /// Whether an average counts the padding in its divisor. By default no, unlike in PyTorch.
-    include_pad: bool;
-}
-
-impl ConvOptions {
-    pub(super) fn windows(&self, shape: &[usize], size: PerAxis) -> Result<Windows> {
-        Windows::new(shape, [size, self.stride, self.padding, self.dilation], false)
-    }
-}
 
 /// Refuses a shape that is not that of images.
 pub(super) fn check_images(shape: &[usize]) -> Result<()> {
@@ -184,6 +43,27 @@ impl Slide {
         within(self.position(window, 0), self.dilation, self.input, &(0..self.size))
     }
 
+    /// The windows from the first to the last that has a cell inside the input.
+    pub fn windows_inside(&self) -> Range<usize> {
+        let all = 0..self.output;
+        self.windows_with(self.size - 1, &all).start..self.windows_with(0, &all).end
+    }
+
+    /// The same windows over only `part` of the input.
+    pub fn cropped(&self, part: &Range<usize>) -> Self {
+        Self { input: part.len(), padding: self.padding + part.start, ..*self }
+    }
+
+    /// The positions from the first cell of this many adjacent windows to their last.
+    pub fn extent(&self, windows: usize) -> usize {
+        (windows - 1) * self.stride + (self.size - 1) * self.dilation + 1
+    }
+
+    /// The most windows that can reach over some of `len` adjacent positions.
+    pub fn most_windows_over(&self, len: usize) -> usize {
+        (len + self.extent(1) - 1).div_ceil(self.stride).min(self.output)
+    }
+
     /// How many cells of `window` are inside the padded input.
     pub fn padded_cells_of(&self, window: usize) -> usize {
         let padded = self.input + 2 * self.padding;
@@ -194,7 +74,10 @@ impl Slide {
 /// The `i` among `candidates` for which `first + i * step` is in `0..len`.
 fn within(first: isize, step: usize, len: usize, candidates: &Range<usize>) -> Range<usize> {
     let steps_to = |limit: isize| {
-        ((limit - first).max(0) as usize).div_ceil(step).clamp(candidates.start, candidates.end)
+        let distance = (limit - first).max(0) as usize;
+        // Tables of windows would spend most of their time dividing by 1.
+        let steps = if step > 1 { distance.div_ceil(step) } else { distance };
+        steps.clamp(candidates.start, candidates.end)
     };
     steps_to(0)..steps_to(len as isize)
 }
@@ -210,7 +93,8 @@ pub(super) struct Windows {
 }
 
 impl Windows {
-    fn new(shape: &[usize], settings: [PerAxis; 4], ceil_mode: bool) -> Result<Self> {
+    /// `settings` are the size, the stride, the padding and the dilation.
+    pub fn new(shape: &[usize], settings: [PerAxis; 4], ceil_mode: bool) -> Result<Self> {
         check_images(shape)?;
         let [size, stride, padding, dilation] = &settings;
         let (size, stride) =
@@ -245,6 +129,11 @@ impl Windows {
         Ok(Self { images: shape[0], channels: shape[1], axes, rank })
     }
 
+    /// The length of each of the three axes.
+    pub fn inputs(&self) -> [usize; 3] {
+        self.axes.map(|slide| slide.input)
+    }
+
     /// The number of windows along each of the three axes.
     pub fn outputs(&self) -> [usize; 3] {
         self.axes.map(|slide| slide.output)
@@ -255,13 +144,18 @@ impl Windows {
         [&[self.images, channels], &self.outputs()[3 - self.rank..]].concat()
     }
 
-    /// The cells in a window. It saturates, which no shape accepts.
+    /// The cells in a window.
     pub fn cells(&self) -> usize {
-        self.axes.iter().fold(1, |cells, slide| cells.saturating_mul(slide.size))
+        volume(self.axes.map(|slide| slide.size))
     }
 
-    /// The windows in an image. It saturates likewise.
+    /// The windows in an image.
     pub fn positions(&self) -> usize {
-        self.outputs().into_iter().fold(1, usize::saturating_mul)
+        volume(self.outputs())
     }
+}
+
+/// The product of some lengths. It saturates, which no shape accepts.
+pub(super) fn volume<const AXES: usize>(lens: [usize; AXES]) -> usize {
+    lens.into_iter().fold(1, usize::saturating_mul)
 }

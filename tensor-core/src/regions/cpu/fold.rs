@@ -62,6 +62,8 @@ pub struct Tile<'a> {
     pub output: Grid,
     /// Unused unless the fold has places.
     pub places: Grid,
+    /// For each channel, the place of the cell at position zero of its grid.
+    pub first_places: [i64; GROUP],
 }
 
 /// The spans of one output position.
@@ -263,10 +265,10 @@ impl<T: Float, const HAS_PLACES: bool> Reduce for Max<T, HAS_PLACES> {
                 });
                 isa.store::<T>(tile.output.at(channel, position), best);
                 if HAS_PLACES {
-                    isa.store::<i64>(
-                        tile.places.at(channel, position),
-                        cast::<S, $Place, i64>(isa, place),
-                    );
+                    let first = isa.load::<i64>(tile.first_places.as_ptr().add(channel));
+                    let place =
+                        op::Add::apply::<S, i64>(&[first, cast::<S, $Place, i64>(isa, place)]);
+                    isa.store::<i64>(tile.places.at(channel, position), place);
                 }
             }};
         }
