@@ -57,6 +57,7 @@ pub(crate) struct Span {
 
 impl Span {
     /// The positions that it covers on an axis of length `len`, before stepping.
+    #[inline]
     pub fn resolve(self, len: usize) -> Option<Range<usize>> {
         let len = len as i128;
         let absolute = |position: i128| if position < 0 { position + len } else { position };
@@ -80,11 +81,13 @@ impl Slice {
     /// # Panics
     /// If this entry is not a range. A step of 0 is refused when the slice is taken.
     #[track_caller]
+    #[inline]
     pub fn step_by(self, step: impl Position) -> Self {
         let Entry::Range(span) = self.0 else { panic!("only a range can have a step") };
         Self(Entry::Range(Span { step: step.wide(), ..span }))
     }
 
+    #[inline]
     fn range(start: i128, end: Option<i128>, inclusive: bool) -> Self {
         Self(Entry::Range(Span { start, end, inclusive, step: 1 }))
     }

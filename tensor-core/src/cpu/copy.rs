@@ -2,6 +2,7 @@
 
 use super::isa::Supported;
 use super::transpose::transpose;
+use crate::MAX_RANK;
 use tensor_ir::lanes::{Simd, Task};
 
 /// An address, and a stride in elements for each axis.
@@ -9,6 +10,17 @@ use tensor_ir::lanes::{Simd, Task};
 pub struct Strided<'a> {
     pub ptr: *mut u8,
     pub strides: &'a [isize],
+}
+
+/// The strides of a row-major array.
+#[inline]
+pub fn dense_strides(shape: &[usize]) -> [isize; MAX_RANK] {
+    let (mut strides, mut stride) = ([0; MAX_RANK], 1);
+    for (axis, &len) in shape.iter().enumerate().rev() {
+        strides[axis] = stride;
+        stride *= len as isize;
+    }
+    strides
 }
 
 /// Copies `shape` elements of `size` bytes. There are at least two axes.

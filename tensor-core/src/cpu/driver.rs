@@ -1,19 +1,23 @@
 //! Takes a job to its kernel by the cheapest route. It knows only the sizes of the elements.
 
+use super::copy::{Strided, copy_box, dense_strides};
 use super::flat::{BLOCK, Program};
 use super::isa::Supported;
 use super::kernel::{Extent, Stream, pass_len};
+use super::scratch::with_scratch;
 use super::tiling::{Footprint, Tiling};
 use super::{pool, tiles};
-use crate::engine::job::Job;
+use crate::engine::job::{Job, PerOperand};
 use crate::engine::layout::Layout;
 use crate::engine::node::Facts;
 use crate::engine::plan::Plan;
 use crate::engine::raw::RawView;
-use crate::{Node, Result};
+use crate::{MAX_RANK, Node, Result};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 
+/// Up to this many elements, copying each strided input whole takes less time than planning.
+const GATHERED_UP_TO: usize = 128;
 /// The most operands of a job that skips planning.
 const UNPLANNED_OPERANDS: usize = 32;
 
@@ -117,10 +121,49 @@ unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>) {
             && streams.fill(job, row_len)
         {
             program.run(streams.as_slice(), &Extent::new(len / columns, columns));
+        } else if len <= GATHERED_UP_TO
+            && job.outputs.iter().all(|output| output.layout.is_row_major())
+        {
+            run_gathered(program, job);
         } else {
             run_tiled(program, facts, job, nanoseconds);
         }
     }
+}
+
+/// Runs a job on dense copies of the inputs that are not dense.
+///
+/// # Safety
+/// As [`run_laid_out`], and the outputs are row-major.
+unsafe fn run_gathered(program: &Program<'_>, job: &Job<'_>) {
+    let (whole, mut streams) = (&job.outputs[0].layout, PerOperand::new());
+    let (len, rank) = (whole.len(), whole.rank().max(2));
+    let mut shape = [1; MAX_RANK];
+    shape[rank - whole.rank()..].iter_mut().zip(whole.shape()).for_each(|(to, &len)| *to = len);
+    let (shape, dense) = (&shape[..rank], dense_strides(&shape[..rank]));
+    let buffer_bytes = |RawView { layout, dtype, .. }: &RawView| {
+        let is_dense = layout.is_row_major() && layout.len() == len;
+        if is_dense { 0 } else { (len * dtype.size()).next_multiple_of(64) }
+    };
+    with_scratch(job.inputs.iter().map(|input| buffer_bytes(input)).sum(), |mut free| {
+        for view in job.inputs.iter().chain(job.outputs) {
+            let (size, bytes) = (view.dtype.size(), buffer_bytes(view));
+            streams.push(Stream::flat(if bytes == 0 { view.ptr } else { free }, size));
+            if bytes > 0 {
+                let mut strides = [0; MAX_RANK];
+                (0..rank).for_each(|axis| strides[axis] = view.layout.broadcast_stride(axis, rank));
+                let (from, to) = (
+                    Strided { ptr: view.ptr, strides: &strides },
+                    Strided { ptr: free, strides: &dense },
+                );
+                // SAFETY: the input broadcasts to the shape, and this much of the scratch space is free.
+                unsafe { copy_box(program.isa, size, shape, from, to) };
+                free = free.wrapping_add(bytes);
+            }
+        }
+        // SAFETY: every stream is `len` elements in row-major order.
+        unsafe { program.run_flat(&mut streams, len) };
+    });
 }
 
 /// # Safety

@@ -65,8 +65,8 @@ impl Drop for Block {
 pub struct HostMemory {
     /// Gone once it has become a `Vec`.
     block: Option<Block>,
-    /// Only padded blocks fit later requests.
-    is_padded: bool,
+    /// Bytes added for alignment. Only padded blocks fit later requests.
+    padding: usize,
 }
 
 impl HostMemory {
@@ -84,7 +84,7 @@ impl HostMemory {
         let spare = if contents == Contents::Unspecified { recycle::take(layout) } else { None };
         let block = spare.or_else(|| Block::new(layout, contents)).ok_or_else(refused)?;
         let first = block.base.wrapping_add(block.base.addr().wrapping_neg() & (alignment - 1));
-        Ok((Self { block: Some(block), is_padded: true }, first))
+        Ok((Self { block: Some(block), padding: alignment }, first))
     }
 
     /// Takes over a vector's allocation, and gives the address of its first element.
@@ -92,7 +92,7 @@ impl HostMemory {
         let mut values = ManuallyDrop::new(values);
         let layout = Layout::array::<T>(values.capacity()).expect("the vector has that layout");
         let base = values.as_mut_ptr().cast();
-        (Self { block: Some(Block { base, layout }), is_padded: false }, base)
+        (Self { block: Some(Block { base, layout }), padding: 0 }, base)
     }
 
     /// The start of the allocation, before any padding.
@@ -121,7 +121,7 @@ impl HostMemory {
 
 impl Drop for HostMemory {
     fn drop(&mut self) {
-        if let Some(block) = self.block.take().filter(|_| self.is_padded) {
+        if let Some(block) = self.block.take().filter(|_| self.padding > 0) {
             recycle::give(block);
         }
     }

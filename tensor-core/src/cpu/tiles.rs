@@ -1,6 +1,6 @@
 //! Runs the tiles of a [`Tiling`], buffering the operands that the loop cannot use in place.
 
-use super::copy::{Strided, copy_box};
+use super::copy::{Strided, copy_box, dense_strides};
 use super::kernel::{Extent, Stream};
 use super::scratch::with_scratch;
 use super::tiling::Tiling;
@@ -224,13 +224,4 @@ impl Worker<'_> {
             unsafe { copy_box(program.isa, walk.size, shape, from, to) };
         }
     }
-}
-
-fn dense_strides(shape: &[usize]) -> [isize; MAX_RANK] {
-    let (mut strides, mut stride) = ([0; MAX_RANK], 1);
-    for (axis, &len) in shape.iter().enumerate().rev() {
-        strides[axis] = stride;
-        stride *= len as isize;
-    }
-    strides
 }

@@ -15,14 +15,15 @@ pub struct Layout {
     shape: [usize; MAX_RANK],
     strides: [isize; MAX_RANK],
     len: usize,
-    rank: u8,
-    is_row_major: bool,
+    rank: u32,
+    /// 0 or 1. With a `bool`, or padding, each move of a tensor is cut into pieces that stall.
+    is_row_major: u32,
 }
 
 impl Layout {
     /// Rank 0: a single element.
     pub const SCALAR: Self =
-        Self { shape: [0; MAX_RANK], strides: [0; MAX_RANK], len: 1, rank: 0, is_row_major: true };
+        Self { shape: [0; MAX_RANK], strides: [0; MAX_RANK], len: 1, rank: 0, is_row_major: 1 };
 
     /// That of a slice, which needs no checks.
     #[inline(always)]
@@ -41,36 +42,62 @@ impl Layout {
             layout.strides[axis] = stride;
             stride *= layout.shape[axis].max(1) as isize;
         }
-        layout.is_row_major = true;
+        layout.is_row_major = 1;
         Ok(layout)
     }
 
     /// The layout with the given length and stride on each axis.
     #[inline]
     pub fn from_axes(axes: impl IntoIterator<Item = (usize, isize)>, dtype: DType) -> Result<Self> {
-        let (mut layout, mut rank) = (Self::SCALAR, 0);
+        let mut layout = Self::SCALAR;
+        layout.set_axes(axes, dtype)?;
+        Ok(layout)
+    }
+
+    /// As [`from_axes`](Self::from_axes), in place: moving a layout takes longer than making one.
+    /// An error leaves it a scalar.
+    #[inline]
+    pub fn set_axes(
+        &mut self,
+        axes: impl IntoIterator<Item = (usize, isize)>,
+        dtype: DType,
+    ) -> Result<()> {
+        (self.shape, self.strides) = ([0; MAX_RANK], [0; MAX_RANK]);
+        let mut rank = 0;
         for axis in axes {
             if rank < MAX_RANK {
-                (layout.shape[rank], layout.strides[rank]) = axis;
+                (self.shape[rank], self.strides[rank]) = axis;
             }
             rank += 1;
         }
+        self.rank = rank.min(MAX_RANK) as u32;
+        let bytes =
+            self.shape().iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len.max(1)));
+        if rank > MAX_RANK || bytes > isize::MAX as usize {
+            return Err(std::mem::replace(self, Self::SCALAR).too_large(rank, dtype));
+        }
+        self.summarise();
+        Ok(())
+    }
+
+    #[cold]
+    fn too_large(&self, rank: usize, dtype: DType) -> Error {
         if rank > MAX_RANK {
-            return Err(Error::Rank { rank });
+            Error::Rank { rank }
+        } else {
+            Error::Overflow { shape: self.shape().to_vec(), dtype }
         }
-        layout.rank = rank as u8;
-        let mut bytes = dtype.size();
-        for axis in (0..rank).rev() {
-            let len = layout.shape[axis];
-            layout.is_row_major &= len == 1 || layout.strides[axis] == layout.len as isize;
-            layout.len = layout.len.wrapping_mul(len);
-            bytes = bytes.saturating_mul(len.max(1));
+    }
+
+    /// Works out the fields that follow from the axes.
+    #[inline]
+    fn summarise(&mut self) {
+        let (mut inner, mut is_row_major) = (1, true);
+        for (len, stride) in self.axes().rev() {
+            is_row_major &= len == 1 || stride == inner as isize;
+            inner *= len;
         }
-        if bytes > isize::MAX as usize {
-            return Err(Error::Overflow { shape: layout.shape().to_vec(), dtype });
-        }
-        layout.is_row_major |= layout.len == 0;
-        Ok(layout)
+        (self.len, self.is_row_major) = (inner, u32::from(is_row_major || inner == 0));
     }
 
     /// Swaps two axes.
@@ -79,13 +106,7 @@ impl Layout {
         let rank = self.rank();
         self.shape[..rank].swap(first, second);
         self.strides.swap(first, second);
-        let mut dense = 1;
-        self.is_row_major = self.len == 0
-            || self.axes().rev().all(|(len, stride)| {
-                let is_dense = len == 1 || stride == dense as isize;
-                dense *= len;
-                is_dense
-            });
+        self.summarise();
     }
 
     /// The length of each axis.
@@ -111,7 +132,7 @@ impl Layout {
     /// The number of axes.
     #[inline]
     pub fn rank(&self) -> usize {
-        usize::from(self.rank).min(MAX_RANK)
+        (self.rank as usize).min(MAX_RANK)
     }
 
     /// The number of elements.
@@ -129,7 +150,7 @@ impl Layout {
     /// Whether the elements are adjacent and in row-major order.
     #[inline]
     pub fn is_row_major(&self) -> bool {
-        self.is_row_major
+        self.is_row_major != 0
     }
 
     /// Whether the shapes are equal.

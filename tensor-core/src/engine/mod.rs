@@ -4,6 +4,7 @@
 //! [`Evaluator`](node::Evaluator): [`job`] collects and checks its operands, a device computes it,
 //! and [`trace`] records it. [`plan`] simplifies the operands' layouts for any device.
 
+pub(crate) mod edit;
 pub mod job;
 pub mod layout;
 pub mod node;

@@ -1,11 +1,11 @@
-//! Views of views. Each is one row here, and one method of [`RawView`].
+//! Views of views. Each is one row here, and one method of [`Edit`].
 
 use super::{Tensor, View, ViewMut};
+use crate::engine::edit::Edit;
 use crate::engine::or_panic;
-use crate::engine::raw::RawView;
 use crate::{Device, Element, Error, Result, Slice};
 
-/// Defines a method that panics, and its `try_` twin, from a method of [`RawView`].
+/// Defines a method that panics, and its `try_` twin, from a method of [`Edit`].
 macro_rules! twins {
     (
         [$($doc:tt)*] $name:ident $try_name:ident [$($receiver:tt)*] $this:ident
@@ -18,15 +18,19 @@ macro_rules! twins {
         #[track_caller]
         #[must_use = "this makes a view, and changes nothing"]
         pub fn $name($($receiver)* $this, $($arg: $ty),*) -> $out<$life, T, D> {
-            or_panic($this.$try_name($($arg),*))
+            // SAFETY: as in the twin, which is not called because a `Result` costs more moves.
+            let mut view = unsafe { $out::from_raw($this.raw, $this.device()) };
+            or_panic(Edit(&mut view.raw).$raw($($arg),*));
+            view
         }
 
         #[doc = concat!("As [`", stringify!($name), "`](Self::", stringify!($name), "), but arguments that do not fit the shape are errors.")]
         pub fn $try_name($($receiver)* $this, $($arg: $ty),*) -> Result<$out<$life, T, D>> {
-            let raw = $this.raw.$raw($($arg),*)?;
-            // SAFETY: these are elements of `self`, borrowed in the same way and for no longer.
+            // SAFETY: the edit leaves elements of `self`, borrowed in the same way and for no longer.
             // Only `broadcast_to` repeats any, and it has no mutable form.
-            Ok(unsafe { $out::from_raw(raw, $this.device()) })
+            let mut view = unsafe { $out::from_raw($this.raw, $this.device()) };
+            Edit(&mut view.raw).$raw($($arg),*)?;
+            Ok(view)
         }
     };
 }
@@ -146,8 +150,10 @@ impl<'a, T: Element, D: Device> ViewMut<'a, T, D> {
             let shape = self.shape().to_vec();
             return Err(Error::Index { index: at as i128, axis: position, shape });
         }
-        // SAFETY: the parts share no element, and `self` is given up.
-        let part = |raw: RawView| unsafe { Self::from_raw(raw, self.device) };
-        Ok((part(self.raw.slice_axis(axis, ..at)?), part(self.raw.slice_axis(axis, at..)?)))
+        // SAFETY: the two are cut to share no element before either is used.
+        let (mut first, mut second) = (unsafe { Self::from_raw(self.raw, self.device) }, self);
+        Edit(&mut first.raw).slice_axis(axis, ..at)?;
+        Edit(&mut second.raw).slice_axis(axis, at..)?;
+        Ok((first, second))
     }
 }
