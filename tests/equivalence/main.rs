@@ -1,19 +1,22 @@
 //! For every row of the table, on every instruction set: `tensor!`, the operators and
 //! `eval_unfused` give the same bits, and those are what a plain scalar loop gives.
 //!
-//! A debug build runs the smaller shapes of the grid, and `--release` all of them.
+//! A debug build runs the smaller shapes of the grid, and `--release` all of them. Each test prints a
+//! digest of its results, which `scripts/check-arm` compares between processors.
 
 #[macro_use]
 mod cases;
 
 use cases::{Case, Drawn};
+use std::hash::{DefaultHasher, Hasher};
 use tensor_core::prelude::*;
 use tensor_core::{Isa, with_isa};
 
 /// One way of giving `a` its new value, from `b`, `c` and `d`.
 type Form<T> = fn(&mut Tensor<T>, [&Tensor<T>; 3]);
 
-fn assert_equivalent<T: Drawn>(case: Case<T>, forms: [(&str, Form<T>); 3]) {
+fn assert_equivalent<T: Drawn>(row: &str, case: Case<T>, forms: [(&str, Form<T>); 3]) {
+    let mut digest = DefaultHasher::new();
     for sample in case.samples_up_to(if cfg!(debug_assertions) { 2500 } else { usize::MAX }) {
         let [a, b, c, d] = &sample.operands;
         let mut first = None;
@@ -27,7 +30,12 @@ fn assert_equivalent<T: Drawn>(case: Case<T>, forms: [(&str, Form<T>); 3]) {
                 }
             }
         }
+        for value in first.expect("some form has run").to_vec() {
+            // The bits of a NaN are the processor's own.
+            digest.write_u64(value.partial_cmp(&value).map_or(u64::MAX, |_| value.to_word()));
+        }
     }
+    println!("digest {row} {:016x}", digest.finish());
 }
 
 macro_rules! tests {
@@ -52,7 +60,7 @@ macro_rules! tests {
                 tensor!($($fused)*);
             };
             let forms = [("eval_unfused", unfused), ("operators", operators), ("tensor!", fused)];
-            assert_equivalent(cases::$name(), forms);
+            assert_equivalent(stringify!($name), cases::$name(), forms);
         }
     )*};
 }

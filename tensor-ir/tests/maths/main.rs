@@ -10,6 +10,7 @@ use kernel::Float;
 use measure::{Reference, Worst, against_oracle, run, same};
 use rows::{Kernel, Row, minimum, rows};
 use samples::{input, special_inputs};
+use std::hash::{DefaultHasher, Hasher};
 use tensor_ir::Type;
 use tensor_ir::lanes::Scalar;
 use tensor_ir::op::{self, Op, OpCode};
@@ -107,11 +108,17 @@ fn special_values_follow_c99() {
     }
 }
 
+/// It prints a digest of those bits, which `scripts/check-arm` compares between processors.
 #[test]
 fn every_back_end_gives_the_portable_bits() {
     fn check<T: Float>(row: &Row, kernels: &[Kernel<T>]) {
         let inputs = inputs::<T>(row, 4000);
         let portable = run(&kernels[0], &inputs);
+        let mut digest = DefaultHasher::new();
+        for &value in &portable {
+            digest.write_u64(if value.into().is_nan() { u64::MAX } else { value.to_word() });
+        }
+        println!("digest {}_{} {:016x}", row.name(), T::DTYPE, digest.finish());
         for kernel in &kernels[1..] {
             for ((got, &wanted), &(x, y)) in
                 run(kernel, &inputs).into_iter().zip(&portable).zip(&inputs)

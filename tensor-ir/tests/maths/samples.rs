@@ -1,4 +1,4 @@
-//! The inputs. They are the same on every run, and a longer list starts with a shorter one.
+//! The inputs. They are the same on every run and processor, and a longer list starts with a shorter one.
 
 use crate::kernel::Float;
 use crate::rows::Row;
@@ -60,11 +60,11 @@ pub fn input<T: Float>(row: &Row, index: u64) -> (T, T) {
     let x = match index % 4 {
         0 => any(0x9e37_79b9_7f4a_7c15),
         1 => T::nearest(3.0 * u),
-        2 => T::nearest((16.0 * u.abs() - 6.0).exp2().copysign(u)),
-        _ => T::nearest((1.0 + (w - 0.5) * (-24.0 * u.abs()).exp2()).copysign(u)),
+        2 => T::nearest(libm::exp2(16.0 * u.abs() - 6.0).copysign(u)),
+        _ => T::nearest((1.0 + (w - 0.5) * libm::exp2(-24.0 * u.abs())).copysign(u)),
     };
     let first: f64 = x.into();
-    let exponent = v * if size_of::<T>() == 4 { 151.0 } else { 1076.0 } / first.abs().log2();
+    let exponent = v * if size_of::<T>() == 4 { 151.0 } else { 1076.0 } / libm::log2(first.abs());
     let y = match row.second {
         Second::Similar if w < 0.3 => return (x, any(0x6a09_e667_f3bc_c909)),
         Second::Similar => 3.0 * v * first,
