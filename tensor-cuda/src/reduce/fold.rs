@@ -1,7 +1,7 @@
 //! Launches a reduction: once if its results fill the GPU, else again on the states of its spans.
 
 use super::THREADS;
-use super::fold_kernel::{self, RUN, Variant};
+use super::fold_kernel::{self, Packing, RUN, Variant};
 use crate::Cuda;
 use crate::allocator::Buffer;
 use crate::capture::Capture;
@@ -64,14 +64,17 @@ struct Teams {
 }
 
 impl Teams {
-    fn new(outputs: usize, count: usize, is_adjacent: bool) -> Self {
+    fn new(outputs: usize, count: usize, is_adjacent: bool, lanes: usize) -> Self {
         let side_by_side =
             if is_adjacent { 1 } else { outputs.min(WARP as usize).next_power_of_two() };
-        let size = count.div_ceil(LEAST_SHARE).next_power_of_two().min(THREADS / side_by_side);
+        let size = count
+            .div_ceil(LEAST_SHARE.max(2 * lanes))
+            .next_power_of_two()
+            .min(THREADS / side_by_side);
         let groups = outputs.div_ceil(THREADS / size);
         // A thread merges at most `RUN` runs, so that error grows slowly.
         let share = (count / size).div_ceil(ENOUGH_BLOCKS.div_ceil(groups)).clamp(RUN, RUN * RUN);
-        let span = share * size;
+        let span = share.next_multiple_of(lanes) * size;
         Self { size, is_adjacent, groups, span, spans: count.div_ceil(span).max(1) }
     }
 
@@ -86,6 +89,24 @@ impl Teams {
             arguments.index(Ty::U32, value);
         }
     }
+}
+
+/// The widest packs for values along `axes`: 128 bits of the widest tensor that is dense there.
+fn packing(inputs: &[Walk], axes: &Axes, kept: &Axes) -> Packing {
+    const MOST_LANES: usize = 8;
+    let &[axis] = &axes.1[..] else { return Packing::SINGLE };
+    let mut dense = inputs.iter().filter(|walk| walk.strides[axis] != 0);
+    let Some(widest) = dense.clone().map(|walk| walk.size).max() else { return Packing::SINGLE };
+    let lanes = (16 / widest).min(MOST_LANES);
+    if !axes.shape()[0].is_multiple_of(lanes) || dense.clone().any(|walk| walk.strides[axis] != 1) {
+        return Packing::SINGLE;
+    }
+    let is_aligned = dense.all(|walk| {
+        walk.ptr.addr().is_multiple_of(lanes * walk.size)
+            && kept.strides(walk).iter().all(|stride| stride.unsigned_abs().is_multiple_of(lanes))
+    });
+    let dense = inputs.iter().rev().fold(0, |bits, walk| bits << 1 | walk.strides[axis] as u32);
+    Packing { lanes, dense, is_aligned }
 }
 
 /// # Safety
@@ -110,11 +131,19 @@ pub unsafe fn run(gpu: &Cuda, values: &Capture, reducer: &Erased, job: &ReduceJo
     let (mut count, mut states) = (job.count, Vec::<Buffer>::new());
     loop {
         let is_first = states.is_empty();
-        let teams = Teams::new(outputs, count, !is_first || is_reduced(&(plan.shape().len() - 1)));
+        let is_adjacent = !is_first || is_reduced(&(plan.shape().len() - 1));
+        // A reducer that finds positions needs each thread's values evenly spaced.
+        let packs = !reducer.is_indexed && fold_kernel::is_short(&values.formula);
+        let packing = match packs && is_first && is_adjacent {
+            true => packing(inputs, &reduced, &kept),
+            false => Packing::SINGLE,
+        };
+        let teams = Teams::new(outputs, count, is_adjacent, packing.lanes);
         let is_last = teams.spans == 1;
         let variant = Variant {
             source: is_first.then_some((&values.formula, reduced.rank())),
             results: is_last.then_some(&dtypes[..]),
+            packing,
             kept_rank: kept.rank(),
             ty,
         };

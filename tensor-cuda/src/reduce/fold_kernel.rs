@@ -3,6 +3,7 @@
 //! A block is cut into *teams*, each of which folds one *span* of the values of one result. Every
 //! thread folds its share in runs; the team then merges by shuffles, and across warps through
 //! shared memory. The values are an expression's, or the states that an earlier launch left.
+//! Along dense rows a thread takes several adjacent values at a time, in one access if it can.
 
 use super::THREADS;
 use tensor_core::DType;
@@ -14,9 +15,41 @@ use tensor_ir::ptx::{Kernel, Pointer, Ty, Value, Var, WARP};
 pub const RUN: usize = 32;
 
 type Values<'k> = Vec<Value<'k>>;
-/// Given the number of a result, gives a function from the number of a value to the value.
-type Reader<'k> =
-    Box<dyn Fn(Value<'k>, &[Value<'k>]) -> Box<dyn Fn(Value<'k>) -> Values<'k> + 'k> + 'k>;
+/// Given the number of a value, gives it and the rest of its [`Packing`].
+type Read<'k> = Box<dyn Fn(Value<'k>) -> Vec<Values<'k>> + 'k>;
+/// Given the number of a result and its coordinates, gives the way to its values.
+type Reader<'k> = Box<dyn Fn(Value<'k>, &[Value<'k>]) -> Read<'k> + 'k>;
+
+/// How many adjacent values a thread takes at once.
+#[derive(Clone, Copy, Hash)]
+pub struct Packing {
+    /// A power of two that divides the number of values. It decides the order of the sum, so it
+    /// never depends on an address.
+    pub lanes: usize,
+    /// A bit for each tensor that is dense along the values. The others are broadcast along them.
+    pub dense: u32,
+    /// Whether every pack of those tensors is aligned for one access.
+    pub is_aligned: bool,
+}
+
+impl Packing {
+    /// One at a time, with any strides.
+    pub const SINGLE: Self = Self { lanes: 1, dense: 0, is_aligned: false };
+
+    /// The elements from `first` on, of the tensor with this position.
+    fn load<'k>(self, tensor: usize, first: Pointer<'k>) -> Values<'k> {
+        match self.dense.unbounded_shr(tensor as u32) & 1 {
+            0 => vec![first.load(); self.lanes],
+            _ if self.is_aligned => first.load_vector(self.lanes),
+            _ => (0..self.lanes).map(|lane| first.at(lane).load()).collect(),
+        }
+    }
+}
+
+/// Whether a formula leaves enough registers to have several loads in flight.
+pub fn is_short(formula: &Formula) -> bool {
+    formula.steps.len() <= 16
+}
 
 /// What the instructions depend on, besides the reducer.
 #[derive(Clone, Copy, Hash)]
@@ -25,13 +58,14 @@ pub struct Variant<'a> {
     pub source: Option<(&'a Formula, usize)>,
     /// The types of the results, or none to write states.
     pub results: Option<&'a [DType]>,
+    pub packing: Packing,
     pub kept_rank: usize,
     pub ty: Ty,
 }
 
 /// Writes the kernel. [`fold`](super::fold) gives its parameters their values, in this order.
 pub fn build<'k>(k: &'k Kernel, variant: Variant<'k>, stages: &Stages, slots: &[DType]) {
-    let Variant { source, results, kept_rank, ty } = variant;
+    let Variant { source, results, packing, kept_rank, ty } = variant;
     let [units, outputs, count, span] =
         ["units", "outputs", "count", "span"].map(|name| k.param(name, ty));
     let spans = k.divisor("spans", ty);
@@ -39,7 +73,7 @@ pub fn build<'k>(k: &'k Kernel, variant: Variant<'k>, stages: &Stages, slots: &[
         ["team", "member_shift", "teams", "team_shift"].map(|name| k.param(name, Ty::U32));
     let kept = k.shape(ty, kept_rank);
     let reader = match source {
-        Some((formula, rank)) => expression_reader(k, formula, kept_rank, rank, ty),
+        Some((formula, rank)) => expression_reader(k, formula, packing, [kept_rank, rank], ty),
         None => state_reader(k, slots, count),
     };
     let targets: Vec<_> =
@@ -51,8 +85,8 @@ pub fn build<'k>(k: &'k Kernel, variant: Variant<'k>, stages: &Stages, slots: &[
 
     let member = (k.thread() >> member_shift) & (team - 1);
     let own_team = (k.thread() >> team_shift) & (teams - 1);
-    let folder =
-        Folder { k, stages, source: source.map(|(formula, _)| formula), team: team.to(ty) };
+    let (source, lanes) = (source.map(|(formula, _)| formula), packing.lanes);
+    let folder = Folder { k, stages, source, team: team.to(ty), lanes };
     k.for_(k.block().to(ty), units, k.blocks().to(ty), |unit| {
         let (group, part) = spans.div_rem(unit);
         let wanted = group.mul_add(teams.to(ty), own_team.to(ty));
@@ -61,7 +95,7 @@ pub fn build<'k>(k: &'k Kernel, variant: Variant<'k>, stages: &Stages, slots: &[
         let coordinates = kept.coordinates(output);
         let start = part * span;
         let state = folder.fold(
-            start + member.to(ty),
+            start + member.to(ty) * lanes,
             (start + span).min(count),
             &reader(output, &coordinates),
         );
@@ -85,33 +119,28 @@ pub fn build<'k>(k: &'k Kernel, variant: Variant<'k>, stages: &Stages, slots: &[
 fn expression_reader<'k>(
     k: &'k Kernel,
     formula: &'k Formula,
-    kept_rank: usize,
-    rank: usize,
+    packing: Packing,
+    [kept_rank, rank]: [usize; 2],
     ty: Ty,
 ) -> Reader<'k> {
     let reduced = k.shape(ty, rank);
     let operands = k.operands(&formula.inputs);
-    let strides =
-        |is_tensor: bool| is_tensor.then(|| (k.strides(ty, kept_rank), k.strides(ty, rank)));
-    let walks: Vec<_> =
-        operands.iter().map(|&operand| (operand, strides(operand.pointer.is_some()))).collect();
+    let tensors = operands.iter().filter(|operand| operand.pointer.is_some());
+    let walks: Vec<_> = tensors.map(|_| (k.strides(ty, kept_rank), k.strides(ty, rank))).collect();
     Box::new(move |_, kept| {
-        let zero = k.constant(ty.signed(), 0);
-        let start = |walk: &(_, Option<(tensor_ir::ptx::Strides<'k>, _)>)| {
-            walk.1.as_ref().map_or(zero, |strides| strides.0.offset(kept))
-        };
-        let (starts, walks, reduced) =
-            (walks.iter().map(start).collect::<Values>(), walks.clone(), reduced.clone());
+        let rows: Vec<_> =
+            walks.iter().map(|(across, along)| (across.offset(kept), along.clone())).collect();
+        let (operands, reduced) = (operands.clone(), reduced.clone());
         Box::new(move |index| {
-            let at = reduced.coordinates(index);
-            let inputs: Values = (walks.iter().zip(&starts))
-                .map(|((operand, strides), &start)| {
-                    operand.load(
-                        strides.as_ref().map_or(zero, |strides| start + strides.1.offset(&at)),
-                    )
-                })
-                .collect();
-            k.formula(formula, &inputs, &[])
+            let (at, mut rows) = (reduced.coordinates(index), rows.iter().enumerate());
+            let mut load = |pointer: Pointer<'k>| {
+                let (tensor, (start, along)) = rows.next().expect("each tensor has strides");
+                packing.load(tensor, pointer.at(*start + along.offset(&at)))
+            };
+            let inputs: Vec<_> =
+                operands.iter().map(|operand| operand.read(packing.lanes, &mut load)).collect();
+            let lane = |lane: usize| inputs.iter().map(|input| input[lane]).collect::<Values>();
+            (0..packing.lanes).map(|at| k.formula(formula, &lane(at), &[])).collect()
         })
     })
 }
@@ -120,7 +149,7 @@ fn state_reader<'k>(k: &'k Kernel, slots: &[DType], count: Value<'k>) -> Reader<
     let arrays: Vec<_> = slots.iter().map(|&dtype| k.input("from", dtype)).collect();
     Box::new(move |output, _| {
         let rows: Vec<_> = arrays.iter().map(|array| array.at(output * count)).collect();
-        Box::new(move |index| rows.iter().map(|row| row.at(index).load()).collect())
+        Box::new(move |index| vec![rows.iter().map(|row| row.at(index).load()).collect()])
     })
 }
 
@@ -129,8 +158,10 @@ struct Folder<'k, 's> {
     stages: &'s Stages,
     /// The expression, unless the values are states.
     source: Option<&'k Formula>,
-    /// The threads in a team, which is how far apart one thread's values are.
+    /// The threads in a team, which is how far apart one thread's packs are.
     team: Value<'k>,
+    /// The values in a pack.
+    lanes: usize,
 }
 
 impl<'k> Folder<'k, '_> {
@@ -143,15 +174,10 @@ impl<'k> Folder<'k, '_> {
     }
 
     /// One thread's state for its values from `first` and below `end`.
-    fn fold(
-        &self,
-        first: Value<'k>,
-        end: Value<'k>,
-        read: &dyn Fn(Value<'k>) -> Values<'k>,
-    ) -> Vec<Var<'k>> {
-        let Self { k, stages, source, team } = *self;
+    fn fold(&self, first: Value<'k>, end: Value<'k>, read: &Read<'k>) -> Vec<Var<'k>> {
+        let Self { k, stages, source, team, lanes } = *self;
         // Several loads in flight hide their latency, unless the formula needs the registers.
-        let batch = if source.is_some_and(|formula| formula.steps.len() <= 16) { 4 } else { 1 };
+        let packs = if source.is_some_and(is_short) { (4 / lanes).max(2) } else { 1 };
         let total = self.variables(self.apply(&stages.identity, &[]));
         k.for_(first, end, team * RUN, |start| {
             let zeros = |formula: &Formula| -> Values<'k> {
@@ -162,10 +188,12 @@ impl<'k> Folder<'k, '_> {
                 None => self.apply(&stages.identity, &[]),
             });
             let step = k.var(k.constant(Ty::I32, 0));
-            k.for_(start, (start + team * RUN).min(end), team * batch, |index| {
-                let indices = (0..batch).map(|ahead| index + team * ahead);
-                let batch: Vec<_> =
-                    indices.map(|at| (at.lt(end), read(at.lt(end).select(at, index)))).collect();
+            k.for_(start, (start + team * RUN).min(end), team * (packs * lanes), |index| {
+                let mut batch = Vec::new();
+                for at in (0..packs).map(|ahead| index + team * (ahead * lanes)) {
+                    let pack = read(at.lt(end).select(at, index));
+                    batch.extend(pack.into_iter().map(|values| (at.lt(end), values)));
+                }
                 let (mut state, first_step) = (get(&run), step.get());
                 if source.is_some() {
                     state = select(
@@ -181,7 +209,7 @@ impl<'k> Folder<'k, '_> {
                         }
                         None => self.apply(&stages.merge, &[&state, values]),
                     };
-                    state = if ahead == 0 { next } else { select(*is_real, &next, &state) };
+                    state = if ahead < lanes { next } else { select(*is_real, &next, &state) };
                 }
                 set(&run, state);
                 step.set(first_step + batch.len());

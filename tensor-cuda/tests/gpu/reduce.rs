@@ -1,6 +1,6 @@
 //! Reductions, scans and sorts, against the CPU's.
 
-use crate::harness::{assert_same, calls_during, gpu, gpu_as_if_huge};
+use crate::harness::{assert_same, calls_during, gpu, gpu_as_if_huge, strict, watched_gpu};
 use tensor_core::check::{self, Tolerance};
 use tensor_core::prelude::*;
 use tensor_core::{f16, reduce, s};
@@ -45,6 +45,37 @@ fn any_axes_match_the_cpu() {
             }
         }
     }
+}
+
+#[test]
+fn dense_rows_are_read_in_packs() {
+    type Results<T, D> = (Tensor<T, D>, Tensor<T, D>, Tensor<T, D>);
+    fn run<T: Float, D: Device>(x: View<T, D>) -> Results<T, D> {
+        let centred = x - x.slice(s![.., ..1]);
+        (reduce::sum(centred), reduce::min(x), reduce::var(x, 1)).axes([1])
+    }
+    fn check<T: Float>(gpu: &Cuda) {
+        for shape in [[70, 8], [3, 136], [2, 8200]] {
+            let (on_gpu, x) = both(digits(&shape).cast::<T>().eval(), gpu);
+            let (got, want) = (run(on_gpu.view()), run(x.view()));
+            check::assert_close(&got.0, &want.0, Tolerance::exact());
+            check::assert_close(&got.1, &want.1, Tolerance::exact());
+            check::assert_close(&got.2, &want.2, Tolerance::ulps(32));
+        }
+    }
+    let (gpu, loaded) = watched_gpu(strict());
+    check::<f16>(&gpu);
+    assert!(loaded.modules().iter().any(|module| module.contains("ld.global.nc.v4")));
+    check::<f64>(&gpu_as_if_huge());
+}
+
+#[test]
+fn a_sum_does_not_depend_on_alignment() {
+    let gpu = gpu();
+    let values = (&digits(&[9000]) * 0.37 + 0.1).exp().eval().to_device(&gpu).unwrap();
+    let mut shifted = Tensor::<f32, _>::zeros_on([9001], &gpu).unwrap();
+    shifted.slice_mut(s![1..]).assign(&values);
+    assert_eq!(shifted.slice(s![1..]).sum(), values.sum());
 }
 
 #[test]

@@ -15,11 +15,6 @@ pub struct Operand<'k> {
 }
 
 impl<'k> Operand<'k> {
-    /// The element at `offset`, or the scalar.
-    pub fn load(self, offset: Value<'k>) -> Value<'k> {
-        self.read(1, |pointer| vec![pointer.at(offset).load()])[0]
-    }
-
     /// The `count` elements that `load` reads, or as many copies of the scalar.
     pub fn read(
         self,

@@ -10,8 +10,8 @@ use std::ops;
 ///
 /// Operators and methods are single instructions, on operands of one [`Ty`]; a Rust number on the
 /// right takes the type of the left. Integers wrap, `>>` follows the sign of the type, shifts
-/// clamp their counts, and integer `/` and `%` are slow unless the divisor is a constant, and
-/// unspecified for zero. For the rules of tensors use [`Kernel::op`].
+/// clamp their counts, and integer `/` and `%` are unspecified for zero, and slow unless the type
+/// is unsigned and the divisor a constant power of two. For the rules of tensors use [`Kernel::op`].
 #[derive(Clone, Copy)]
 pub struct Value<'k> {
     pub(super) kernel: &'k Kernel,
@@ -200,6 +200,16 @@ impl<'k> Value<'k> {
         let Some(text) = instruction(primitive, self.ty()) else {
             panic!("{primitive:?} is not defined for {:?}", self.ty())
         };
+        // ptxas would divide even by these.
+        if let (Ty::U32 | Ty::U64, [_, divisor]) = (self.ty(), args)
+            && let Some(divisor) = divisor.as_constant().filter(|bits| bits.is_power_of_two())
+        {
+            match primitive {
+                Primitive::Div => return self >> divisor.ilog2(),
+                Primitive::Rem => return self & (divisor - 1),
+                _ => {}
+            }
+        }
         let terms: Vec<Term> = args.iter().map(|arg| arg.term).collect();
         match fold(primitive, result, &terms) {
             Some(known) => self.kernel.value(known),
