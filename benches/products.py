@@ -48,7 +48,7 @@ for forms in ("nt", "tn"):
         product("f32", [], side, side, side, forms)
 product("f64", [], 1024, 1024, 1024, "nn")
 for forms in ("nn", "nt"):
-    product("f32", [], 8, 3072, 768, forms)
+    product("f32", [], 4, 16_384, 768, forms)
 product("f32", [], 64, 3136, 576, "nn")
 product("f32", [], 512, 49, 4608, "nn")
 product("f32", [12], 128, 128, 64, "nt")

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use std::hint::black_box;
 use support::{is_selected, nanoseconds, uniform};
 use tensor_core::prelude::*;
-use tensor_core::{bf16, f16, threads, with_threads};
+use tensor_core::{ComputesIn, bf16, f16, threads, with_threads};
 
 /// Prints the time of `call`, and how many billions of `amount` it gets through in a second.
 fn row(name: &str, amount: usize, unit: &str, mut call: impl FnMut()) {
@@ -25,20 +25,27 @@ fn stored<T: Float>(batch: &[usize], [rows, columns]: [usize; 2], form: char) ->
     uniform(&[batch, &last].concat(), -1.0, 1.0, rows as u64)
 }
 
-fn product<T: Float>(batch: &[usize], [m, n, k]: [usize; 3], forms: [char; 2]) {
+/// The right factor holds `W`s.
+fn product<T: Float, W: ComputesIn<T::Compute>>(
+    batch: &[usize],
+    [m, n, k]: [usize; 3],
+    forms: [char; 2],
+) {
     let kind = if m == 1 && batch.is_empty() { "matvec" } else { "gemm" };
     let count: usize = batch.iter().product();
-    let name = format!("{kind} {} {}{} {count} of {m}x{n}x{k}", T::DTYPE, forms[0], forms[1]);
+    let mixed = if T::DTYPE == W::DTYPE { String::new() } else { format!("*{}", W::DTYPE) };
+    let [left, right] = forms;
+    let name = format!("{kind} {}{mixed} {left}{right} {count} of {m}x{n}x{k}", T::DTYPE);
     if is_selected(&name) {
-        let (a, b) = (stored::<T>(batch, [m, k], forms[0]), stored::<T>(batch, [k, n], forms[1]));
-        let [a, b] = [(&a, forms[0]), (&b, forms[1])]
-            .map(|(x, form)| if form == 't' { x.t() } else { x.view() });
+        let (a, b) = (stored::<T>(batch, [m, k], left), stored::<W>(batch, [k, n], right));
+        let a = if left == 't' { a.t() } else { a.view() };
+        let b = if right == 't' { b.t() } else { b.view() };
         let mut c = stored::<T>(batch, [m, n], 'n');
         let (amount, unit) = match kind {
-            "matvec" => (n * k * size_of::<T>(), "GB/s"),
+            "matvec" => (n * k * size_of::<W>(), "GB/s"),
             _ => (2 * count * m * n * k, "GFLOP/s"),
         };
-        row(&name, amount, unit, || c.gemm(1.0, black_box(a), black_box(b), 0.0).unwrap());
+        row(&name, amount, unit, || c.gemm_mixed(1.0, black_box(a), black_box(b), 0.0).unwrap());
     }
 }
 
@@ -83,29 +90,31 @@ fn indexing(shape: [usize; 2], axis: usize, count: usize) {
 fn main() {
     println!("{:44}{:32}{} threads", "m x n x k", "1 thread", threads());
     for side in [4, 16, 64, 256, 1024] {
-        product::<f32>(&[], [side; 3], ['n', 'n']);
+        product::<f32, f32>(&[], [side; 3], ['n', 'n']);
     }
     for forms in [['n', 't'], ['t', 'n']] {
-        product::<f32>(&[], [256; 3], forms);
-        product::<f32>(&[], [1024; 3], forms);
+        product::<f32, f32>(&[], [256; 3], forms);
+        product::<f32, f32>(&[], [1024; 3], forms);
     }
-    product::<f64>(&[], [1024; 3], ['n', 'n']);
-    product::<bf16>(&[], [1024; 3], ['n', 'n']);
-    product::<f32>(&[], [8, 3072, 768], ['n', 'n']);
-    product::<f32>(&[], [8, 3072, 768], ['n', 't']);
-    product::<f32>(&[], [64, 3136, 576], ['n', 'n']);
-    product::<f32>(&[], [512, 49, 4608], ['n', 'n']);
-    product::<f32>(&[12], [128, 128, 64], ['n', 't']);
-    product::<f32>(&[10_000], [4; 3], ['n', 'n']);
+    product::<f64, f64>(&[], [1024; 3], ['n', 'n']);
+    product::<bf16, bf16>(&[], [1024; 3], ['n', 'n']);
+    for form in ['n', 't'] {
+        product::<f32, f32>(&[], [4, 16_384, 768], ['n', form]);
+        product::<f32, bf16>(&[], [4, 16_384, 768], ['n', form]);
+    }
+    product::<f32, f32>(&[], [64, 3136, 576], ['n', 'n']);
+    product::<f32, f32>(&[], [512, 49, 4608], ['n', 'n']);
+    product::<f32, f32>(&[12], [128, 128, 64], ['n', 't']);
+    product::<f32, f32>(&[10_000], [4; 3], ['n', 'n']);
 
     for [n, k] in [[3072, 768], [768, 65_536], [65_536, 768]] {
         read(4 * n * k);
         for form in ['n', 't'] {
-            product::<f32>(&[], [1, n, k], ['n', form]);
-            product::<bf16>(&[], [1, n, k], ['n', form]);
+            product::<f32, f32>(&[], [1, n, k], ['n', form]);
+            product::<f32, bf16>(&[], [1, n, k], ['n', form]);
         }
     }
-    product::<f16>(&[], [1, 65_536, 768], ['n', 't']);
+    product::<f16, f16>(&[], [1, 65_536, 768], ['n', 't']);
 
     indexing([50_000, 768], 0, 1024);
     indexing([100_000, 16], 0, 100_000);

@@ -101,7 +101,10 @@ fn anything_ambiguous_is_refused_with_its_line() {
     for (rest, cause) in [
         (general("2 2 3\n1 1 4\n"), "line 3: the file ends after 1 of the 3 entries"),
         (general("2 2 4000000000000\n1 1 4"), "ends after 1 of the 4000000000000"),
-        (general("2 2 1\r\n\r\n1 1 4\r\n2 2 5"), "line 5: there are more entries than the 1"),
+        (
+            general("2 2 1\r\n\r\n1 1 4\r\n2 2 5"),
+            "line 5: there are more entries than the 1 that the file declares: `2 2 5`",
+        ),
         (general("2 2 1\n0 1 4"), "line 3: row 0 is out of range: rows count from 1 to 2"),
         (general("2 2 1\n1 3 4"), "line 3: column 3 is out of range"),
         (general("2 2 1\n1.5 1 4"), "line 3: `1.5` is not a whole number"),

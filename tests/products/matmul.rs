@@ -111,8 +111,24 @@ fn sizes_past_one_block_match_plain_loops() {
 }
 
 #[test]
+fn a_few_rows_times_a_large_matrix_match_plain_loops() {
+    use Storage::*;
+    for isa in Isa::available() {
+        for b in [RowMajor, Transposed] {
+            with_isa(isa, || {
+                check_matrices::<f32>([5, 67, 1301], [RowMajor, b, RowMajor], 0.0);
+                check_matrices::<f64>([3, 131, 135], [Transposed, b, Gapped], 0.5);
+                let shapes: [&[usize]; 3] = [&[2, 2, 129], &[2, 129, 130], &[2, 2, 130]];
+                check_gemm::<f16, bf16, f32>(shapes, [Flipped, b, RowMajor], 2.0, 1.0);
+            });
+        }
+    }
+}
+
+#[test]
 fn bits_do_not_depend_on_the_thread_count() {
-    let shapes: [(&[usize], &[usize]); 5] = [
+    let shapes: [(&[usize], &[usize]); 6] = [
+        (&[5, 700], &[700, 700]),
         (&[444, 56], &[56]),
         (&[700], &[700, 1500]),
         (&[1500, 700], &[700]),
@@ -122,9 +138,11 @@ fn bits_do_not_depend_on_the_thread_count() {
     for (a, b) in shapes {
         let [a, b] =
             [a, b].map(|shape| Stored::<f32>::new(shape, Storage::RowMajor, |i| noise(i, 4)));
+        // A square matrix serves in both of its forms.
+        let is_square = matches!(b.view().shape(), [k, n] if k == n);
         let product = || {
             let mut c = a.view().matmul(b.view()).unwrap();
-            c.gemm(0.3, a.view(), b.view(), 0.7).unwrap();
+            c.gemm(0.3, a.view(), if is_square { b.view().t() } else { b.view() }, 0.7).unwrap();
             c
         };
         let alone = with_threads(1, product);

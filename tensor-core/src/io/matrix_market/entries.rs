@@ -4,7 +4,7 @@ use super::header::{Field, Header, Symmetry};
 use super::lines::Lines;
 use super::numbers::{fitted, is_float, negated, real, whole};
 use crate::Number;
-use crate::io::fault::refused;
+use crate::io::fault::{excerpt, refused};
 use std::collections::HashSet;
 use std::io;
 
@@ -41,7 +41,8 @@ impl<T: Number> Entries<T> {
         }
         if lines.advance_to_words()? {
             return Err(lines.fault(format!(
-                "there are more entries than the {declared} that the file declares"
+                "there are more entries than the {declared} that the file declares: {}",
+                excerpt(lines.text())
             )));
         }
         Ok(entries)

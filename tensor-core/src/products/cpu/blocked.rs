@@ -51,6 +51,7 @@ impl Cuts {
     fn new<A, B, C: Float>(isa: Supported, product: &Product, nanoseconds: usize) -> Self {
         let Product { m, n, k, a, b, c, .. } = *product;
         let (size, width) = (size_of::<C::Real>(), tile_columns::<C::Real>(isa.lanes()));
+        let buffers_a = size_of::<A>() != size || a.across != 1;
         let stages_c = size_of::<C>() != size || c.across != 1;
         let is_small = k.saturating_mul(n) <= UNPACKED_BYTES / size;
 
@@ -63,6 +64,10 @@ impl Cuts {
         let threads = pool::threads().min(pool::pieces(nanoseconds));
         let wanted = threads.div_ceil(product.count());
         if wanted > 1 {
+            // Where `a` stays in the cache, more pieces cost nothing and even out uneven threads.
+            if !buffers_a && m.saturating_mul(k) <= BLOCK_BYTES / size {
+                across = across.max((4 * wanted).min(n / (2 * width)));
+            }
             across = across.max(across.next_multiple_of(wanted).min(n / LEAST_SIDE));
             if across * down % wanted != 0 && across * down < 4 * wanted {
                 down = down.max(down.next_multiple_of(wanted).min(m / (LEAST_SIDE / 2)));
@@ -73,7 +78,7 @@ impl Cuts {
             columns: part_of(n, across, width),
             depth,
             width,
-            buffers_a: size_of::<A>() != size || a.across != 1,
+            buffers_a,
             packs_b: size_of::<B>() != size || b.across != 1 || n % width != 0 || !is_small,
             stages_c,
         }

@@ -1,7 +1,7 @@
 //! A row times a matrix, which is read once, where it lies and in its own type.
 
 use super::convert::convert;
-use super::vector::{Vector, finish, plus_product_of, read};
+use super::vector::{Vector, finish, is_dealt, plus_product_of, read};
 use crate::cpu::kernel::prefetch;
 use crate::cpu::{isa::Supported, pool, scratch::with_scratch};
 use crate::products::{Matrix, Product};
@@ -13,10 +13,10 @@ use tensor_ir::lanes::{Simd, Task};
 /// The most results, and the most terms of each, that one call of a loop takes.
 const MOST: usize = 4096;
 /// Pieces are whole cache lines of any type.
-const UNIT: usize = 32;
-const MOST_LANES: usize = 16;
-/// The columns or rows that are read side by side.
-const STREAMS: usize = 8;
+pub const UNIT: usize = 32;
+/// The columns or rows that are read side by side. They may all fall in one set of a cache
+/// of eight ways.
+const STREAMS: usize = 6;
 
 /// Which way the matrix lies in memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,6 +36,27 @@ impl Form {
             _ => None,
         }
     }
+
+    /// How many pieces work of this size should have. Cutting rows shortens the runs of adjacent
+    /// memory, so they are cut no more than they must be.
+    pub fn pieces(self, nanoseconds: usize) -> usize {
+        match self {
+            Self::Columns => pool::pieces(nanoseconds),
+            Self::Rows => pool::pieces(nanoseconds).min(pool::threads()),
+        }
+    }
+}
+
+/// How far beyond `position` a stream asks for memory, if it reads runs of `len` elements that
+/// start `stride` apart.
+#[inline(always)]
+pub fn ahead<T>(position: usize, len: usize, stride: isize) -> isize {
+    let ahead = (256 / size_of::<T>()).min(len);
+    if position + ahead < len {
+        ahead as isize
+    } else {
+        stride.wrapping_sub((len - ahead) as isize)
+    }
 }
 
 /// # Safety
@@ -47,12 +68,8 @@ pub unsafe fn run<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
 ) {
     let Product { n, k, .. } = *product;
     let (count, slabs) = (product.count(), slabs::<B>(product, form));
-    let nanoseconds = super::estimate(product, 32 / size_of::<B>());
-    // Cutting rows shortens the runs of adjacent memory, so they are cut no more than they must be.
-    let wanted = match form {
-        Form::Columns => pool::pieces(nanoseconds),
-        Form::Rows => pool::pieces(nanoseconds).min(pool::threads()),
-    };
+    let nanoseconds = super::estimate(product, 16 / size_of::<B>());
+    let wanted = form.pieces(nanoseconds);
     let parts = n.div_ceil(MOST).next_multiple_of(wanted.div_ceil(count * slabs));
     let width = n.div_ceil(parts).next_multiple_of(UNIT);
     let across = n.div_ceil(width);
@@ -122,7 +139,8 @@ unsafe fn sum<A: ComputesIn<C>, B: ComputesIn<C>, C: Float>(
     terms: Range<usize>,
     columns: usize,
 ) {
-    let buffers_row = size_of::<A>() != size_of::<C>() || a.across != 1;
+    let deals_row = is_dealt::<B>() && form == Form::Columns;
+    let buffers_row = size_of::<A>() != size_of::<C>() || a.across != 1 || deals_row;
     let buffer_len = if buffers_row { terms.len().min(MOST) } else { 0 };
     // SAFETY: each step stays within `terms`, and fills the buffer before it is read.
     with_scratch(buffer_len * size_of::<C>(), |scratch| unsafe {
@@ -134,6 +152,9 @@ unsafe fn sum<A: ComputesIn<C>, B: ComputesIn<C>, C: Float>(
                 convert::<A, C>(isa, [1, depth], a, buffer);
                 a = buffer;
             }
+            if deals_row {
+                isa.enter(&Reorder { first: a.at::<C>(0, 0), len: depth }, &(), form);
+            }
             let (row, b) = (a.ptr.cast(), b.from::<B>(start, 0));
             isa.enter(
                 &Terms::<B> { row, b, sums, depth, columns, element: PhantomData },
@@ -141,7 +162,47 @@ unsafe fn sum<A: ComputesIn<C>, B: ComputesIn<C>, C: Float>(
                 form,
             );
         }
+        if is_dealt::<B>() && form == Form::Rows {
+            isa.enter(&Reorder { first: sums, len: columns }, &(), form);
+        }
     });
+}
+
+/// Makes up for the order in which [`Vector::load_two`] deals a matrix out: puts the row in that
+/// order before dot products, or the sums of rows back in theirs. Running it requires `len` valid
+/// elements.
+struct Reorder<C> {
+    first: *mut C,
+    len: usize,
+}
+
+impl<C: Float> Task for Reorder<C> {
+    type Shared = ();
+    type Own = Form;
+    type Output = ();
+
+    #[inline(always)]
+    unsafe fn run<S: Simd>(&self, _: S, _: &(), form: Form) {
+        // SAFETY: passed on from the caller.
+        let elements = unsafe { std::slice::from_raw_parts_mut(self.first, self.len) };
+        let mut old = [C::ZERO; 128];
+        if form == Form::Columns {
+            for block in elements.chunks_exact_mut(2 * S::LANES) {
+                old[..2 * S::LANES].copy_from_slice(block);
+                for i in 0..S::LANES {
+                    (block[i], block[S::LANES + i]) = (old[2 * i], old[2 * i + 1]);
+                }
+            }
+        } else {
+            let lanes = S::Double::LANES;
+            for block in elements.chunks_exact_mut(2 * lanes) {
+                old[..2 * lanes].copy_from_slice(block);
+                for i in 0..lanes {
+                    (block[2 * i], block[2 * i + 1]) = (old[i], old[lanes + i]);
+                }
+            }
+        }
+    }
 }
 
 /// Adds `row` times `b` to `sums`. Running it requires all three to be valid.
@@ -185,29 +246,40 @@ impl<T: Float> Task for Terms<T> {
 
 #[allow(clippy::needless_range_loop, reason = "iterators are calls in an unoptimised build")]
 impl<T: Float> Terms<T> {
-    /// The elements in a cache line, and those that a stream asks for in advance.
-    const LINE: usize = 64 / size_of::<T>();
-    const AHEAD: usize = 8 * Self::LINE;
+    /// [`Vector::load_two`], which also asks for as many elements `ahead`.
+    #[inline(always)]
+    unsafe fn fetch<S: Simd>(isa: S, from: *const T, ahead: isize) -> [Vector<S, T::Real>; 2] {
+        const LINE: usize = 64;
+        for line in 0..(2 * S::LANES * size_of::<T>()).div_ceil(LINE) {
+            prefetch(from.wrapping_offset(ahead).wrapping_byte_add(line * LINE));
+        }
+        // SAFETY: passed on from the caller.
+        unsafe { Vector::load_two(isa, from) }
+    }
 
     /// The dot products of the columns `first + i * apart`. Those past the end are not stored.
     #[inline(always)]
     unsafe fn dots<S: Simd>(&self, isa: S, first: usize, apart: usize) {
-        const { assert!(S::LANES <= MOST_LANES) };
         let mut columns = [std::ptr::null::<T>(); STREAMS];
         for i in 0..STREAMS {
             columns[i] = self.b.at(0, (first + i * apart).min(self.columns - 1));
         }
         let mut sums = [Vector::splat(isa, T::Real::ZERO); STREAMS];
-        let mut lanes = [[T::Real::ZERO; MOST_LANES]; STREAMS];
+        let mut totals = [T::Real::ZERO; STREAMS];
         let mut depth = 0;
         // SAFETY: every index is below `self.depth` or `self.columns`.
         unsafe {
-            while depth + S::LANES <= self.depth {
-                if depth % Self::LINE == 0 {
-                    for i in 0..STREAMS {
-                        prefetch(columns[i].wrapping_add(depth + Self::AHEAD));
-                    }
+            while depth + 2 * S::LANES <= self.depth {
+                let ahead = ahead::<T>(depth, self.depth, self.b.across);
+                let left = Vector::load_two(isa, self.row.add(depth));
+                for i in 0..STREAMS {
+                    let right = Self::fetch(isa, columns[i].add(depth), ahead);
+                    sums[i] =
+                        sums[i].plus_product(left[0], right[0]).plus_product(left[1], right[1]);
                 }
+                depth += 2 * S::LANES;
+            }
+            if depth + S::LANES <= self.depth {
                 let left = Vector::load(isa, self.row.add(depth));
                 for i in 0..STREAMS {
                     sums[i] = sums[i].plus_product(left, Vector::load(isa, columns[i].add(depth)));
@@ -215,14 +287,14 @@ impl<T: Float> Terms<T> {
                 depth += S::LANES;
             }
             for i in 0..STREAMS {
-                sums[i].store(isa, lanes[i].as_mut_ptr());
+                totals[i] = sums[i].total(isa);
             }
             for i in 0..STREAMS {
                 let column = first + i * apart;
                 if column >= self.columns {
                     break;
                 }
-                let mut sum = halving_sum::<S, _>(lanes[i]);
+                let mut sum = totals[i];
                 for depth in depth..self.depth {
                     let (left, right) = (*self.row.add(depth), read(columns[i].add(depth)));
                     sum = plus_product_of::<S, _>(sum, left, right);
@@ -244,8 +316,32 @@ impl<T: Float> Terms<T> {
                 weights[i] = *self.row.add(first + i * apart);
             }
             // Each sum is one long chain, so several go side by side.
-            let column = self.add_lanes(isa.double().double(), &rows, &weights, 0);
-            for column in self.add_lanes(isa, &rows, &weights, column)..self.columns {
+            let (wide, lanes, mut column) = (isa.double(), S::Double::LANES, 0);
+            while column + 2 * lanes <= self.columns {
+                let ahead = ahead::<T>(column, self.columns, self.b.down);
+                let mut sums = Vector::load_two(wide, self.sums.add(column));
+                for i in 0..COUNT {
+                    let left = Vector::splat(wide, weights[i]);
+                    let right = Self::fetch(wide, rows[i].add(column), ahead);
+                    sums = [
+                        sums[0].plus_product(left, right[0]),
+                        sums[1].plus_product(left, right[1]),
+                    ];
+                }
+                sums[0].store(wide, self.sums.add(column));
+                sums[1].store(wide, self.sums.add(column + lanes));
+                column += 2 * lanes;
+            }
+            while column + S::LANES <= self.columns {
+                let mut sum = Vector::load(isa, self.sums.add(column));
+                for i in 0..COUNT {
+                    let right = Vector::load(isa, rows[i].add(column));
+                    sum = sum.plus_product(Vector::splat(isa, weights[i]), right);
+                }
+                sum.store(isa, self.sums.add(column));
+                column += S::LANES;
+            }
+            for column in column..self.columns {
                 let mut sum = *self.sums.add(column);
                 for i in 0..COUNT {
                     sum = plus_product_of::<S, _>(sum, weights[i], read(rows[i].add(column)));
@@ -254,57 +350,16 @@ impl<T: Float> Terms<T> {
             }
         }
     }
-
-    /// Adds whole vectors of `rows` from `column` on, and says where they end.
-    #[inline(always)]
-    unsafe fn add_lanes<S: Simd, const COUNT: usize>(
-        &self,
-        isa: S,
-        rows: &[*const T; COUNT],
-        weights: &[T::Real; COUNT],
-        mut column: usize,
-    ) -> usize {
-        let ahead = Self::AHEAD.min(self.columns);
-        let in_next_row = self.b.down.wrapping_sub((self.columns - ahead) as isize);
-        while column + S::LANES <= self.columns {
-            let ahead = if column + ahead < self.columns { ahead as isize } else { in_next_row };
-            // SAFETY: these columns exist.
-            unsafe {
-                let mut sum = Vector::load(isa, self.sums.add(column));
-                for i in 0..COUNT {
-                    let from = rows[i].add(column);
-                    for line in 0..S::LANES / Self::LINE {
-                        prefetch(from.add(line * Self::LINE).wrapping_offset(ahead));
-                    }
-                    sum = sum.plus_product(Vector::splat(isa, weights[i]), Vector::load(isa, from));
-                }
-                sum.store(isa, self.sums.add(column));
-            }
-            column += S::LANES;
-        }
-        column
-    }
-}
-
-/// The sum of the first `S::LANES` values.
-#[inline(always)]
-fn halving_sum<S: Simd, C: Float>(mut lanes: [C; MOST_LANES]) -> C {
-    for level in (0..S::LANES.ilog2()).rev() {
-        for lane in 0..1 << level {
-            lanes[lane] = lanes[lane] + lanes[lane + (1 << level)];
-        }
-    }
-    lanes[0]
 }
 
 /// Sets some elements of the row `c` to `alpha * sum + beta * c`, where `sum` is the total of the
 /// rows of `sums`. Running it requires them to be valid.
-struct Finish<T: Float> {
-    sums: Matrix,
-    slabs: usize,
-    c: Matrix,
-    alpha: T::Real,
-    beta: T::Real,
+pub struct Finish<T: Float> {
+    pub sums: Matrix,
+    pub slabs: usize,
+    pub c: Matrix,
+    pub alpha: T::Real,
+    pub beta: T::Real,
 }
 
 impl<T: Float> Task for Finish<T> {

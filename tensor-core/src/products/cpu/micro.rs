@@ -141,6 +141,21 @@ impl<C: Float<Real = C>> Block<C> {
         // SAFETY: `depth` stays within the rows of `a` and the panel. A whole tile is within `c`,
         // and any other goes through `edge`, of which only the part within `c` is copied.
         unsafe {
+            // The last tile of these rows asks for the next, which may be far out of the cache.
+            if column + S::LANES >= self.columns {
+                const LINE: usize = 16;
+                let next = self.a.down.wrapping_mul(ROWS as isize);
+                while depth + LINE <= self.depth {
+                    for i in 0..ROWS {
+                        prefetch(a[i].add(depth).wrapping_offset(next));
+                    }
+                    let end = depth + LINE;
+                    while depth < end {
+                        step!(0 1 2 3);
+                        depth += 4;
+                    }
+                }
+            }
             while depth + 4 <= self.depth {
                 step!(0 1 2 3);
                 depth += 4;

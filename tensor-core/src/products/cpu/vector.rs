@@ -1,13 +1,20 @@
 //! The little arithmetic that products need, on any instruction set and either compute type.
 
-use crate::Float;
+use crate::{DType, Float};
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use tensor_ir::Type;
-use tensor_ir::lanes::{Lanes, Real, Scalar, Simd, Value};
+use tensor_ir::lanes::{Int, Lanes, Real, Scalar, Simd, Value};
 
 /// `S::LANES` values of `C`, which is `f32` or `f64`.
 #[derive(Clone, Copy)]
 pub struct Vector<S: Simd, C>(S::Reg, PhantomData<C>);
+
+/// Whether [`Vector::load_two`] deals `T`s out in turn. Two `bf16`s then widen by a shift and a
+/// mask, in half the instructions that keeping their order takes.
+pub const fn is_dealt<T: Float>() -> bool {
+    T::DTYPE.is(DType::BF16) && cfg!(target_endian = "little")
+}
 
 /// Evaluates `$body` as the lanes of `S` that hold `C`.
 macro_rules! lanes {
@@ -32,6 +39,28 @@ impl<S: Simd, C: Float> Vector<S, C> {
     pub unsafe fn load<T: Float<Real = C>>(isa: S, from: *const T) -> Self {
         // SAFETY: passed on from the caller.
         Self(unsafe { isa.load(from) }, PhantomData)
+    }
+
+    /// Twice as many elements: those at even and at odd positions if `T` [`is_dealt`], and else the
+    /// first and the second half.
+    ///
+    /// # Safety
+    /// They are readable.
+    #[inline(always)]
+    pub unsafe fn load_two<T: Float<Real = C>>(isa: S, from: *const T) -> [Self; 2] {
+        // SAFETY: passed on from the caller. No back end has more lanes than `aligned` holds.
+        unsafe {
+            if const { is_dealt::<T>() } {
+                let mut aligned = MaybeUninit::<[i32; 64]>::uninit();
+                from.copy_to_nonoverlapping(aligned.as_mut_ptr().cast(), 2 * S::LANES);
+                let pairs = S::I32::from_reg(isa.load(aligned.as_ptr().cast::<i32>()));
+                let even = S::F32::from_bits(pairs.shift_left(pairs.splat(16)));
+                let odd = S::F32::from_bits(pairs & pairs.splat(0xffff_0000));
+                [Self(even.into_reg(), PhantomData), Self(odd.into_reg(), PhantomData)]
+            } else {
+                [Self::load(isa, from), Self::load(isa, from.add(S::LANES))]
+            }
+        }
     }
 
     /// # Safety
