@@ -1,5 +1,6 @@
 //! A formula over several placeholders, and the node that gives each of them a tensor.
 
+use crate::engine::node::Facts;
 use crate::engine::nodes::{Argument, node};
 use crate::engine::scope::{Scope, Token};
 use crate::{Cpu, Element, Expr, Node, View};
@@ -19,7 +20,7 @@ pub(super) struct Bind<'a, T, N, const K: usize> {
 
 node! {
     [T: Element, N: Node, const K: usize] Bind<'_, T, N, K>,
-    crate::engine::node::Facts { loads: K + N::FACTS.loads, is_open: false, ..N::FACTS },
+    Facts { loads: K, ..Facts::of::<T>(0) }.and(Facts { is_open: false, ..N::FACTS }),
     |self, machine, parent| {
         let values = self.views.each_ref().map(|view| view.run(machine, parent));
         self.body.run(machine, &Arguments { tokens: self.tokens, values, parent })

@@ -105,7 +105,9 @@ impl<'a> Tiling<'a> {
         let bypass_cache = footprint == Footprint::Memory && !can_panic;
         let lookahead = match (footprint, transposed) {
             (Footprint::Core, _) | (Footprint::Shared, None) => None,
-            (Footprint::Memory, None) => Some([0, 64]),
+            // Further ahead slows wide elements, which keep the memory busy as it is.
+            (Footprint::Memory, None) if plan.walks[program.inputs].size >= 4 => Some([0, 128]),
+            (Footprint::Memory, None) => Some([0, 512]),
             // The hardware does not follow so many short rows.
             (_, Some(_)) => Some([2, 0]),
         };

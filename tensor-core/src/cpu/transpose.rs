@@ -34,14 +34,15 @@ fn part<E>(whole: Matrix, row: usize, column: usize, rows: usize, columns: usize
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! each_square {
     ($matrix:ident, $side:literal, $square:ident) => {{
-        /// Columns to prefetch ahead: the hardware does not follow so many short runs.
+        /// Columns to prefetch ahead: the hardware does not follow short runs that are far apart.
         const AHEAD: usize = 8;
         let Matrix { rows, columns, from, to } = $matrix;
         let (rows, columns) = (rows - rows % $side, columns - columns % $side);
+        let apart = from.across.unsigned_abs() * size_of::<E>();
+        let is_far = apart > 512 && rows > 0;
+        // A run that is not aligned ends in one more line.
+        let has_one_more = is_far && (from.ptr.addr() | apart) % 64 != 0;
         for column in (0..columns).step_by($side) {
-            // A run that is not aligned ends in one more line.
-            let has_one_more = rows > 0
-                && (from.ptr.addr() | from.across.unsigned_abs() * size_of::<E>()) % 64 != 0;
             let ask = |row: usize| {
                 (0..$side).for_each(|i| {
                     crate::cpu::kernel::prefetch(from.at::<E>(row, column + AHEAD + i))
@@ -51,7 +52,7 @@ macro_rules! each_square {
                 ask(rows - 1);
             }
             for row in (0..rows).step_by($side) {
-                if row * size_of::<E>() % 64 == 0 {
+                if is_far && row * size_of::<E>() % 64 == 0 {
                     ask(row);
                 }
                 $square(from.at(row, column), from.across, to.at(row, column), to.down);

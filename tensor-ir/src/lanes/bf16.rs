@@ -5,10 +5,16 @@ use super::{Int, Lanes, Real};
 /// The bits of the nearest `bf16`, ties to even, in the low half of each lane.
 #[inline(always)]
 pub fn to_bf16_bits<L: Lanes>(x: L::F32) -> L::I32 {
+    let bits = round_to_bf16::<L>(x);
+    bits.shift_right(bits.splat(16))
+}
+
+/// As [`to_bf16_bits`], in the high half. The low half means nothing.
+#[inline(always)]
+pub(super) fn round_to_bf16<L: Lanes>(x: L::F32) -> L::I32 {
     let bits = x.to_bits();
-    let sixteen = bits.splat(16);
-    let rounded = bits + bits.splat(0x7fff) + (bits.shift_right(sixteen) & bits.splat(1));
-    Int::select(x.eq(x), rounded.shift_right(sixteen), bits.splat(0x7fc0))
+    let rounded = bits + bits.splat(0x7fff) + (bits.shift_right(bits.splat(16)) & bits.splat(1));
+    Int::select(x.eq(x), rounded, bits.splat(0x7fc0_0000))
 }
 
 /// The `bf16` whose bits are the low half of each lane.

@@ -20,6 +20,13 @@ const ODD_WORDS: i32 = 0b1010_1010;
 /// A byte shuffle that gathers the low half of each 32-bit lane. Unlike a saturating pack, the
 /// optimiser can cancel it against an earlier unpack.
 const LOW_TWO_BYTES: i64 = i64::from_le_bytes([0, 1, 4, 5, 8, 9, 12, 13]);
+const HIGH_TWO_BYTES: i64 = i64::from_le_bytes([2, 3, 6, 7, 10, 11, 14, 15]);
+/// A byte shuffle that puts each of eight 16-bit values above 16 zeros: half the work of widening
+/// and shifting.
+#[rustfmt::skip]
+const TO_HIGH_HALVES: [u32; 8] = [
+    0x0100_8080, 0x0302_8080, 0x0504_8080, 0x0706_8080, 0x0908_8080, 0x0b0a_8080, 0x0d0c_8080, 0x0f0e_8080,
+];
 
 token! {
     /// AVX2 with FMA and F16C: eight lanes.
@@ -32,6 +39,8 @@ token! {
     pack_f16: _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a.0);
     unpack_u16: I32(_mm256_cvtepu16_epi32(a));
     pack_u16: low(swap_middle(_mm256_shuffle_epi8(a.0, _mm256_set1_epi64x(LOW_TWO_BYTES))));
+    unpack_high: I32(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(a), transmute(TO_HIGH_HALVES)));
+    pack_high: low(swap_middle(_mm256_shuffle_epi8(a.0, _mm256_set1_epi64x(HIGH_TWO_BYTES))));
     unpack_u8: I32(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(a)));
     pack_u8: {
         let halves = _mm_packus_epi32(low(a.0), high(a.0));

@@ -20,6 +20,8 @@ token! {
     pack_f16: _mm512_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(a.0);
     unpack_u16: I32(_mm512_cvtepu16_epi32(a));
     pack_u16: _mm512_cvtepi32_epi16(a.0);
+    unpack_high: I32(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(a)));
+    pack_high: _mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(a.0));
     unpack_u8: I32(_mm512_cvtepu8_epi32(a));
     pack_u8: _mm512_cvtepi32_epi8(a.0);
     finish_streams: _mm_sfence();

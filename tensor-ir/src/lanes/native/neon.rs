@@ -19,6 +19,8 @@ token! {
     pack_f16: transmute(vcvt_f16_f32(a.0));
     unpack_u16: I32(transmute(vmovl_u16(a)));
     pack_u16: vmovn_u32(transmute(a.0));
+    unpack_high: I32(transmute(vshll_n_u16::<16>(a)));
+    pack_high: vshrn_n_u32::<16>(transmute(a.0));
     unpack_u8: unpack_u16(vget_low_u16(vmovl_u8(transmute(vdup_n_u32(a)))));
     pack_u8: { let halves = transmute(pack_u16(a)); vget_lane_u32::<0>(transmute(vuzp1_u8(halves, halves))) };
     // Non-temporal stores are ordered like any others.

@@ -3,7 +3,8 @@
 /// A back end, from its features and a table of conversions between whole values.
 ///
 /// The module also names `Vector`, an integer register; `Halves` and `Bytes`, which hold 16 and 8
-/// bits for each lane; and `MaskBits`, which is whatever its masks need beside two vectors.
+/// bits for each lane; and `MaskBits`, which is whatever its masks need beside two vectors. The
+/// `_high` rows move 16 bits to and from the high half of each lane.
 macro_rules! token {
     (
         $(#[$doc:meta])*
@@ -12,6 +13,7 @@ macro_rules! token {
         i32_to_f64: $i32_to_f64:expr; f64_to_i32: $f64_to_i32:expr;
         unpack_f16: $unpack_f16:expr; pack_f16: $pack_f16:expr;
         unpack_u16: $unpack_u16:expr; pack_u16: $pack_u16:expr;
+        unpack_high: $unpack_high:expr; pack_high: $pack_high:expr;
         unpack_u8: $unpack_u8:expr; pack_u8: $pack_u8:expr;
         finish_streams: $finish_streams:expr;
     ) => {
@@ -61,6 +63,8 @@ macro_rules! token {
             fn pack_f16($a: F32) -> Halves { proven!($pack_f16) }
             fn unpack_u16($a: Halves) -> I32 { proven!($unpack_u16) }
             fn pack_u16($a: I32) -> Halves { proven!($pack_u16) }
+            fn unpack_high($a: Halves) -> I32 { proven!($unpack_high) }
+            fn pack_high($a: I32) -> Halves { proven!($pack_high) }
             fn unpack_u8($a: Bytes) -> I32 { proven!($unpack_u8) }
             fn pack_u8($a: I32) -> Bytes { proven!($pack_u8) }
         }
@@ -114,7 +118,7 @@ macro_rules! token {
                     } else if const { T::DTYPE.is(DType::F16) } {
                         unpack_f16(from.cast::<Halves>().read_unaligned()).into_reg()
                     } else if const { T::DTYPE.is(DType::BF16) } {
-                        from_bf16_bits::<Self>(unpack_u16(from.cast::<Halves>().read_unaligned())).into_reg()
+                        unpack_high(from.cast::<Halves>().read_unaligned()).into_reg()
                     } else if const { T::DTYPE.is(DType::U8) } {
                         unpack_u8(from.cast::<Bytes>().read_unaligned()).into_reg()
                     } else {
@@ -168,7 +172,7 @@ macro_rules! token {
                 } else if const { T::DTYPE.is(DType::F16) } {
                     pack_f16(F32::from_reg(value)).write::<STREAM>(to.cast());
                 } else if const { T::DTYPE.is(DType::BF16) } {
-                    pack_u16(to_bf16_bits::<$Token>(F32::from_reg(value))).write::<STREAM>(to.cast());
+                    pack_high(round_to_bf16::<$Token>(F32::from_reg(value))).write::<STREAM>(to.cast());
                 } else if const { T::DTYPE.is(DType::U8) } {
                     pack_u8(I32::from_reg(value)).write::<STREAM>(to.cast());
                 } else {
