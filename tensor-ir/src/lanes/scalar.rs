@@ -43,6 +43,11 @@ impl Simd for Scalar {
     }
 
     #[inline(always)]
+    fn zip<T: Type>(a: u64, b: u64) -> [u64; 2] {
+        [a, b]
+    }
+
+    #[inline(always)]
     unsafe fn load<T: Type>(self, from: *const T) -> u64 {
         // SAFETY: the caller vouches for one element.
         let word = unsafe { *from }.to_word();

@@ -15,6 +15,9 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     /// See [`Simd::Double`].
     fn double(self) -> Self::Double;
 
+    /// The lanes of two values of type `T` in turn, `a0 b0 a1 b1 ..`, cut into two values again.
+    fn zip<T: Type>(a: Self::Reg, b: Self::Reg) -> [Self::Reg; 2];
+
     /// Reads `LANES` elements, widening them to their form in a register.
     ///
     /// # Safety

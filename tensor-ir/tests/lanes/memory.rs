@@ -91,6 +91,37 @@ fn stores_and_streams_write_their_elements_and_nothing_else() {
     each_back_end(&mut CopyEachType);
 }
 
+fn zip<S: Simd, T: Type>(isa: S) {
+    let words = columns(&[T::DTYPE], 400).remove(0).words;
+    let numbers = words.iter().rev().filter(|&&word| !exact::is_nan(T::DTYPE, word));
+    let values: Vec<T> = numbers.take(2 * S::LANES).map(|&word| T::from_word(word)).collect();
+    let (a, b) = values.split_at(S::LANES);
+    assert_eq!(b.len(), S::LANES);
+    let mut zipped = values.clone();
+    // SAFETY: each half has `LANES` elements.
+    unsafe {
+        let [first, second] = S::zip::<T>(isa.load(a.as_ptr()), isa.load(b.as_ptr()));
+        isa.store(zipped.as_mut_ptr(), first);
+        isa.store(zipped.as_mut_ptr().add(S::LANES), second);
+    }
+    let expected = a.iter().zip(b).flat_map(|(a, b)| [a.to_word(), b.to_word()]);
+    let back_end = std::any::type_name::<S>();
+    assert!(zipped.iter().map(|x| x.to_word()).eq(expected), "{} on {back_end}", T::DTYPE);
+}
+
+#[test]
+fn zip_takes_lanes_in_turn() {
+    struct ZipEachType;
+
+    impl Job for ZipEachType {
+        fn on<S: Simd>(&mut self, isa: S) {
+            DType::ALL.iter().for_each(|&dtype| with_type!(dtype, T => zip::<S, T>(isa)));
+        }
+    }
+
+    each_back_end(&mut ZipEachType);
+}
+
 #[test]
 fn a_register_that_holds_no_mask_still_stores_valid_bools() {
     struct StoreInts;

@@ -30,7 +30,7 @@ const TO_HIGH_HALVES: [u32; 8] = [
 
 token! {
     /// AVX2 with FMA and F16C: eight lanes.
-    Avx2, 8 lanes, is_x86_feature_detected("avx2", "fma", "f16c"), |a|
+    Avx2, 8 lanes, is_x86_feature_detected("avx2", "fma", "f16c"), |a, b|
     widen_int: I64(_mm256_cvtepi32_epi64(low(a.0)), _mm256_cvtepi32_epi64(high(a.0)));
     narrow_int: I32(swap_middle(transmute(_mm256_shuffle_ps::<LOW_HALVES>(transmute(a.0), transmute(a.1)))));
     i32_to_f64: F64(_mm256_cvtepi32_pd(low(a.0)), _mm256_cvtepi32_pd(high(a.0)));
@@ -46,6 +46,8 @@ token! {
         let halves = _mm_packus_epi32(low(a.0), high(a.0));
         _mm_cvtsi128_si64(_mm_packus_epi16(halves, halves))
     };
+    zip_32: zip_halves(_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
+    zip_64: zip_halves(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
     finish_streams: _mm_sfence();
 }
 
@@ -214,5 +216,8 @@ inlined! {
     fn low(a: Vector) -> __m128i { proven!(_mm256_castsi256_si128(a)) }
     fn high(a: Vector) -> __m128i { proven!(_mm256_extracti128_si256::<1>(a)) }
     fn high_words(a: Vector) -> Vector { proven!(_mm256_srli_epi64::<32>(a)) }
+    fn zip_halves(a: Vector, b: Vector) -> [Vector; 2] {
+        proven!([_mm256_permute2x128_si256::<0x20>(a, b), _mm256_permute2x128_si256::<0x31>(a, b)])
+    }
     fn swap_middle(a: Vector) -> Vector { proven!(_mm256_permute4x64_epi64::<SWAP_MIDDLE>(a)) }
 }

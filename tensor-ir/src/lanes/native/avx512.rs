@@ -11,7 +11,7 @@ type MaskBits = __mmask16;
 
 token! {
     /// AVX-512 F, BW, DQ and VL: sixteen lanes.
-    Avx512, 16 lanes, is_x86_feature_detected("avx512f", "avx512bw", "avx512dq", "avx512vl"), |a|
+    Avx512, 16 lanes, is_x86_feature_detected("avx512f", "avx512bw", "avx512dq", "avx512vl"), |a, b|
     widen_int: I64(_mm512_cvtepi32_epi64(low(a.0)), _mm512_cvtepi32_epi64(high(a.0)));
     narrow_int: I32(join(_mm512_cvtepi64_epi32(a.0), _mm512_cvtepi64_epi32(a.1)));
     i32_to_f64: F64(_mm512_cvtepi32_pd(low(a.0)), _mm512_cvtepi32_pd(high(a.0)));
@@ -24,6 +24,8 @@ token! {
     pack_high: _mm512_cvtepi32_epi16(_mm512_srli_epi32::<16>(a.0));
     unpack_u8: I32(_mm512_cvtepu8_epi32(a));
     pack_u8: _mm512_cvtepi32_epi8(a.0);
+    zip_32: zip_quarters(_mm512_unpacklo_epi32(a, b), _mm512_unpackhi_epi32(a, b));
+    zip_64: zip_quarters(_mm512_unpacklo_epi64(a, b), _mm512_unpackhi_epi64(a, b));
     finish_streams: _mm_sfence();
 }
 
@@ -141,6 +143,12 @@ inlined! {
     fn high(a: Vector) -> __m256i { proven!(_mm512_extracti64x4_epi64::<1>(a)) }
     fn join(low: __m256i, high: __m256i) -> Vector {
         proven!(_mm512_inserti64x4::<1>(_mm512_castsi256_si512(low), high))
+    }
+    fn zip_quarters(a: Vector, b: Vector) -> [Vector; 2] {
+        proven!([
+            _mm512_permutex2var_epi64(a, _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11), b),
+            _mm512_permutex2var_epi64(a, _mm512_setr_epi64(4, 5, 12, 13, 6, 7, 14, 15), b),
+        ])
     }
     fn high_words(a: Vector) -> Vector { proven!(_mm512_srli_epi64::<32>(a)) }
 }

@@ -10,7 +10,7 @@ type MaskBits = uint32x4_t;
 
 token! {
     /// NEON: four lanes.
-    Neon, 4 lanes, is_aarch64_feature_detected("neon"), |a|
+    Neon, 4 lanes, is_aarch64_feature_detected("neon"), |a, b|
     widen_int: I64(vmovl_s32(vget_low_s32(a.0)), vmovl_high_s32(a.0));
     narrow_int: I32(vuzp1q_s32(transmute(a.0), transmute(a.1)));
     i32_to_f64: F64::from_int(Self::widen_int(a));
@@ -23,6 +23,8 @@ token! {
     pack_high: vshrn_n_u32::<16>(transmute(a.0));
     unpack_u8: unpack_u16(vget_low_u16(vmovl_u8(transmute(vdup_n_u32(a)))));
     pack_u8: { let halves = transmute(pack_u16(a)); vget_lane_u32::<0>(transmute(vuzp1_u8(halves, halves))) };
+    zip_32: [vzip1q_u32(a, b), vzip2q_u32(a, b)];
+    zip_64: transmute([vzip1q_u64(transmute(a), transmute(b)), vzip2q_u64(transmute(a), transmute(b))]);
     // Non-temporal stores are ordered like any others.
     finish_streams: ();
 }

@@ -8,13 +8,14 @@
 macro_rules! token {
     (
         $(#[$doc:meta])*
-        $Token:ident, $lanes:literal lanes, $detected:ident($($feature:tt),*), |$a:ident|
+        $Token:ident, $lanes:literal lanes, $detected:ident($($feature:tt),*), |$a:ident, $b:ident|
         widen_int: $widen_int:expr; narrow_int: $narrow_int:expr;
         i32_to_f64: $i32_to_f64:expr; f64_to_i32: $f64_to_i32:expr;
         unpack_f16: $unpack_f16:expr; pack_f16: $pack_f16:expr;
         unpack_u16: $unpack_u16:expr; pack_u16: $pack_u16:expr;
         unpack_high: $unpack_high:expr; pack_high: $pack_high:expr;
         unpack_u8: $unpack_u8:expr; pack_u8: $pack_u8:expr;
+        zip_32: $zip_32:expr; zip_64: $zip_64:expr;
         finish_streams: $finish_streams:expr;
     ) => {
         $(#[$doc])*
@@ -67,6 +68,8 @@ macro_rules! token {
             fn pack_high($a: I32) -> Halves { proven!($pack_high) }
             fn unpack_u8($a: Bytes) -> I32 { proven!($unpack_u8) }
             fn pack_u8($a: I32) -> Bytes { proven!($pack_u8) }
+            fn zip_32($a: Vector, $b: Vector) -> [Vector; 2] { proven!($zip_32) }
+            fn zip_64($a: Vector, $b: Vector) -> [Vector; 2] { proven!($zip_64) }
         }
 
         impl Lanes for $Token {
@@ -104,6 +107,22 @@ macro_rules! token {
 
             inlined! {
                 fn double(self) -> Pair<Self> { Pair(self) }
+                fn zip<T: Type>(a: Reg, b: Reg) -> [Reg; 2] {
+                    if const { T::DTYPE.size() == 8 } {
+                        let (first, second) = (zip_64(a.low, b.low), zip_64(a.high, b.high));
+                        [Reg { low: first[0], high: first[1], ..BLANK }, Reg { low: second[0], high: second[1], ..BLANK }]
+                    } else if const { T::DTYPE.is(DType::Bool) } {
+                        let (zero, one) = (I32::from_reg(BLANK), I32::from_reg(BLANK).splat(1));
+                        let [first, second] = Self::zip::<i32>(
+                            I32::select(Mask32::from_reg(a), one, zero).into_reg(),
+                            I32::select(Mask32::from_reg(b), one, zero).into_reg(),
+                        );
+                        [zero.lt(I32::from_reg(first)).into_reg(), zero.lt(I32::from_reg(second)).into_reg()]
+                    } else {
+                        let [first, second] = zip_32(a.low, b.low);
+                        [Reg { low: first, ..BLANK }, Reg { low: second, ..BLANK }]
+                    }
+                }
             }
 
             #[inline(always)]
