@@ -3,6 +3,7 @@
 mod bad_input;
 mod cases;
 mod edge_cases;
+mod rows;
 mod slopes;
 
 use cases::Cases;

@@ -29,7 +29,7 @@ pub fn prefetch<T>(_address: *const T) {
 /// How the loop reads or writes one operand.
 ///
 /// The lanes for `column` of `row` are adjacent, at `ptr + row * row_stride + column * step`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stream {
     pub ptr: *mut u8,
     /// The size of an element; or 0, if every pass of a row reads the same lanes.

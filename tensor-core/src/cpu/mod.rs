@@ -24,6 +24,7 @@ pub use isa::{Isa, with_isa};
 pub use memory::HostMemory;
 pub(crate) use memory::ask_for_huge_pages;
 pub use pool::{threads, with_threads};
+pub(crate) use tiling::Footprint;
 
 use crate::engine::job::Job;
 use crate::engine::{Backend, Contents};

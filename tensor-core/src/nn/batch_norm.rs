@@ -2,11 +2,12 @@
 #![allow(unsafe_code, reason = "results are written into fresh memory")]
 
 use super::NormGradients;
-use super::blocks::{in_blocks, written};
+use super::blocks::written;
+use super::chain::{Chain, assigned, computed, reduced};
 use super::staging::{expect_shape, rounded};
 use crate::options::{fraction, non_negative, options};
 use crate::reduce::{self, Reduction};
-use crate::{AsView, AsViewMut, Cpu, Device, Element, Error, Expression, Float, Reduce, Result};
+use crate::{AsView, AsViewMut, Cpu, Device, Element, Error, Expression, Float, Result};
 use crate::{Tensor, View, ViewMut, tensor, try_tensor};
 
 options! {
@@ -106,7 +107,7 @@ pub fn batch_norm<T: Float, D: Device>(
     let write = |y: ViewMut<T, D>| {
         batch_norm_into(x, gamma, beta, running, options, y).map(|used| saved = Some(used))
     };
-    // SAFETY: it assigns each block.
+    // SAFETY: it assigns every element.
     let y = unsafe { written(x.shape(), x.device(), write)? };
     Ok((y, saved.expect("it was written")))
 }
@@ -120,7 +121,7 @@ pub fn batch_norm_into<T: Float, D: Device>(
     options: BatchNormOptions,
     mut y: impl AsViewMut<T, D>,
 ) -> Result<SavedStatistics<T::Compute, D>> {
-    let (y, x) = (y.as_view_mut(), x.as_view());
+    let (y, x) = (&mut y.as_view_mut(), x.as_view());
     let channels = Channels::of(x.shape())?;
     let (gamma, beta) =
         (channels.along("gamma", gamma.as_view())?, channels.along("beta", beta.as_view())?);
@@ -141,24 +142,19 @@ pub fn batch_norm_into<T: Float, D: Device>(
 
     let mut means = Tensor::<T::Real, D>::zeros_on(&channels.shape[1..2], x.device())?;
     let mut variances = means.try_eval()?;
-    let statistics = (means.reshape_mut(&channels.shape)?, variances.reshape_mut(&channels.shape)?);
-    in_blocks::<D, _>(
-        x.shape(),
-        &channels.others,
-        14,
-        (y, statistics),
-        |block, (mut y, (mut mean, mut variance))| {
-            let (x, gamma, beta) = (
-                block.of(x)?.cast::<T::Real>(),
-                block.of(gamma)?.cast::<T::Real>(),
-                block.of(beta)?,
-            );
-            mean.try_assign(&x.try_mean_keepdims(&channels.others)?)?;
-            variance.try_assign(&(x - &mean).square().try_mean_keepdims(&channels.others)?)?;
-            let scale = tensor!(gamma / (variance + epsilon).sqrt()).try_eval()?;
-            y.try_assign(((x - &mean) * &scale + beta.cast::<T::Real>()).cast::<T>())
-        },
-    )?;
+    {
+        let chain = Chain::new(&x, &channels.others);
+        let [mean, variance, scale] = chain.per_line()?;
+        let [x, gamma, beta] = [&x, &gamma, &beta].map(|view| view.cast::<T::Real>());
+        chain.run(&[
+            &reduced([mean], reduce::mean(x)),
+            &reduced([variance], reduce::mean((x - mean).square())),
+            &computed(scale, tensor!(gamma / (variance + epsilon).sqrt())),
+            &assigned(y, ((x - mean) * scale + beta).cast::<T>()),
+            &assigned(&mut means.reshape_mut(&channels.shape)?, mean),
+            &assigned(&mut variances.reshape_mut(&channels.shape)?, variance),
+        ])?;
+    }
 
     let unbiased = channels.count as f64 / (channels.count - 1) as f64;
     try_tensor! {

@@ -28,7 +28,12 @@ impl Block<'_> {
         Ok(unsafe { View::from_raw(self.cut(view.raw(), true)?, view.device()) })
     }
 
-    fn cut(&self, raw: &RawView, may_broadcast: bool) -> Result<RawView> {
+    /// The length of each of its axes.
+    pub fn shape(&self) -> &[usize] {
+        &self.lens[..self.whole.len()]
+    }
+
+    pub fn cut(&self, raw: &RawView, may_broadcast: bool) -> Result<RawView> {
         let missing = self.whole.len() - raw.layout.rank();
         let is_cut = |axis: usize| self.lens[axis] != self.whole[axis];
         assert!(may_broadcast || !(0..missing).any(is_cut));
@@ -45,7 +50,7 @@ impl Block<'_> {
     }
 }
 
-/// Destinations that blocks share out: a mutable view, or a pair of destinations.
+/// Destinations that blocks share out: a mutable view, or none.
 pub(super) trait Outputs: Sync + Sized {
     /// # Safety
     /// While the result lives, nothing else uses this block of `self`.
@@ -59,10 +64,9 @@ impl<T: Element, D: Device> Outputs for ViewMut<'_, T, D> {
     }
 }
 
-impl<A: Outputs, B: Outputs> Outputs for (A, B) {
-    unsafe fn part(&self, block: &Block) -> Result<Self> {
-        // SAFETY: passed on from the caller.
-        unsafe { Ok((self.0.part(block)?, self.1.part(block)?)) }
+impl Outputs for () {
+    unsafe fn part(&self, _: &Block) -> Result<Self> {
+        Ok(())
     }
 }
 

@@ -4,16 +4,26 @@
 //! scaled to sum to 1. A sample whose weights sum to 0 has no loss and no gradient.
 #![allow(unsafe_code, reason = "results are written into fresh memory")]
 
-use super::blocks::{in_blocks, written};
+use super::blocks::written;
+use super::chain::{Chain, assigned, computed, reduced, summed};
 use super::samples::{Classes, floor, per_sample, split_samples};
-use super::softmax::peak_and_total;
+use super::softmax::{highest, ln_lowered, raised_exp};
 use super::staging::{expect_shape, rounded};
 use crate::{AsView, AsViewMut, Device, Error, Expression, Float, Integer, Number, Reduce, Result};
-use crate::{Expr, Node, Tensor, View, tensor, try_tensor};
+use crate::{Expr, Node, Tensor, View, reduce, tensor, try_tensor};
 use tensor_ir::Kind;
 
 const fn is_weights<U: Number>() -> bool {
     matches!(U::DTYPE.kind(), Kind::Float)
+}
+
+/// Each sample's score for its class, as a column. `ids` holds integers.
+fn at_labels<T: Float, I: Number, D: Device>(
+    scores: View<T, D>,
+    ids: View<I, D>,
+) -> Result<Tensor<T, D>> {
+    expect_shape("the tensor of labels", ids.shape(), split_samples(scores.shape())?.0)?;
+    scores.gather(-1, &ids.try_unsqueeze(-1)?.cast::<i64>().try_eval()?)
 }
 
 /// The sum of each sample's weights, as a column.
@@ -28,7 +38,7 @@ fn weight_totals<R: Float, U: Number, D: Device>(
 /// Weights scaled to sum to 1, or zeros. It divides, because the reciprocal of a tiny total overflows.
 fn shares<R: Float, U: Number, D: Device>(
     weights: View<U, D>,
-    totals: View<R, D>,
+    totals: Expr<R, D, impl Node>,
 ) -> Expr<R, D, impl Node> {
     totals.equal(R::ZERO).condition(totals, weights.cast::<R>() / totals)
 }
@@ -52,31 +62,29 @@ pub fn cross_entropy<T: Float, U: Number, D: Device>(
 ) -> Result<Tensor<T, D>> {
     let (x, target) = (x.as_view(), target.as_view());
     let mut loss = Tensor::zeros_on(split_samples(x.shape())?.0, x.device())?;
-    let column = loss.try_unsqueeze_mut(-1)?;
-    let last = x.rank() as isize - 1;
+    let (column, axes) = (&mut loss.try_unsqueeze_mut(-1)?, [x.rank() as isize - 1]);
+    let chain = Chain::new(&x, &axes);
+    let logits = (&x).cast::<T::Real>();
+    let [peak, total] = chain.per_line()?;
+    let find_peak = reduced([peak], highest(logits));
+    let find_total = reduced([total], reduce::sum(raised_exp(logits - peak)));
     if const { is_weights::<U>() } {
-        let totals = weight_totals::<T::Real, U, D>(target, x.shape())?;
-        if x.is_empty() {
-            return Ok(loss);
-        }
-        in_blocks::<D, _>(x.shape(), &[last], 34, column, |block, mut loss| {
-            let (x, t) = (block.of(x)?, shares(block.of(target)?, block.of(totals.view())?));
-            let (peak, mut total) = peak_and_total(x, last)?;
-            try_tensor!(total = total.ln())?;
-            let terms =
-                tensor!(if t == 0.0 { 0.0 } else { t * ((peak - x).cast::<T::Real>() + total) });
-            loss.try_assign(terms.try_sum_keepdims([last])?.cast::<T>())
-        })?;
+        expect_shape("the target", target.shape(), x.shape())?;
+        let [weight, ln_total, sum] = chain.per_line()?;
+        let t = shares(target, weight);
+        let terms = tensor!(if t == 0.0 { 0.0 } else { t * (peak - logits + ln_total) });
+        chain.run(&[
+            &reduced([weight], reduce::sum(target.cast::<T::Real>())),
+            &find_peak,
+            &find_total,
+            &computed(ln_total, ln_lowered(total)),
+            &reduced([sum], reduce::sum(terms)),
+            &assigned(column, sum.cast::<T>()),
+        ])?;
     } else {
-        let chosen = x.gather(-1, &Classes::new(target, x.shape())?.ids)?;
-        if x.is_empty() {
-            return Ok(loss);
-        }
-        in_blocks::<D, _>(x.shape(), &[last], 26, column, |block, mut loss| {
-            let ((peak, total), chosen) =
-                (peak_and_total(block.of(x)?, last)?, block.of(chosen.view())?);
-            try_tensor!(loss = ((peak - chosen).cast::<T::Real>() + total.ln()).cast::<T>())
-        })?;
+        let chosen = at_labels(x, target)?;
+        let entropy = peak - chosen.cast::<T::Real>() + ln_lowered(total);
+        chain.run(&[&find_peak, &find_total, &assigned(column, entropy.cast::<T>())])?;
     }
     Ok(loss)
 }
@@ -90,7 +98,7 @@ pub fn cross_entropy_backward<T: Float, U: Number, D: Device>(
     target: impl AsView<U, D>,
 ) -> Result<Tensor<T, D>> {
     let x = x.as_view();
-    // SAFETY: it assigns each block.
+    // SAFETY: it assigns every element.
     unsafe { written(x.shape(), x.device(), |dx| cross_entropy_backward_into(g, x, target, dx)) }
 }
 
@@ -101,31 +109,32 @@ pub fn cross_entropy_backward_into<T: Float, U: Number, D: Device>(
     target: impl AsView<U, D>,
     mut dx: impl AsViewMut<T, D>,
 ) -> Result<()> {
-    let (dx, x, target) = (dx.as_view_mut(), x.as_view(), target.as_view());
+    let (dx, x, target) = (&mut dx.as_view_mut(), x.as_view(), target.as_view());
     expect_shape("the destination", dx.shape(), x.shape())?;
-    let (g, last) = (per_sample(g.as_view(), x.shape())?, x.rank() as isize - 1);
-    macro_rules! by_blocks {
-        (|$block:ident, $p:ident| { $($prepare:tt)* } $difference:expr) => {
-            in_blocks::<D, _>(x.shape(), &[last], 50, dx, |$block, mut dx| {
-                let (x, g) = ($block.of(x)?, $block.of(g)?.cast::<T::Real>());
-                if x.is_empty() {
-                    return Ok(());
-                }
-                let (peak, total) = peak_and_total(x, last)?;
-                let $p = (x - &peak).exp().cast::<T::Real>() / &total;
-                $($prepare)*
-                dx.try_assign((g * $difference).cast::<T>())
-            })
-        };
-    }
+    let (g, axes) = (per_sample(g.as_view(), x.shape())?, [x.rank() as isize - 1]);
+    let chain = Chain::new(&x, &axes);
+    let logits = (&x).cast::<T::Real>();
+    let [peak, total, scale] = chain.per_line()?;
+    let powers = chain.keep(raised_exp(logits - peak));
+    let (find_peak, find_total) = (reduced([peak], highest(logits)), summed(total, powers));
+    let find_scale = computed(scale, total.recip());
+    let (g, p) = ((&g).cast::<T::Real>(), powers * scale);
     if const { is_weights::<U>() } {
-        let totals = weight_totals::<T::Real, U, D>(target, x.shape())?;
-        by_blocks!(|block, p| {
-            let (t, sum) = (block.of(target)?.cast::<T::Real>(), block.of(totals.view())?);
-        } tensor!(if sum == 0.0 { 0.0 } else { p - t / sum }))
+        expect_shape("the target", target.shape(), x.shape())?;
+        let ([weight], t) = (chain.per_line()?, (&target).cast::<T::Real>());
+        let slope = g * tensor!(if weight == 0.0 { 0.0 } else { p - t / weight });
+        let find_weight = reduced([weight], reduce::sum(t));
+        chain.run(&[
+            &find_weight,
+            &find_peak,
+            &find_total,
+            &find_scale,
+            &assigned(dx, slope.cast::<T>()),
+        ])
     } else {
         let Classes { ids, all } = Classes::new(target, x.shape())?;
-        by_blocks!(|block, p| { let id = block.of(ids.view())?; } p - all.equal(id).cast::<T::Real>())
+        let slope = g * (p - all.equal(&ids).cast::<T::Real>());
+        chain.run(&[&find_peak, &find_total, &find_scale, &assigned(dx, slope.cast::<T>())])
     }
 }
 
@@ -138,10 +147,10 @@ pub fn cross_entropy_of_probs<T: Float, U: Number, D: Device>(
     let (p, target, floor) = (p.as_view(), target.as_view(), floor::<T>());
     if const { is_weights::<U>() } {
         let totals = weight_totals::<T::Real, U, D>(target, p.shape())?;
-        let (p, t) = (p.cast::<T::Real>(), shares(target, totals.view()));
+        let (p, t) = (p.cast::<T::Real>(), shares(target, totals.expr()));
         rounded(tensor!(-t * p.maximum(floor).ln()).try_sum_axes([-1])?)
     } else {
-        let chosen = p.gather(-1, &Classes::new(target, p.shape())?.ids)?;
+        let chosen = at_labels(p, target)?;
         let chosen = chosen.try_squeeze(-1)?;
         tensor!(-chosen.maximum(floor).ln()).try_eval()
     }
@@ -157,7 +166,7 @@ pub fn cross_entropy_of_probs_backward<T: Float, U: Number, D: Device>(
     let g = per_sample(g.as_view(), p.shape())?;
     if const { is_weights::<U>() } {
         let totals = weight_totals::<T::Real, U, D>(target, p.shape())?;
-        let (g, p, t) = (g.cast::<T::Real>(), p.cast::<T::Real>(), shares(target, totals.view()));
+        let (g, p, t) = (g.cast::<T::Real>(), p.cast::<T::Real>(), shares(target, totals.expr()));
         tensor!(-g * t / p.maximum(floor)).cast::<T>().try_eval()
     } else {
         let Classes { ids, all } = Classes::new(target, p.shape())?;
@@ -176,7 +185,7 @@ pub fn self_norm_cross_entropy<T: Float, I: Integer, D: Device>(
     alpha: f64,
 ) -> Result<Tensor<T, D>> {
     let p = p.as_view();
-    let chosen = p.gather(-1, &Classes::new(ids.as_view(), p.shape())?.ids)?;
+    let chosen = at_labels(p, ids.as_view())?;
     let (chosen, z) =
         (chosen.try_squeeze(-1)?.cast::<T::Real>(), p.cast::<T::Real>().try_sum_axes([-1])?);
     let loss = tensor! {

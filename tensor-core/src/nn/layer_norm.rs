@@ -1,14 +1,14 @@
 //! Normalisation of each sample over the last axis.
 #![allow(unsafe_code, reason = "results are written into fresh memory")]
 
-use super::blocks::{in_blocks, written};
+use super::blocks::written;
+use super::chain::{Chain, assigned, computed, reduced};
 use super::samples::split_samples;
 use super::staging::{expect_shape, rounded};
 use crate::options::non_negative;
 use crate::reduce::{self, Reduction};
-use crate::{
-    AsView, AsViewMut, Device, Expression, Float, Reduce, Result, Tensor, View, try_tensor,
-};
+use crate::{AsView, AsViewMut, Device, Expr, Expression, Float, Node, Reduce, Result};
+use crate::{Tensor, View};
 
 /// The gradients of a normalisation with a scale and a shift.
 #[derive(Clone, Debug)]
@@ -30,26 +30,11 @@ fn check<T: Float, D: Device>(x: View<T, D>, gamma: View<T, D>, epsilon: f64) ->
     Ok(x.rank() as isize - 1)
 }
 
-/// Each sample's mean and `1 / sqrt(variance + epsilon)`, as columns.
-#[allow(clippy::type_complexity)]
-fn moments<T: Float, D: Device>(
-    x: View<T, D>,
+fn inverse_root<R: Float, D: Device>(
+    mean_square: Expr<R, D, impl Node>,
     epsilon: f64,
-) -> Result<(Tensor<T::Real, D>, Tensor<T::Real, D>)> {
-    // In cache, two plain passes are quicker than one that updates both.
-    let x = x.cast::<T::Real>();
-    let mean = x.try_mean_keepdims([-1])?;
-    let scale = inverse_root_mean((x - &mean).square(), epsilon)?;
-    Ok((mean, scale))
-}
-
-fn inverse_root_mean<R: Float, D: Device>(
-    squares: impl Expression<Elem = R, Device = D>,
-    epsilon: f64,
-) -> Result<Tensor<R, D>> {
-    let mut scale = squares.try_mean_keepdims([-1])?;
-    try_tensor!(scale = (scale + epsilon).sqrt().recip())?;
-    Ok(scale)
+) -> Expr<R, D, impl Node> {
+    (mean_square + mean_square.constant(epsilon)).sqrt().recip()
 }
 
 /// `gamma (x - mean) / sqrt(variance + epsilon) + beta`, with each sample's own mean and biased
@@ -61,7 +46,7 @@ pub fn layer_norm<T: Float, D: Device>(
     epsilon: f64,
 ) -> Result<Tensor<T, D>> {
     let x = x.as_view();
-    // SAFETY: it assigns each block.
+    // SAFETY: it assigns every element.
     unsafe { written(x.shape(), x.device(), |y| layer_norm_into(x, gamma, beta, epsilon, y)) }
 }
 
@@ -73,16 +58,20 @@ pub fn layer_norm_into<T: Float, D: Device>(
     epsilon: f64,
     mut y: impl AsViewMut<T, D>,
 ) -> Result<()> {
-    let (y, x, gamma, beta) = (y.as_view_mut(), x.as_view(), gamma.as_view(), beta.as_view());
-    let last = check(x, gamma, epsilon)?;
+    let (y, x, gamma, beta) = (&mut y.as_view_mut(), x.as_view(), gamma.as_view(), beta.as_view());
+    let axes = [check(x, gamma, epsilon)?];
     expect_shape("beta", beta.shape(), gamma.shape())?;
     expect_shape("the destination", y.shape(), x.shape())?;
-    let (gamma, beta) = (gamma.cast::<T::Real>(), beta.cast::<T::Real>());
-    in_blocks::<D, _>(x.shape(), &[last], 16, y, |block, mut y| {
-        let x = block.of(x)?;
-        let (mean, scale) = moments(x, epsilon)?;
-        y.try_assign(((x.cast::<T::Real>() - &mean) * &scale * gamma + beta).cast::<T>())
-    })
+    let chain = Chain::new(&x, &axes);
+    let [mean, variance, scale] = chain.per_line()?;
+    let [x, gamma, beta] = [&x, &gamma, &beta].map(|view| view.cast::<T::Real>());
+    // In cache, two plain passes are quicker than one that updates both moments.
+    chain.run(&[
+        &reduced([mean], reduce::mean(x)),
+        &reduced([variance], reduce::mean((x - mean).square())),
+        &computed(scale, inverse_root(variance, epsilon)),
+        &assigned(y, ((x - mean) * scale * gamma + beta).cast::<T>()),
+    ])
 }
 
 /// The gradients of [`layer_norm`].
@@ -93,16 +82,30 @@ pub fn layer_norm_backward<T: Float, D: Device>(
     epsilon: f64,
 ) -> Result<NormGradients<T, D>> {
     let (g, x, gamma) = (g.as_view(), x.as_view(), gamma.as_view());
-    let last = check(x, gamma, epsilon)?;
+    let axes = [check(x, gamma, epsilon)?];
     expect_shape("the gradient", g.shape(), x.shape())?;
-    let (mean, scale) = moments(x, epsilon)?;
-    let (g, normal) = (g.cast::<T::Real>(), (x.cast::<T::Real>() - &mean) * &scale);
-    let scaled = g * gamma.cast::<T::Real>();
-    let (shift, tilt) =
-        (reduce::mean(scaled), reduce::mean(scaled * normal)).try_keepdims([last])?;
-    let dx = ((scaled - &shift - normal * &tilt) * &scale).cast::<T>().try_eval()?;
-    let (dgamma, dbeta) =
-        (reduce::sum(g * normal), reduce::sum(g)).try_axes(Vec::from_iter(0..last))?;
+    let (chain, shape, device) = (Chain::new(&x, &axes), x.shape(), x.device());
+    let [mean, variance, scale, shift, tilt] = chain.per_line()?;
+    let mut means = Tensor::zeros_on(chain.line_shape(), device)?;
+    let mut scales = Tensor::zeros_on(chain.line_shape(), device)?;
+    let [g, x, gamma] = [&g, &x, &gamma].map(|view| view.cast::<T::Real>());
+    let (scaled, normal) = (g * gamma, (x - mean) * scale);
+    // SAFETY: the chain assigns every element.
+    let dx = unsafe {
+        written(shape, device, |mut dx| {
+            chain.run(&[
+                &reduced([mean], reduce::mean(x)),
+                &reduced([variance], reduce::mean((x - mean).square())),
+                &computed(scale, inverse_root(variance, epsilon)),
+                &reduced([shift, tilt], (reduce::mean(scaled), reduce::mean(scaled * normal))),
+                &assigned(&mut dx, ((scaled - shift - normal * tilt) * scale).cast::<T>()),
+                &assigned(&mut means.view_mut(), mean),
+                &assigned(&mut scales.view_mut(), scale),
+            ])
+        })?
+    };
+    let (dgamma, dbeta) = (reduce::sum(g * ((x - &means) * &scales)), reduce::sum(g))
+        .try_axes(Vec::from_iter(0..axes[0]))?;
     Ok(NormGradients { x: dx, gamma: rounded(dgamma)?, beta: rounded(dbeta)? })
 }
 
@@ -113,7 +116,7 @@ pub fn rms_norm<T: Float, D: Device>(
     epsilon: f64,
 ) -> Result<Tensor<T, D>> {
     let x = x.as_view();
-    // SAFETY: it assigns each block.
+    // SAFETY: it assigns every element.
     unsafe { written(x.shape(), x.device(), |y| rms_norm_into(x, gamma, epsilon, y)) }
 }
 
@@ -124,14 +127,17 @@ pub fn rms_norm_into<T: Float, D: Device>(
     epsilon: f64,
     mut y: impl AsViewMut<T, D>,
 ) -> Result<()> {
-    let (y, x, gamma) = (y.as_view_mut(), x.as_view(), gamma.as_view());
-    let last = check(x, gamma, epsilon)?;
+    let (y, x, gamma) = (&mut y.as_view_mut(), x.as_view(), gamma.as_view());
+    let axes = [check(x, gamma, epsilon)?];
     expect_shape("the destination", y.shape(), x.shape())?;
-    in_blocks::<D, _>(x.shape(), &[last], 10, y, |block, mut y| {
-        let x = block.of(x)?.cast::<T::Real>();
-        let scale = inverse_root_mean(x.square(), epsilon)?;
-        y.try_assign((x * &scale * gamma.cast::<T::Real>()).cast::<T>())
-    })
+    let chain = Chain::new(&x, &axes);
+    let [mean_square, scale] = chain.per_line()?;
+    let [x, gamma] = [&x, &gamma].map(|view| view.cast::<T::Real>());
+    chain.run(&[
+        &reduced([mean_square], reduce::mean(x.square())),
+        &computed(scale, inverse_root(mean_square, epsilon)),
+        &assigned(y, (x * scale * gamma).cast::<T>()),
+    ])
 }
 
 /// The gradients of [`rms_norm`], for `x` and for `gamma`.
@@ -142,12 +148,24 @@ pub fn rms_norm_backward<T: Float, D: Device>(
     epsilon: f64,
 ) -> Result<(Tensor<T, D>, Tensor<T, D>)> {
     let (g, x, gamma) = (g.as_view(), x.as_view(), gamma.as_view());
-    let last = check(x, gamma, epsilon)?;
+    let axes = [check(x, gamma, epsilon)?];
     expect_shape("the gradient", g.shape(), x.shape())?;
-    let (g, x) = (g.cast::<T::Real>(), x.cast::<T::Real>());
-    let scale = inverse_root_mean(x.square(), epsilon)?;
-    let (scaled, normal) = (g * gamma.cast::<T::Real>(), x * &scale);
-    let tilt = (scaled * normal).try_mean_keepdims([last])?;
-    let dx = ((scaled - normal * &tilt) * &scale).cast::<T>().try_eval()?;
-    Ok((dx, rounded((g * normal).try_sum_axes(Vec::from_iter(0..last))?)?))
+    let (chain, shape, device) = (Chain::new(&x, &axes), x.shape(), x.device());
+    let [mean_square, scale, tilt] = chain.per_line()?;
+    let mut scales = Tensor::zeros_on(chain.line_shape(), device)?;
+    let [g, x, gamma] = [&g, &x, &gamma].map(|view| view.cast::<T::Real>());
+    let (scaled, normal) = (g * gamma, x * scale);
+    // SAFETY: the chain assigns every element.
+    let dx = unsafe {
+        written(shape, device, |mut dx| {
+            chain.run(&[
+                &reduced([mean_square], reduce::mean(x.square())),
+                &computed(scale, inverse_root(mean_square, epsilon)),
+                &reduced([tilt], reduce::mean(scaled * normal)),
+                &assigned(&mut dx, ((scaled - normal * tilt) * scale).cast::<T>()),
+                &assigned(&mut scales.view_mut(), scale),
+            ])
+        })?
+    };
+    Ok((dx, rounded((g * (x * &scales)).try_sum_axes(Vec::from_iter(0..axes[0]))?)?))
 }

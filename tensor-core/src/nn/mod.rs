@@ -5,6 +5,7 @@
 
 mod batch_norm;
 mod blocks;
+mod chain;
 mod circular;
 mod columns;
 mod conv;

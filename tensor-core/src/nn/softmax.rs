@@ -1,11 +1,14 @@
 //! Softmax and its logarithm, along any axis.
 #![allow(unsafe_code, reason = "results are written into fresh memory")]
 
-use super::blocks::{in_blocks, written};
+use super::blocks::written;
+use super::chain::{Chain, assigned, computed, reduced, summed};
 use super::staging::expect_shape;
-use crate::{
-    AsView, AsViewMut, Device, Expression, Float, Reduce, Result, Tensor, View, try_tensor,
-};
+use crate::engine::nodes::Call;
+use crate::reduce::{Pending, reducers::Peak};
+use crate::{AsView, AsViewMut, Device, Expression, Float, Result, Tensor, View, reduce};
+use crate::{Expr, Node, Operand};
+use tensor_ir::op;
 
 /// `exp(x - max)`, normalised to sum to 1 along `axis`. An entry of -∞ gets 0, and a row with no
 /// other entries gets NaN.
@@ -19,7 +22,7 @@ use crate::{
 /// ```
 pub fn softmax<T: Float, D: Device>(x: impl AsView<T, D>, axis: isize) -> Result<Tensor<T, D>> {
     let x = x.as_view();
-    // SAFETY: it assigns each block before it reads it.
+    // SAFETY: it assigns every element.
     unsafe { written(x.shape(), x.device(), |y| softmax_into(x, axis, y)) }
 }
 
@@ -29,22 +32,18 @@ pub fn softmax_into<T: Float, D: Device>(
     axis: isize,
     mut y: impl AsViewMut<T, D>,
 ) -> Result<()> {
-    let (x, y) = (x.as_view(), y.as_view_mut());
-    let Some(axis) = lanes(x, axis, y.shape())? else { return Ok(()) };
-    in_blocks::<D, _>(x.shape(), &[axis], 32, y, |block, mut y| {
-        let x = block.of(x)?;
-        if const { T::DTYPE.is(T::DTYPE.compute()) } {
-            let peak = x.try_max_keepdims([axis])?;
-            try_tensor!(y = (x - peak).exp())?;
-            let mut scale = y.try_sum_keepdims([axis])?;
-            try_tensor!(scale = scale.recip())?;
-            try_tensor!(y *= scale.cast::<T>())
-        } else {
-            // The exponentials are computed twice, so that they are rounded once.
-            let (peak, total) = peak_and_total(x, axis)?;
-            try_tensor!(y = ((x - peak).exp().cast::<T::Real>() / total).cast::<T>())
-        }
-    })
+    let (x, y) = (x.as_view(), &mut y.as_view_mut());
+    let axes = [checked_axis(x, axis, "the destination", y.shape())?];
+    let chain = Chain::new(&x, &axes);
+    let x = (&x).cast::<T::Real>();
+    let [peak, total, scale] = chain.per_line()?;
+    let powers = chain.keep(raised_exp(x - peak));
+    chain.run(&[
+        &reduced([peak], highest(x)),
+        &summed(total, powers),
+        &computed(scale, total.recip()),
+        &assigned(y, (powers * scale).cast::<T>()),
+    ])
 }
 
 /// The gradient of [`softmax`], from its result `y`: `y (g - Σ g y)`.
@@ -54,16 +53,17 @@ pub fn softmax_backward<T: Float, D: Device>(
     axis: isize,
 ) -> Result<Tensor<T, D>> {
     let (g, y) = (g.as_view(), y.as_view());
-    expect_shape("the gradient", g.shape(), y.shape())?;
-    let axis = y.raw().layout.axis(axis)? as isize;
-    // SAFETY: it assigns each block.
+    let axes = [checked_axis(y, axis, "the gradient", g.shape())?];
+    let chain = Chain::new(&y, &axes);
+    let [mean] = chain.per_line()?;
+    let (g, p) = ((&g).cast::<T::Real>(), (&y).cast::<T::Real>());
+    // SAFETY: the chain assigns every element.
     unsafe {
-        written(y.shape(), y.device(), |dx| {
-            in_blocks::<D, _>(y.shape(), &[axis], 10, dx, |block, mut dx| {
-                let (g, y) = (block.of(g)?.cast::<T::Real>(), block.of(y)?.cast::<T::Real>());
-                let mean = (g * y).try_sum_keepdims([axis])?;
-                dx.try_assign((y * (g - &mean)).cast::<T>())
-            })
+        written(y.shape(), y.device(), |mut dx| {
+            chain.run(&[
+                &reduced([mean], reduce::sum(g * p)),
+                &assigned(&mut dx, (p * (g - mean)).cast::<T>()),
+            ])
         })
     }
 }
@@ -71,7 +71,7 @@ pub fn softmax_backward<T: Float, D: Device>(
 /// The logarithm of [`softmax`], which does not underflow: `(x - max) - ln Σ exp(x - max)`.
 pub fn log_softmax<T: Float, D: Device>(x: impl AsView<T, D>, axis: isize) -> Result<Tensor<T, D>> {
     let x = x.as_view();
-    // SAFETY: it assigns each block.
+    // SAFETY: it assigns every element.
     unsafe { written(x.shape(), x.device(), |y| log_softmax_into(x, axis, y)) }
 }
 
@@ -81,14 +81,17 @@ pub fn log_softmax_into<T: Float, D: Device>(
     axis: isize,
     mut y: impl AsViewMut<T, D>,
 ) -> Result<()> {
-    let (x, y) = (x.as_view(), y.as_view_mut());
-    let Some(axis) = lanes(x, axis, y.shape())? else { return Ok(()) };
-    in_blocks::<D, _>(x.shape(), &[axis], 30, y, |block, mut y| {
-        let x = block.of(x)?;
-        let (peak, mut total) = peak_and_total(x, axis)?;
-        try_tensor!(total = total.ln())?;
-        try_tensor!(y = ((x - peak).cast::<T::Real>() - total).cast::<T>())
-    })
+    let (x, y) = (x.as_view(), &mut y.as_view_mut());
+    let axes = [checked_axis(x, axis, "the destination", y.shape())?];
+    let chain = Chain::new(&x, &axes);
+    let x = (&x).cast::<T::Real>();
+    let [peak, total, ln_total] = chain.per_line()?;
+    chain.run(&[
+        &reduced([peak], highest(x)),
+        &reduced([total], reduce::sum(raised_exp(x - peak))),
+        &computed(ln_total, ln_lowered(total)),
+        &assigned(y, (x - peak - ln_total).cast::<T>()),
+    ])
 }
 
 /// The gradient of [`log_softmax`], from its result `y`: `g - exp(y) Σ g`.
@@ -98,25 +101,46 @@ pub fn log_softmax_backward<T: Float, D: Device>(
     axis: isize,
 ) -> Result<Tensor<T, D>> {
     let (g, y) = (g.as_view(), y.as_view());
-    expect_shape("the gradient", g.shape(), y.shape())?;
-    let (g, y) = (g.cast::<T::Real>(), y.cast::<T::Real>());
-    (g - y.exp() * &g.try_sum_keepdims([axis])?).cast::<T>().try_eval()
+    let axes = [checked_axis(y, axis, "the gradient", g.shape())?];
+    let chain = Chain::new(&y, &axes);
+    let [total] = chain.per_line()?;
+    let (g, ln_p) = ((&g).cast::<T::Real>(), (&y).cast::<T::Real>());
+    // SAFETY: the chain assigns every element.
+    unsafe {
+        written(y.shape(), y.device(), |mut dx| {
+            chain.run(&[
+                &reduced([total], reduce::sum(g)),
+                &assigned(&mut dx, (g - ln_p.exp() * total).cast::<T>()),
+            ])
+        })
+    }
 }
 
-/// Checks the axis and the destination, and gives the axis unless there is nothing to do.
-fn lanes<T: Float, D: Device>(x: View<T, D>, axis: isize, to: &[usize]) -> Result<Option<isize>> {
-    expect_shape("the destination", to, x.shape())?;
-    let axis = x.raw().layout.axis(axis)? as isize;
-    Ok((!x.is_empty()).then_some(axis))
+/// What is subtracted from logits. It skips NaN, which the differences pass on.
+pub(super) fn highest<R: Float, D: Device, N: Node>(x: Expr<R, D, N>) -> Pending<Peak<R>, D, N> {
+    Pending::new(x.into_node(), 0)
 }
 
-/// The maximum along `axis`, and `Σ exp(x - max)`. Both keep the axis.
-#[allow(clippy::type_complexity)]
-pub(super) fn peak_and_total<T: Float, D: Device>(
+/// `2^64 exp(x)` for `x <= 0`, which is cheaper than `exp`. Dividing by a sum of these cancels the
+/// factor, and takes the result for -∞ to 0.
+pub(super) fn raised_exp<R: Float, D: Device>(x: Expr<R, D, impl Node>) -> Expr<R, D, impl Node> {
+    Expr::from_node(Call::<op::RaisedExp, R, _>::new(x.into_node(), (), ()))
+}
+
+/// `ln Σ exp(x)`, from the sum of [`raised_exp`].
+pub(super) fn ln_lowered<R: Float, D: Device>(
+    total: Expr<R, D, impl Node>,
+) -> Expr<R, D, impl Node> {
+    (total * total.constant(0.5f64.powi(64))).ln()
+}
+
+/// The position of `axis` in `x`, whose shape the other argument must have.
+fn checked_axis<T: Float, D: Device>(
     x: View<T, D>,
     axis: isize,
-) -> Result<(Tensor<T, D>, Tensor<T::Real, D>)> {
-    let peak = x.try_max_keepdims([axis])?;
-    let total = (x - &peak).exp().cast::<T::Real>().try_sum_keepdims([axis])?;
-    Ok((peak, total))
+    name: &str,
+    shape: &[usize],
+) -> Result<isize> {
+    expect_shape(name, shape, x.shape())?;
+    Ok(x.raw().layout.axis(axis)? as isize)
 }

@@ -91,7 +91,7 @@ pub struct Single<R, N>(N, PhantomData<fn() -> R>);
 
 impl<R, N> Single<R, N> {
     #[inline(always)]
-    pub(super) fn new(node: N) -> Self {
+    pub(crate) fn new(node: N) -> Self {
         Self(node, PhantomData)
     }
 }

@@ -24,7 +24,7 @@ pub struct Pending<R, D, N> {
 
 impl<R, D, N> Pending<R, D, N> {
     #[inline(always)]
-    pub(super) fn new(node: N, ddof: usize) -> Self {
+    pub(crate) fn new(node: N, ddof: usize) -> Self {
         Self { fold: Single::new(node), ddof, device: PhantomData }
     }
 }

@@ -19,13 +19,13 @@
 //! GPU from run to run. Sums are pairwise along every axis.
 #![allow(unsafe_code)]
 
-mod cpu;
-mod fold;
+pub(crate) mod cpu;
+pub(crate) mod fold;
 mod job;
 mod lazy;
 mod lines;
 mod methods;
-mod reducers;
+pub(crate) mod reducers;
 mod slots;
 mod stages;
 

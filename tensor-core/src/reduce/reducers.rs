@@ -155,6 +155,27 @@ impl<T: Number, const MAX: bool> Reducer for Extreme<T, MAX> {
     }
 }
 
+/// The greatest element that is not NaN, or -∞, with a zero of either sign. It is one instruction,
+/// for formulas in which a NaN propagates anyway.
+pub struct Peak<T>(PhantomData<T>);
+
+impl<T: Float> Reducer for Peak<T> {
+    type Input = T;
+    type State = T::Compute;
+    type Output = T;
+
+    const LANES: usize = lanes_for::<T>();
+    const RUN: usize = EXACT_RUN;
+    const COST: u32 = 1;
+
+    stages! {
+        identity(m) { bound::<T, M, true>(m) }
+        accumulate(m, peak, x, _) { Self::merge(m, peak, x) }
+        merge(m, a, b) { m.select::<T>(op!(m, Gt<T>(b, a)), b, a) }
+        finish(_, peak, _) { peak }
+    }
+}
+
 /// The greatest magnitude, which is 0 for no elements.
 pub struct NormMax<T>(PhantomData<T>);
 

@@ -3,6 +3,7 @@
 use crate::{DType, Element};
 use smallvec::SmallVec;
 use std::marker::PhantomData;
+use tensor_ir::lanes::Simd;
 use tensor_ir::{Machine, Type};
 
 /// The registers of `S`, on machine `M`.
@@ -28,6 +29,8 @@ pub trait Slots {
         yes: Regs<Self, M>,
         no: Regs<Self, M>,
     ) -> Regs<Self, M>;
+    /// [`Simd::zip`] of each slot.
+    fn zip<S: Simd>(a: Self::Of<S::Reg>, b: Self::Of<S::Reg>) -> [Self::Of<S::Reg>; 2];
 
     /// The type of each slot.
     #[inline]
@@ -83,6 +86,11 @@ impl<T: Element> Slots for T {
     fn select<M: Machine>(m: &M, mask: M::Reg, yes: M::Reg, no: M::Reg) -> M::Reg {
         m.select::<T>(mask, yes, no)
     }
+
+    #[inline(always)]
+    fn zip<S: Simd>(a: S::Reg, b: S::Reg) -> [S::Reg; 2] {
+        S::zip::<T>(a, b)
+    }
 }
 
 /// An `f64` slot that exists only if `T` is `f64`.
@@ -108,6 +116,11 @@ impl<T: Type> Slots for IfDouble<T> {
     #[inline(always)]
     fn select<M: Machine>(m: &M, mask: M::Reg, yes: M::Reg, no: M::Reg) -> M::Reg {
         if const { Self::COUNT == 1 } { m.select::<f64>(mask, yes, no) } else { yes }
+    }
+
+    #[inline(always)]
+    fn zip<S: Simd>(a: S::Reg, b: S::Reg) -> [S::Reg; 2] {
+        S::zip::<f64>(a, b)
     }
 }
 
@@ -146,6 +159,12 @@ macro_rules! tuple_slots {
                 no: Regs<Self, M>,
             ) -> Regs<Self, M> {
                 ($($S::select(m, mask, yes.$i, no.$i),)*)
+            }
+
+            #[inline(always)]
+            fn zip<S: Simd>(a: Self::Of<S::Reg>, b: Self::Of<S::Reg>) -> [Self::Of<S::Reg>; 2] {
+                let zipped = ($($S::zip::<S>(a.$i, b.$i),)*);
+                [($(zipped.$i[0],)*), ($(zipped.$i[1],)*)]
             }
         }
     };

@@ -2,7 +2,7 @@
 
 use super::coefficients::{EXP, EXP_TAIL, EXP2, LN_2};
 use super::extended::Extended;
-use super::float::{Whole, add_multiple, at_least, at_most, bias, pick, polynomial};
+use super::float::{Table, Whole, add_multiple, at_least, at_most, bias, pick, polynomial};
 use crate::lanes::Real;
 use std::f64::consts::LOG2_E;
 
@@ -10,6 +10,20 @@ use std::f64::consts::LOG2_E;
 #[inline(always)]
 pub fn exp<R: Real>(x: R) -> R {
     exp_times_power(in_range(x), 0)
+}
+
+/// `2^64 e^x` for `x <= 0`, in fewer steps than [`exp`], since it is never subnormal.
+///
+/// `ln 2` has only a float's precision, which moves `x` by a third of its last place at most. Where
+/// `e^x` rounds to 0, the result is any that does so too when it is lowered again.
+#[inline(always)]
+pub fn raised_exp<R: Real>(x: R) -> R {
+    let x = at_least(x, pick::<R>(-110.0, -746.0));
+    let n = Whole::nearest_product(x, LOG2_E, bias::<R>() + 64);
+    let (r, power) = (add_multiple(x, n.value, -std::f64::consts::LN_2), n.as_exponent());
+    let slope =
+        const { Table { single: EXP.single.split_at(1).1, double: EXP.double.split_at(1).1 } };
+    polynomial(r, slope).mul_add(r * power, power)
 }
 
 /// 2^x.

@@ -540,6 +540,7 @@ macro_rules! for_each_op {
 
         internal {
             MulHigh mul_high (a, b) for Integer, cost 4 { int: a.mul_high(b), }
+            RaisedExp raised_exp (x) for Float, cost 13 { float: math::raised_exp(x), slopes: |t, y| [t * y], }
         }
     } };
 }

@@ -4,8 +4,7 @@ use super::super::fold::{Fold, Reducer};
 use super::super::slots::Slots;
 use super::states::{States, Zeros, machine};
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::{Extent, Pass, Stream};
-
+use crate::cpu::kernel::{Extent, Pass, Stream, prefetch};
 use tensor_ir::lanes::{Simd, Task};
 use tensor_ir::{Machine, op};
 
@@ -65,19 +64,46 @@ pub struct Sweep {
     pub positions: [usize; 3],
     /// Where the states go. It needs room for them [`Direction::levels`] times.
     pub states: States,
+    pub ahead: Ahead,
+}
+
+/// Two ranges of memory that the loop prefetches, a pass's worth with each pass. Any addresses
+/// will do.
+#[derive(Clone, Copy)]
+pub struct Ahead {
+    /// Where they start.
+    pub starts: [*const u8; 2],
+    /// The size of their elements; or 0, if nothing is prefetched.
+    pub size: usize,
+}
+
+impl Ahead {
+    pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0 };
+
+    /// Fetches one pass from `offset`, with as many lines as the fold's widest elements take.
+    #[inline(always)]
+    fn fetch<F: Fold, S: Simd>(self, offset: usize) {
+        let mut line = 0;
+        while line < const { S::LANES * if F::FACTS.is_wide { 8 } else { 4 } / 64 } {
+            prefetch(self.starts[0].wrapping_add(offset + 64 * line));
+            prefetch(self.starts[1].wrapping_add(offset + 64 * line));
+            line += 1;
+        }
+    }
 }
 
 /// The loop of some fold, with the fold's type erased.
 pub trait Kernel: Sync {
     /// # Safety
-    /// There is a stream for each load, valid over the matrix, and there is room for the states.
+    /// There is a stream for each load and then for any store, valid over the matrix, and there is
+    /// room for the states.
     unsafe fn sweep(&self, isa: Supported, streams: &[Stream], sweep: &Sweep);
 }
 
 impl<F: Fold> Kernel for F {
     unsafe fn sweep(&self, isa: Supported, streams: &[Stream], sweep: &Sweep) {
         // SAFETY: `Fused` is transparent, and the caller's promise is what its task requires.
-        unsafe { isa.enter(&*(&raw const *self).cast::<Fused<F>>(), streams, *sweep) }
+        unsafe { isa.enter(&*(&raw const *self).cast::<Fused<F>>(), streams, sweep) }
     }
 }
 
@@ -86,13 +112,15 @@ struct Fused<F>(F);
 
 impl<F: Fold> Task for Fused<F> {
     type Shared = [Stream];
-    type Own = Sweep;
+    /// By address, like the extent of a map.
+    type Own = *const Sweep;
     type Output = ();
 
     #[inline(always)]
-    unsafe fn run<S: Simd>(&self, isa: S, streams: &[Stream], sweep: Sweep) {
+    unsafe fn run<S: Simd>(&self, isa: S, streams: &[Stream], sweep: *const Sweep) {
         // SAFETY: passed on from the caller.
         unsafe {
+            let sweep = *sweep;
             if const { 4 * S::LANES <= F::Reducer::LANES && !F::FACTS.is_wide } {
                 fold_matrix::<F, F::Reducer, _>(&self.0, isa.double().double(), streams, sweep);
             } else if const { 2 * S::LANES <= F::Reducer::LANES } {
@@ -116,8 +144,8 @@ where
     S: Simd,
 {
     assert!(const { S::LANES <= R::LANES && R::LANES <= MAX_LANES && R::RUN >= LEAST_RUN });
-    let Sweep { rows, columns, direction, positions: [origin, per_row, per_column], states } =
-        sweep;
+    let Sweep { rows, columns, direction, positions, states, ahead } = sweep;
+    let [origin, per_row, per_column] = positions;
     let m = machine(isa);
     let is_down = direction == Direction::DownColumns;
     let (passes, last_column) = (columns.div_ceil(R::LANES), columns.saturating_sub(R::LANES));
@@ -132,7 +160,7 @@ where
     };
     let level = groups * R::LANES;
 
-    let mut part = 0;
+    let (mut part, mut fetched) = (0, 0);
     while part < R::LANES {
         // SAFETY: the table has a number for every lane.
         let lanes = unsafe { isa.load(LANE_NUMBERS.as_ptr().add(part)) };
@@ -146,14 +174,19 @@ where
                 (line, step) = (line + 1, 0);
             }
             // Runs merge as the bits of a counter carry, which makes the tree pairwise.
-            let floor = if line == lines { 0 } else { depth - runs.trailing_zeros() as usize };
+            let merges = if line == lines { depth } else { runs.trailing_zeros() as usize };
+            depth -= merges;
 
-            let mut lane = part;
-            while lane < level {
+            let (mut lane, end) = (depth * level + part, (depth + 1) * level);
+            while lane < end {
                 let column = if nominal < last_column { nominal } else { last_column };
                 let (mut state, mut k) = (R::begin(&m, R::Input::read(&mut Zeros(isa))), 0);
                 loop {
                     let (row, at) = (row + k * row_step, column + part + k * column_step);
+                    if ahead.size != 0 {
+                        ahead.fetch::<F, S>(fetched);
+                        fetched += S::LANES * ahead.size;
+                    }
                     let extent = Extent::new(rows, columns.max(at));
                     // SAFETY: these lanes are in the matrix, or in its padding.
                     let pass = unsafe { Pass::new(isa, streams, F::FACTS.loads, row, at, extent) };
@@ -188,20 +221,21 @@ where
                     state = R::State::select(&m, counts, state, R::identity(&m));
                 }
 
-                let mut at = depth * level + lane;
-                // SAFETY: `depth` levels are written, one for each bit set in the count of earlier
-                // runs, and the caller gave room for that many and one more.
+                // SAFETY: a level is written for each bit set in the count of earlier runs, and the
+                // caller gave room for that many and one more.
                 unsafe {
-                    while at > floor * level + lane {
-                        at -= level;
-                        state = R::merge(&m, states.skip(at).load::<R::State, S>(isa), state);
+                    let mut above = merges;
+                    while above > 0 {
+                        above -= 1;
+                        let earlier = states.skip(lane + above * level).load::<R::State, S>(isa);
+                        state = R::merge(&m, earlier, state);
                     }
-                    states.skip(at).store::<R::State, S>(isa, state);
+                    states.skip(lane).store::<R::State, S>(isa, state);
                 }
                 (row, nominal) = (row + 1 - row_step, nominal + R::LANES - column_step);
                 lane += R::LANES;
             }
-            depth = floor + 1;
+            depth += 1;
         }
         part += S::LANES;
     }

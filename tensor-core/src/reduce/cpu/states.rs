@@ -6,6 +6,7 @@ use crate::DType;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::{Extent, Pass};
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use tensor_ir::Type;
 use tensor_ir::lanes::{Simd, Task};
 
@@ -96,26 +97,36 @@ pub fn machine<S: Simd>(isa: S) -> Pass<S> {
 pub enum Work<'a> {
     /// Makes this many states the identity.
     Clear(usize),
-    /// Merges the second half of `width` states into the first, until `until` are left.
-    Halve { width: usize, until: usize },
-    /// Halves each of this many rows of the reducer's lanes to one register, and closes the gaps.
-    Narrow(usize),
-    /// Writes the results of `len` states. Those of a half type stay `f32` if `is_unrounded`.
-    Finish { len: usize, divisors: &'a [f64], results: States, is_unrounded: bool },
+    /// Merges this many states with as many that follow them.
+    Merge(usize),
+    /// Writes `len` results, one for each state.
+    Finish { len: usize, results: Results<'a> },
+    /// Writes `len` results, one for each row of the reducer's lanes, and spoils the states.
+    FinishRows { len: usize, results: Results<'a> },
+}
+
+/// Where results go, and how they are made.
+#[derive(Clone, Copy)]
+pub struct Results<'a> {
+    pub array: States,
+    /// For each result, what [`Reducer::finish`] is given.
+    pub divisors: &'a [f64],
+    /// Whether those of a half type stay `f32`.
+    pub is_unrounded: bool,
 }
 
 /// Does some work on the states of one reducer.
 ///
 /// # Safety
 /// The arrays cover what the work names, and what it reads is initialised.
-pub type Combine = unsafe fn(Supported, States, &Work<'_>);
+pub type Combine = unsafe fn(Supported, &States, &Work<'_>);
 
 /// The [`Combine`] of `R`.
 ///
 /// # Safety
 /// As that.
 #[inline]
-pub unsafe fn combine<R: Reducer>(isa: Supported, states: States, work: &Work<'_>) {
+pub unsafe fn combine<R: Reducer>(isa: Supported, states: &States, work: &Work<'_>) {
     // SAFETY: passed on from the caller.
     unsafe { isa.enter(&Combining::<R>(PhantomData), work, states) }
 }
@@ -124,16 +135,17 @@ struct Combining<'a, R>(PhantomData<(&'a (), R)>);
 
 impl<'a, R: Reducer> Task for Combining<'a, R> {
     type Shared = Work<'a>;
-    type Own = States;
+    type Own = *const States;
     type Output = ();
 
     #[inline(always)]
-    unsafe fn run<S: Simd>(&self, isa: S, work: &Work<'a>, states: States) {
+    unsafe fn run<S: Simd>(&self, isa: S, work: &Work<'a>, states: *const States) {
         const { assert!(S::LANES <= REGISTER_LANES) };
         let m = machine(isa);
         let mut lane = 0;
         // SAFETY: the caller vouches for these lanes.
         unsafe {
+            let states = *states;
             match *work {
                 Work::Clear(len) => {
                     while lane < len {
@@ -141,42 +153,99 @@ impl<'a, R: Reducer> Task for Combining<'a, R> {
                         lane += S::LANES;
                     }
                 }
-                Work::Halve { width, until } => halve::<R, S>(isa, states, width, until),
-                Work::Narrow(rows) => {
-                    while lane < rows * S::LANES {
-                        let row = states.skip(lane * (R::LANES / S::LANES));
-                        let state = if const { R::LANES == 4 * S::LANES } {
-                            let even = merged::<R, S>(isa, row, 2 * S::LANES);
-                            R::merge(
-                                &m,
-                                even,
-                                merged::<R, S>(isa, row.skip(S::LANES), 2 * S::LANES),
-                            )
-                        } else if const { R::LANES == 2 * S::LANES } {
-                            merged::<R, S>(isa, row, S::LANES)
-                        } else {
-                            halve::<R, S>(isa, row, R::LANES, S::LANES);
-                            row.load::<R::State, S>(isa)
-                        };
-                        states.skip(lane).store::<R::State, S>(isa, state);
-                        lane += S::LANES;
-                    }
-                }
-                Work::Finish { len, divisors, results, is_unrounded } => {
+                Work::Merge(len) => merge_halves::<R, S>(isa, states, len),
+                Work::Finish { len, results } | Work::FinishRows { len, results } => {
                     let divisors: Regs<R::Output, Pass<S>> =
-                        R::Output::read(&mut Divisors(isa, divisors));
+                        R::Output::read(&mut Divisors(isa, results.divisors));
                     while lane < len {
-                        let state = states.skip(lane).load::<R::State, S>(isa);
-                        let cursor = Cursor { isa, states: results.skip(lane) };
+                        let state = if matches!(work, Work::Finish { .. }) {
+                            states.skip(lane).load::<R::State, S>(isa)
+                        } else if const {
+                            R::State::COUNT == 1 && S::LANES > 1 && !cfg!(debug_assertions)
+                        } && len - lane >= S::LANES
+                        {
+                            // With a constant count and a local array, all stays in registers.
+                            let mut local =
+                                [MaybeUninit::<[u64; REGISTER_LANES]>::uninit(); REGISTER_LANES];
+                            let spare = States::new(local.as_mut_ptr().cast(), 0);
+                            merged_rows::<R, S>(
+                                isa,
+                                states.skip(lane * R::LANES),
+                                S::LANES,
+                                spare,
+                                S::LANES,
+                            )
+                        } else {
+                            let rows = S::LANES.min(len - lane);
+                            let own = states.skip(lane * R::LANES);
+                            merged_rows::<R, S>(isa, own, rows, own, R::LANES)
+                        };
+                        let cursor = Cursor { isa, states: results.array.skip(lane) };
                         R::Output::write(
                             R::finish(&m, state, divisors),
-                            &mut Rounding(cursor, is_unrounded),
+                            &mut Rounding(cursor, results.is_unrounded),
                         );
                         lane += S::LANES;
                     }
                 }
             }
         }
+    }
+}
+
+/// The state of row `k` in lane `k`. Within a row, lane `i` always merges with lane `i + half`,
+/// however many lanes a register has.
+///
+/// # Safety
+/// `states` has `rows` rows of the reducer's lanes: at least 1, and at most a register's worth.
+/// `spare` has a register for each, `pitch` apart, and is either `states` or apart from it.
+#[inline(always)]
+unsafe fn merged_rows<R: Reducer, S: Simd>(
+    isa: S,
+    states: States,
+    mut rows: usize,
+    spare: States,
+    pitch: usize,
+) -> Regs<R::State, Pass<S>> {
+    let m = machine(isa);
+    // SAFETY: every access is to the lanes of one of the rows.
+    unsafe {
+        let mut row = 0;
+        while row < rows {
+            let lanes = states.skip(row * R::LANES);
+            let state = if const { R::LANES == 4 * S::LANES } {
+                let even = merged::<R, S>(isa, lanes, 2 * S::LANES);
+                R::merge(&m, even, merged::<R, S>(isa, lanes.skip(S::LANES), 2 * S::LANES))
+            } else if const { R::LANES == 2 * S::LANES } {
+                merged::<R, S>(isa, lanes, S::LANES)
+            } else {
+                let mut half = R::LANES / 2;
+                while half >= S::LANES {
+                    merge_halves::<R, S>(isa, lanes, half);
+                    half /= 2;
+                }
+                lanes.load::<R::State, S>(isa)
+            };
+            spare.skip(row * pitch).store::<R::State, S>(isa, state);
+            row += 1;
+        }
+        // Each step halves the lanes of two registers' rows, and leaves them in one register.
+        let mut half = S::LANES / 2;
+        while half > 0 {
+            row = 0;
+            while row < half && row < rows {
+                let own = spare.skip(row * pitch);
+                let other = if row + half < rows { own.skip(half * pitch) } else { own };
+                let [low, high] = R::State::zip::<S>(
+                    own.load::<R::State, S>(isa),
+                    other.load::<R::State, S>(isa),
+                );
+                own.store::<R::State, S>(isa, R::merge(&m, low, high));
+                row += 1;
+            }
+            (rows, half) = (row, half / 2);
+        }
+        spare.load::<R::State, S>(isa)
     }
 }
 
@@ -198,18 +267,15 @@ unsafe fn merged<R: Reducer, S: Simd>(
 }
 
 /// # Safety
-/// As [`Work::Halve`] requires.
+/// As [`Work::Merge`] requires.
 #[inline(always)]
-unsafe fn halve<R: Reducer, S: Simd>(isa: S, states: States, mut width: usize, until: usize) {
-    while width > until {
-        width /= 2;
-        let mut lane = 0;
-        while lane < width {
-            let at = states.skip(lane);
-            // SAFETY: the caller vouches for these lanes.
-            unsafe { at.store::<R::State, S>(isa, merged::<R, S>(isa, at, width)) };
-            lane += S::LANES;
-        }
+unsafe fn merge_halves<R: Reducer, S: Simd>(isa: S, states: States, half: usize) {
+    let mut lane = 0;
+    while lane < half {
+        let at = states.skip(lane);
+        // SAFETY: the caller vouches for these lanes.
+        unsafe { at.store::<R::State, S>(isa, merged::<R, S>(isa, at, half)) };
+        lane += S::LANES;
     }
 }
 

@@ -4,15 +4,17 @@
 //! reduced axes form a *pile*, which is merged by a fixed binary tree. Threads take whole piles, or
 //! whole subtrees if there are too few piles.
 
-use super::Program;
 use super::kernel::{Direction, Sweep};
 use super::states::{REGISTER_LANES, States, Work};
+use super::{Ahead, Loops, output_bytes};
 use crate::cpu::copy::{Strided, copy_box};
+use crate::cpu::isa::Supported;
 use crate::cpu::kernel::Stream;
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
 use crate::engine::job::PerOperand;
 use crate::engine::plan::{Plan, Walk};
+use crate::reduce::job::ReduceJob;
 use crate::{MAX_RANK, Result};
 use std::ops::Range;
 
@@ -20,6 +22,9 @@ type Index = [usize; MAX_RANK];
 
 /// Elements in a tile that is read in place.
 pub const TILE: usize = 16 << 10;
+/// A long row is cut into about this many tiles, of at most `LONGEST_TILE` elements.
+const PARTS_OF_ROW: usize = 16;
+const LONGEST_TILE: usize = 128 << 10;
 /// Elements in a tile that is copied through buffers, which then stay in the first-level cache.
 const BUFFERED_TILE: usize = 4 << 10;
 /// The most rows in a tile. Each may need a state, or a buffered element, for every lane.
@@ -32,13 +37,13 @@ const ROWS_DOWN: usize = 16;
 const COLUMNS_DOWN: usize = 4 << 10;
 
 /// # Safety
-/// The program's job is valid.
+/// The job is valid for the loops.
 #[inline(never)]
-pub(super) unsafe fn run(program: &Program<'_>) -> Result<()> {
+pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) -> Result<()> {
     let mut plan = Plan::default();
-    program.job.plan(&mut plan, program.is_indexed)?;
-    let tiling = &Tiling::new(program, &mut plan);
-    let (piles, height, nanoseconds) = (tiling.piles, tiling.height, program.estimate());
+    job.plan(&mut plan, loops.is_indexed)?;
+    let tiling = &Tiling::new(loops, isa, job, &mut plan);
+    let (piles, height, nanoseconds) = (tiling.piles, tiling.height, loops.estimate(job));
     let wanted = pool::pieces(nanoseconds);
     if piles >= wanted || height < 2 {
         pool::share(piles, nanoseconds, &|piles| {
@@ -59,7 +64,7 @@ pub(super) unsafe fn run(program: &Program<'_>) -> Result<()> {
     let subtree = 1 << (height / wanted.div_ceil(piles)).max(1).ilog2();
     let subtrees = height.div_ceil(subtree);
     let capacity = piles * subtrees * tiling.lanes;
-    with_scratch(capacity * program.state_bytes, |scratch| {
+    with_scratch(capacity * loops.state_bytes, |scratch| {
         let partial = Shared(States::new(scratch, capacity));
         pool::share(piles * subtrees, nanoseconds, &|units| {
             tiling.with_worker(|worker| {
@@ -102,7 +107,9 @@ impl Shared {
 
 /// How a job is cut up.
 struct Tiling<'a> {
-    program: &'a Program<'a>,
+    loops: &'a Loops<'a>,
+    isa: Supported,
+    job: &'a ReduceJob<'a>,
     plan: &'a Plan,
     direction: Direction,
     /// The shape of a whole tile.
@@ -122,8 +129,13 @@ struct Tiling<'a> {
 unsafe impl Sync for Tiling<'_> {}
 
 impl<'a> Tiling<'a> {
-    fn new(program: &'a Program<'a>, plan: &'a mut Plan) -> Self {
-        let (inputs, pass) = (program.job.inputs.len(), program.lanes);
+    fn new(
+        loops: &'a Loops<'a>,
+        isa: Supported,
+        job: &'a ReduceJob<'a>,
+        plan: &'a mut Plan,
+    ) -> Self {
+        let (inputs, pass) = (job.inputs.len(), loops.lanes);
         arrange_axes(plan, inputs, pass);
         let (plan, shape) = (&*plan, plan.shape());
         let (row_axis, column_axis) = (shape.len() - 2, shape.len() - 1);
@@ -144,7 +156,8 @@ impl<'a> Tiling<'a> {
             let rows = (TILE / all_columns).clamp(ROWS_DOWN, ROWS);
             (1 << rows.ilog2(), COLUMNS_DOWN)
         } else {
-            ((TILE / all_columns).clamp(1, ROWS), TILE)
+            let columns = (all_columns / PARTS_OF_ROW).clamp(TILE, LONGEST_TILE);
+            ((TILE / all_columns).clamp(1, ROWS), 1 << columns.ilog2())
         };
         let keeps_both = !is_reduced(row_axis) && !is_reduced(column_axis);
         let rows = if keeps_both { 1 } else { rows };
@@ -155,7 +168,7 @@ impl<'a> Tiling<'a> {
             grid[axis] = shape[axis].div_ceil(tile[axis]);
             *if is_reduced(axis) { &mut height } else { &mut piles } *= grid[axis];
         }
-        let height = if program.job.count == 0 { 0 } else { height };
+        let height = if job.count == 0 { 0 } else { height };
 
         let is_padded = all_columns - (grid[column_axis] - 1) * columns < pass;
         let buffer_len = if is_buffered {
@@ -165,14 +178,25 @@ impl<'a> Tiling<'a> {
         } else {
             0
         };
-        let mut tiling =
-            Self { program, plan, direction, tile, grid, piles, height, lanes: 0, buffer_len };
+        let mut tiling = Self {
+            loops,
+            isa,
+            job,
+            plan,
+            direction,
+            tile,
+            grid,
+            piles,
+            height,
+            lanes: 0,
+            buffer_len,
+        };
         tiling.lanes = tiling.lanes_of(rows, columns);
         tiling
     }
 
     fn lanes_of(&self, rows: usize, columns: usize) -> usize {
-        let pass = self.program.lanes;
+        let pass = self.loops.lanes;
         match self.direction {
             Direction::AlongRows => rows * pass,
             Direction::Both => pass,
@@ -184,7 +208,7 @@ impl<'a> Tiling<'a> {
     #[inline(always)]
     fn locate(&self, mut pile: usize, mut level: usize) -> Tile {
         let (shape, mut origin) = (self.plan.shape(), [0; MAX_RANK]);
-        let output = &self.plan.walks[self.program.job.inputs.len()];
+        let output = &self.plan.walks[self.job.inputs.len()];
         for axis in (0..shape.len()).rev() {
             let number = if output.strides[axis] == 0 { &mut level } else { &mut pile };
             if *number > 0 && self.grid[axis] > 1 {
@@ -206,7 +230,7 @@ impl<'a> Tiling<'a> {
     /// Both arrays have room for a pile's states, and they are apart.
     unsafe fn copy_states(&self, pile: usize, mut from: States, mut to: States) {
         let lanes = self.lanes_in(pile);
-        for size in (self.program.slots)().iter().map(|dtype| dtype.size()) {
+        for size in (self.loops.slots)().iter().map(|dtype| dtype.size()) {
             // SAFETY: the caller's promise.
             unsafe {
                 from.next_slot(size).copy_to_nonoverlapping(to.next_slot(size), lanes * size)
@@ -228,13 +252,12 @@ impl<'a> Tiling<'a> {
         if leaves.len() == 1 {
             return leaf(leaves.start, to);
         }
-        let (Program { combine, isa, .. }, lanes) = (*self.program, self.lanes_in(pile));
-        let merge = Work::Halve { width: 2 * lanes, until: lanes };
+        let (combine, isa, lanes) = (self.loops.combine, self.isa, self.lanes_in(pile));
         let mut depth = 0;
         // SAFETY: the array holds `depth` levels, one after another.
         unsafe {
             if leaves.is_empty() {
-                combine(isa, to, &Work::Clear(lanes));
+                combine(isa, &to, &Work::Clear(lanes));
             }
             for (count, index) in (1usize..).zip(leaves.clone()) {
                 leaf(index, to.skip(depth * lanes));
@@ -242,7 +265,7 @@ impl<'a> Tiling<'a> {
                     if count == leaves.len() { depth } else { count.trailing_zeros() as usize };
                 for _ in 0..merges {
                     depth -= 1;
-                    combine(isa, to.skip(depth * lanes), &merge);
+                    combine(isa, &to.skip(depth * lanes), &Work::Merge(lanes));
                 }
                 depth += 1;
             }
@@ -251,19 +274,18 @@ impl<'a> Tiling<'a> {
 
     /// Lends `work` one thread's buffers.
     fn with_worker(&self, work: impl FnOnce(&mut Worker<'_>)) {
-        let program = self.program;
-        let inputs = &self.plan.walks[..program.job.inputs.len()];
+        let inputs = &self.plan.walks[..self.job.inputs.len()];
         let rows = self.tile[self.plan.shape().len() - 2];
         let columns = self.tile[self.plan.shape().len() - 1];
         let levels = self.height.max(1).ilog2() as usize
-            + self.direction.levels(rows, columns, program.lanes);
-        let (spare_len, results_len) = match self.direction {
-            Direction::DownColumns => (0, self.lanes),
-            _ => ((rows + 1) * REGISTER_LANES, rows.next_multiple_of(REGISTER_LANES)),
+            + self.direction.levels(rows, columns, self.loops.lanes);
+        let results_len = match self.direction {
+            Direction::DownColumns => self.lanes,
+            _ => rows.next_multiple_of(REGISTER_LANES),
         };
-        let capacity = levels * self.lanes + REGISTER_LANES + spare_len;
-        let state_bytes = capacity * program.state_bytes;
-        let result_bytes = results_len * program.result_bytes;
+        let capacity = levels * self.lanes;
+        let state_bytes = capacity * self.loops.state_bytes;
+        let result_bytes = results_len * output_bytes(self.job);
         let buffer_bytes: usize = inputs.iter().map(|walk| walk.size * self.buffer_len).sum();
         with_scratch(state_bytes + result_bytes + buffer_bytes, |scratch| {
             let states = States::new(scratch, capacity);
@@ -272,7 +294,6 @@ impl<'a> Tiling<'a> {
             work(&mut Worker {
                 tiling: self,
                 states,
-                spare: states.skip(capacity - spare_len),
                 results: States::new(scratch.wrapping_add(state_bytes), results_len),
                 buffers: States::new(
                     scratch.wrapping_add(state_bytes + result_bytes),
@@ -336,8 +357,6 @@ struct Worker<'t> {
     tiling: &'t Tiling<'t>,
     /// Room for each level of a pile's tree, and of the loop's.
     states: States,
-    /// Room to transpose the lanes of a tile's rows.
-    spare: States,
     results: States,
     /// A slot for each input.
     buffers: States,
@@ -357,9 +376,9 @@ impl Worker<'_> {
     }
 
     unsafe fn sweep(&mut self, tile: &Tile, states: States) {
-        let Tiling { program, plan, direction, buffer_len, .. } = *self.tiling;
+        let Tiling { loops, isa, plan, direction, buffer_len, .. } = *self.tiling;
         let (row_axis, column_axis) = (plan.shape().len() - 2, plan.shape().len() - 1);
-        let (Tile { rows, columns, .. }, pass, mut buffers) = (*tile, program.lanes, self.buffers);
+        let (Tile { rows, columns, .. }, pass, mut buffers) = (*tile, loops.lanes, self.buffers);
         for position in 0..self.streams.len() {
             let walk = &plan.walks[position];
             let (size, start, buffer) = (walk.size, tile.start(walk), buffers.next_slot(walk.size));
@@ -381,7 +400,7 @@ impl Worker<'_> {
                         buffer.write_bytes(0, height * pitch * size);
                     }
                     let from = Strided { ptr: start, strides: &strides };
-                    copy_box(program.isa, size, &[height, width], from, to);
+                    copy_box(isa, size, &[height, width], from, to);
                 }
                 let row_stride = if down == 0 { 0 } else { (pitch * size) as isize };
                 Stream { ptr: buffer, step, row_stride }
@@ -389,16 +408,16 @@ impl Worker<'_> {
         }
         let walk = &plan.walks[plan.walks.len() - 1];
         let positions = [tile.offset(walk), walk.strides[row_axis], walk.strides[column_axis]];
-        let sweep =
-            Sweep { rows, columns, direction, positions: positions.map(|p| p as usize), states };
+        let (positions, ahead) = (positions.map(|p| p as usize), Ahead::NOTHING);
+        let sweep = Sweep { rows, columns, direction, positions, states, ahead };
         // SAFETY: every stream covers the tile, in place or padded in its buffer.
-        unsafe { program.kernel.sweep(program.isa, self.streams, &sweep) };
+        unsafe { loops.kernel.sweep(isa, self.streams, &sweep) };
     }
 
     /// Writes the results of a pile, whose states are at the start of `self.states`.
     unsafe fn finish(&self, pile: usize) {
-        let Tiling { program, plan, direction, .. } = *self.tiling;
-        let (tile, rank, pass) = (self.tiling.locate(pile, 0), plan.shape().len(), program.lanes);
+        let Tiling { loops, isa, job, plan, direction, .. } = *self.tiling;
+        let (tile, rank, pass) = (self.tiling.locate(pile, 0), plan.shape().len(), loops.lanes);
         let (axis, len) = match direction {
             Direction::DownColumns => (rank - 1, tile.columns),
             Direction::AlongRows => (rank - 2, tile.rows),
@@ -408,17 +427,17 @@ impl Worker<'_> {
         let stepped_back = direction == Direction::DownColumns && len > pass;
         let gap = if stepped_back { len.wrapping_neg() & (pass - 1) } else { 0 };
         let head = if gap > 0 { len + gap - pass } else { len };
-        let mut results = self.results;
+        let mut results = loops.results(job, self.results);
+        let work = match direction {
+            Direction::DownColumns => Work::Finish { len: len + gap, results },
+            _ => Work::FinishRows { len, results },
+        };
         // SAFETY: the arrays were sized for this, and the tile is within each output.
         unsafe {
-            let states = match direction {
-                Direction::DownColumns => self.states,
-                _ => program.merge_lanes(self.states, len, self.spare),
-            };
-            program.finish(states, len + gap, results);
+            (loops.combine)(isa, &self.states, &work);
             for walk in &plan.walks[self.streams.len()..plan.walks.len() - 1] {
                 let (size, stride, from) =
-                    (walk.size, walk.strides[axis], results.next_slot(walk.size));
+                    (walk.size, walk.strides[axis], results.array.next_slot(walk.size));
                 if gap > 0 {
                     from.add((head + gap) * size)
                         .copy_to(from.add(head * size), (len - head) * size);
@@ -427,13 +446,7 @@ impl Worker<'_> {
                     from.copy_to_nonoverlapping(tile.start(walk), len * size);
                 } else {
                     let to = Strided { ptr: tile.start(walk), strides: &[0, stride] };
-                    copy_box(
-                        program.isa,
-                        size,
-                        &[1, len],
-                        Strided { ptr: from, strides: &[0, 1] },
-                        to,
-                    );
+                    copy_box(isa, size, &[1, len], Strided { ptr: from, strides: &[0, 1] }, to);
                 }
             }
         }

@@ -1,0 +1,205 @@
+//! Fuses reductions with the expressions that use their results.
+//!
+//! A [`Chain`] works on the *lines* of a shape: the sets of elements that differ only along some
+//! axes. It runs a list of [`steps`], which hand values on through temporaries:
+//!
+//! ```text
+//! let chain = Chain::new(&x, &axes);
+//! let [total] = chain.per_line()?;
+//! chain.run(&[&reduced([total], reduce::sum(x)), &assigned(y, x / total)])
+//! ```
+//!
+//! A GPU runs each step as one kernel. The CPU takes a few lines through all the steps while they
+//! are in cache: by [`rows`] if their elements are adjacent, and otherwise in blocks. The shape and
+//! the strides alone choose between those, so instruction sets and threads change no bits.
+#![allow(unsafe_code)]
+
+mod program;
+mod rows;
+mod spread;
+mod steps;
+
+pub(super) use steps::{assigned, computed, reduced, summed};
+
+use super::blocks::{Block, in_blocks};
+use crate::engine::Contents;
+use crate::engine::job::PerOperand;
+use crate::engine::layout::Layout;
+use crate::engine::node::Facts;
+use crate::engine::nodes::{Leaf, node};
+use crate::engine::owned::Owned;
+use crate::engine::raw::RawView;
+use crate::{Device, Expr, Float, MAX_RANK, Node, Result, View};
+use program::{MAX_TEMPORARIES, Program};
+use std::cell::{OnceCell, RefCell};
+use std::marker::PhantomData;
+use steps::Step;
+
+/// The lines that some steps work on, and their temporaries, which hold `R`s.
+pub(super) struct Chain<'a, R, D: Device> {
+    /// Only its shape matters.
+    whole: &'a Layout,
+    /// The shape of one value for each line, with length 1 along `axes`.
+    lines: Layout,
+    axes: &'a [isize],
+    device: &'a D,
+    /// On the CPU they have no address, because they never exist whole.
+    temporaries: [OnceCell<RawView>; MAX_TEMPORARIES],
+    /// Where they are on a GPU.
+    memory: RefCell<Vec<D::Memory>>,
+    element: PhantomData<R>,
+}
+
+/// A value that one step writes and later ones read. It cannot be evaluated outside a chain.
+pub(super) struct Temporary<'c, R, D>(Leaf<'c, R, D>);
+
+impl<R, D> Copy for Temporary<'_, R, D> {}
+
+impl<R, D> Clone for Temporary<'_, R, D> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+node! {
+    [R: Float, D: Device] Temporary<'_, R, D>, Facts { is_open: true, ..Leaf::<R, D>::FACTS },
+    |self, machine, scope| self.0.run(machine, scope)
+}
+
+/// A temporary with one value for each line.
+pub(super) type PerLine<'c, R, D> = Expr<R, D, Temporary<'c, R, D>>;
+
+/// An expression that the CPU keeps in a temporary, and that a GPU, which has more arithmetic than
+/// bandwidth, computes again.
+pub(super) struct Kept<'c, R, D, N>(Temporary<'c, R, D>, N);
+
+impl<R, D, N: Copy> Copy for Kept<'_, R, D, N> {}
+
+impl<R, D, N: Copy> Clone for Kept<'_, R, D, N> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+node! {
+    [R: Float, D: Device, N: Node] Kept<'_, R, D, N>,
+    if D::IS_HOST { Temporary::<R, D>::FACTS } else { N::FACTS },
+    |self, machine, scope| {
+        if const { D::IS_HOST } { self.0.run(machine, scope) } else { self.1.run(machine, scope) }
+    }
+}
+
+impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
+    /// The lines of `x` along `axes`, which are distinct and count from the start.
+    #[inline(always)]
+    pub fn new<T: Float<Real = R>>(x: &'a View<'_, T, D>, axes: &'a [isize]) -> Self {
+        let mut lines = [1; MAX_RANK];
+        lines[..x.rank()].copy_from_slice(x.shape());
+        axes.iter().for_each(|&axis| lines[axis as usize] = 1);
+        Self {
+            whole: &x.raw().layout,
+            lines: Layout::row_major(&lines[..x.rank()], T::DTYPE).expect("it is no larger than x"),
+            axes,
+            device: x.device(),
+            temporaries: [const { OnceCell::new() }; MAX_TEMPORARIES],
+            memory: RefCell::default(),
+            element: PhantomData,
+        }
+    }
+
+    /// The shape of one value for each line, which broadcasts against the whole.
+    pub fn line_shape(&self) -> &[usize] {
+        self.lines.shape()
+    }
+
+    /// New temporaries, for [`reduced`] and [`computed`] to write.
+    pub fn per_line<const N: usize>(&self) -> Result<[PerLine<'_, R, D>; N]> {
+        let mut made = [None; N];
+        for temporary in &mut made {
+            *temporary = Some(if const { D::IS_HOST } {
+                self.temporary(&self.lines, std::ptr::null_mut())
+            } else {
+                let layout = Layout::row_major(self.line_shape(), R::DTYPE)?;
+                let owned = Owned::allocate(layout, R::DTYPE, self.device, Contents::Unspecified)?;
+                self.memory.borrow_mut().push(owned.memory);
+                self.temporary(&layout, owned.raw.ptr)
+            });
+        }
+        Ok(made.map(|temporary| Expr::from_node(temporary.expect("each was made"))))
+    }
+
+    /// `value`, which is costly, for [`summed`] to compute and later steps to use again.
+    pub fn keep<N: Node>(&self, value: Expr<R, D, N>) -> Expr<R, D, Kept<'_, R, D, N>> {
+        Expr::from_node(Kept(self.temporary(self.whole, std::ptr::null_mut()), *value.node()))
+    }
+
+    #[inline(always)]
+    fn temporary(&self, layout: &Layout, ptr: *mut u8) -> Temporary<'_, R, D> {
+        let free = self.temporaries.iter().find(|cell| cell.get().is_none());
+        let free = free.expect("a chain has few temporaries");
+        let view = free.get_or_init(|| RawView { ptr, layout: *layout, dtype: R::DTYPE });
+        Temporary(Leaf(view, self.device, PhantomData))
+    }
+
+    /// Runs the steps in order, after checking their devices. The caller has checked their shapes.
+    /// If the whole shape is empty it writes nothing.
+    pub fn run(&self, steps: &[&dyn Step<D>]) -> Result<()> {
+        let Self { whole, ref lines, axes, device, ref temporaries, .. } = *self;
+        let mut operands = PerOperand::new();
+        let mut stages = Vec::with_capacity(steps.len());
+        for step in steps {
+            stages.push(step.describe(device, &mut operands)?);
+        }
+        if whole.is_empty() {
+            return Ok(());
+        }
+        let program =
+            &Program { whole, lines, axes, operands: &operands, stages: &stages, temporaries };
+        program.check();
+        // SAFETY: the program was made from the steps, and was just checked.
+        unsafe {
+            if D::IS_HOST && rows::run(program)? {
+                return Ok(());
+            }
+            in_blocks::<D, _>(whole.shape(), axes, program.cost(), (), |block, ()| {
+                run_block(program, steps, device, block)
+            })
+        }
+    }
+}
+
+/// Runs each step on one block, as a job of its own.
+///
+/// # Safety
+/// The program was made from these steps, and nothing else runs this block.
+unsafe fn run_block<D: Device>(
+    program: &Program<'_>,
+    steps: &[&dyn Step<D>],
+    device: &D,
+    block: &Block<'_>,
+) -> Result<()> {
+    let count = program.axes.iter().map(|&axis| block.shape()[axis as usize]).product();
+    let mut temporaries = [const { None }; MAX_TEMPORARIES];
+    let mut views = Vec::with_capacity(program.operands.len());
+    for (step, stage) in steps.iter().zip(program.stages) {
+        for &view in &program.operands[stage.operands.clone()] {
+            let temporary = program.temporary(view).filter(|_| D::IS_HOST);
+            views.push(match temporary.map(|number| &mut temporaries[number]) {
+                None => block.cut(view, true)?,
+                Some(Some(Owned::<D> { raw, .. })) => *raw,
+                Some(fresh) => {
+                    let layout = Layout::row_major(block.cut(view, true)?.shape(), view.dtype)?;
+                    fresh
+                        .insert(Owned::allocate(layout, view.dtype, device, Contents::Unspecified)?)
+                        .raw
+                }
+            });
+        }
+        let inputs: PerOperand<_> =
+            views[stage.operands.start..stage.outputs_from()].iter().collect();
+        // SAFETY: these are the block's parts of valid operands. A GPU, which takes its inputs from
+        // the step, has one block and whole temporaries.
+        unsafe { step.run(device, block.shape(), count, &inputs, &views[stage.outputs_from()..])? };
+    }
+    Ok(())
+}

@@ -1,0 +1,409 @@
+//! Runs a chain on the CPU where its lines are rows of adjacent elements.
+//!
+//! Every operand's place is worked out once, which leaves a short list of [`Call`]s. A batch of
+//! rows then goes through all of them while it is in cache. The costliest reduction prefetches the
+//! next batch, so that memory and arithmetic overlap.
+
+use super::program::{Loop, MAX_TEMPORARIES, Program};
+use super::spread::spread;
+use crate::Result;
+use crate::cpu::Footprint;
+use crate::cpu::isa::Supported;
+use crate::cpu::kernel::{Extent, Kernel, MAX_LANES, Stream, pass_len};
+use crate::cpu::pool;
+use crate::cpu::scratch::with_scratch;
+use crate::engine::layout::Layout;
+use crate::reduce::cpu::{Ahead, Loops, Results, States};
+use std::ops::Range;
+
+/// The shortest row, and the length of a column in the scratch: a pass of any loop.
+const PASS: usize = MAX_LANES;
+/// A longer row does not stay in cache, and is worth sharing among threads.
+const LONGEST_ROW: usize = 256 << 10;
+const CACHE_LINE: usize = 64;
+
+/// Elements in a batch. Fewer would stay in the first-level cache, but each call has its cost.
+const BATCH: usize = 8 << 10;
+/// The most rows in a batch, each of which also has states and buffers.
+const BATCH_ROWS: usize = 32;
+/// Fewer elements than this are likely to be in the second-level cache already.
+const PREFETCH_FROM: usize = 32 << 10;
+/// A loop of fewer instructions than this waits for memory anyway, and prefetching slows it.
+const PREFETCHING_COST: u32 = 10;
+
+/// Runs the program if its layouts allow, and says whether they did.
+///
+/// # Safety
+/// The program is valid on the CPU, and its shape is not empty.
+pub(super) unsafe fn run(program: &Program<'_>) -> Result<bool> {
+    let Program { whole, axes, .. } = *program;
+    let (&columns, outer) = whole.shape().split_last().expect("a chain has an axis");
+    if axes != [outer.len() as isize] || !(PASS..=LONGEST_ROW).contains(&columns) {
+        return Ok(false);
+    }
+    let rows = outer.iter().product();
+    let batch = (BATCH / columns).clamp(1, BATCH_ROWS).min(rows);
+    let Some(plan) = Plan::new(program, Supported::current()?, batch) else {
+        return Ok(false);
+    };
+    pool::share(rows.div_ceil(batch), pool::estimate(whole.len(), program.cost()), &|batches| {
+        // SAFETY: the plan is that of a valid program, and each batch is run once.
+        with_scratch(plan.scratch_bytes, |scratch| unsafe {
+            plan.run(batches.start * batch..rows.min(batches.end * batch), scratch)
+        })
+    });
+    Ok(true)
+}
+
+/// Where the first row of an operand is. In the scratch, `ptr` is an offset, and each batch has
+/// the same place.
+#[derive(Clone, Copy, PartialEq)]
+struct Place {
+    stream: Stream,
+    is_scratch: bool,
+}
+
+impl Place {
+    /// `width` elements of `size` bytes for each row, at an offset in the scratch.
+    fn scratch(offset: usize, size: usize, width: usize) -> Self {
+        let ptr = std::ptr::without_provenance_mut(offset);
+        let stream = Stream { ptr, step: size, row_stride: (width * size) as isize };
+        Self { stream, is_scratch: true }
+    }
+
+    /// The stream of the batch that starts at `row`.
+    #[inline(always)]
+    fn at(&self, row: usize, scratch: *mut u8) -> Stream {
+        let Stream { ptr, row_stride, .. } = self.stream;
+        let ptr = match self.is_scratch {
+            true => scratch.wrapping_add(ptr.addr()),
+            false => ptr.wrapping_offset((row as isize).wrapping_mul(row_stride)),
+        };
+        Stream { ptr, ..self.stream }
+    }
+}
+
+/// One call for each batch. Ranges and numbers are positions among the operands.
+enum Call<'p> {
+    /// Repeats each row's value `width` times: for a loop whose passes all read the same lanes, or
+    /// just once, to or from a buffer that is padded.
+    Spread {
+        from: Place,
+        to: Place,
+        width: usize,
+    },
+    Reduce {
+        loops: &'p Loops<'p>,
+        operands: Range<usize>,
+        results: usize,
+        states: Place,
+        capacity: usize,
+    },
+    /// A map over one value for each row.
+    MapColumn {
+        kernel: &'p dyn Kernel,
+        operands: Range<usize>,
+    },
+    Map {
+        kernel: &'p dyn Kernel,
+        operands: Range<usize>,
+        lanes: usize,
+    },
+}
+
+/// How a batch goes through a program.
+struct Plan<'p> {
+    isa: Supported,
+    batch: usize,
+    columns: usize,
+    /// Where the loops find each of the program's operands.
+    places: Vec<Place>,
+    calls: Vec<Call<'p>>,
+    /// The scratch starts with columns, each padded to a pass, and has matrices from `MATRICES_AT`.
+    column_bytes: usize,
+    scratch_bytes: usize,
+    /// The call that prefetches, and what.
+    ahead: Option<(usize, [Place; 2])>,
+    bypass_cache: bool,
+}
+
+// SAFETY: the addresses are only used by `run`, whose callers keep their rows apart.
+unsafe impl Sync for Plan<'_> {}
+
+const MATRICES_AT: usize = 2 * MAX_TEMPORARIES * PASS * 8;
+
+impl<'p> Plan<'p> {
+    /// Gives nothing if some operand's rows are not adjacent elements, evenly spaced.
+    #[inline(always)]
+    fn new(program: &'p Program<'_>, isa: Supported, batch: usize) -> Option<Self> {
+        let whole = program.whole;
+        let (last, count) = (whole.rank() - 1, program.operands.len());
+        let mut plan = Self {
+            isa,
+            batch,
+            columns: whole.shape()[last],
+            places: Vec::with_capacity(count),
+            calls: Vec::with_capacity(count),
+            column_bytes: 0,
+            scratch_bytes: MATRICES_AT,
+            ahead: None,
+            bypass_cache: false,
+        };
+        let mut temporaries = [None; MAX_TEMPORARIES];
+        for stage in program.stages {
+            let cpu_loop = stage.cpu_loop.as_ref()?;
+            let lanes = match cpu_loop {
+                Loop::Map(_, facts) => pass_len(facts, isa.lanes()),
+                Loop::Reduce(loops) => loops.lanes,
+            };
+            let (is_per_line, mut write_back) = (program.is_per_line(stage), None);
+            for position in stage.operands.clone() {
+                let view = program.operands[position];
+                let (size, is_input) = (view.dtype.size(), position < stage.outputs_from());
+                let across = view.layout.broadcast_stride(last, last + 1);
+                let (own, is_column) = match program.temporary(view) {
+                    Some(k) => {
+                        let is_column = view.shape()[last] == 1;
+                        let own = *temporaries[k].get_or_insert_with(|| match is_column {
+                            true => plan.new_column(size),
+                            false => plan
+                                .new_matrix(size, plan.columns.next_multiple_of(CACHE_LINE / size)),
+                        });
+                        (own, is_column)
+                    }
+                    None if across == 0 || across == 1 => {
+                        let row_stride = row_stride(&view.layout, whole)? * size as isize;
+                        let stream = Stream { ptr: view.ptr, step: size, row_stride };
+                        (Place { stream, is_scratch: false }, across == 0)
+                    }
+                    None => return None,
+                };
+                let place = if is_per_line && !own.is_scratch {
+                    let padded = plan.new_column(size);
+                    if is_input {
+                        plan.calls.push(Call::Spread { from: own, to: padded, width: 1 });
+                    } else {
+                        write_back = Some(Call::Spread { from: padded, to: own, width: 1 });
+                    }
+                    padded
+                } else if !is_per_line && is_input && is_column {
+                    plan.spread(own, lanes)
+                } else {
+                    own
+                };
+                plan.places.push(place);
+            }
+
+            let operands = stage.operands.clone();
+            let call = match *cpu_loop {
+                Loop::Reduce(ref loops) => {
+                    let (capacity, bytes) = loops.room_for_rows([batch, plan.columns]);
+                    let (results, states) =
+                        (operands.end - stage.results, plan.new_matrix(1, bytes / batch));
+                    Call::Reduce { loops, operands, results, states, capacity }
+                }
+                Loop::Map(kernel, _) if is_per_line => Call::MapColumn { kernel, operands },
+                Loop::Map(kernel, _) => Call::Map { kernel, operands, lanes },
+            };
+            plan.calls.push(call);
+            plan.calls.extend(write_back);
+        }
+        if whole.len() >= PREFETCH_FROM {
+            plan.plan_memory(program, whole.len());
+        }
+        Some(plan)
+    }
+
+    fn new_column(&mut self, size: usize) -> Place {
+        let place = Place::scratch(self.column_bytes, size, 1);
+        self.column_bytes += PASS * size;
+        assert!(self.column_bytes <= MATRICES_AT, "a chain has few columns");
+        place
+    }
+
+    fn new_matrix(&mut self, size: usize, width: usize) -> Place {
+        let place = Place::scratch(self.scratch_bytes, size, width);
+        self.scratch_bytes += (self.batch * width * size).next_multiple_of(CACHE_LINE);
+        place
+    }
+
+    /// A buffer that has each value of a column in at least `lanes` lanes.
+    #[inline(always)]
+    fn spread(&mut self, column: Place, lanes: usize) -> Place {
+        let earlier = self.calls.iter().find_map(|call| match *call {
+            Call::Spread { from, to, width } if width >= lanes && from == column => Some(to),
+            _ => None,
+        });
+        let mut buffer = earlier.unwrap_or_else(|| {
+            let to = self.new_matrix(column.stream.step, lanes);
+            self.calls.push(Call::Spread { from: column, to, width: lanes });
+            to
+        });
+        buffer.stream.step = 0;
+        buffer
+    }
+
+    /// Decides what to prefetch, and whether to store past the cache, for operands of `len` elements.
+    fn plan_memory(&mut self, program: &Program<'_>, len: usize) {
+        let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
+        for stage in program.stages {
+            for position in stage.operands.clone() {
+                let place = self.places[position];
+                let list = if position < stage.outputs_from() { &mut inputs } else { &mut outputs };
+                if !place.is_scratch && place.stream.row_stride != 0 && !list.contains(&place) {
+                    list.push(place);
+                }
+            }
+        }
+        let bytes: usize = inputs.iter().chain(&outputs).map(|place| place.stream.step).sum();
+        self.bypass_cache = Footprint::of(bytes.saturating_mul(len)) == Footprint::Memory;
+
+        // The next batch of the inputs, and then this batch of the outputs.
+        let next =
+            |place: Place| Place { stream: place.at(self.batch, std::ptr::null_mut()), ..place };
+        let outputs = outputs.into_iter().filter(|_| !self.bypass_cache);
+        let is_dense =
+            |place: &Place| place.stream.row_stride == (self.columns * place.stream.step) as isize;
+        let mut wanted = inputs.into_iter().map(next).chain(outputs).filter(is_dense);
+        let costs = self.calls.iter().enumerate().filter_map(|(number, call)| match call {
+            Call::Reduce { loops, .. } if loops.cost >= PREFETCHING_COST => {
+                Some((loops.cost, number))
+            }
+            _ => None,
+        });
+        if let (Some((_, call)), Some(first)) = (costs.max(), wanted.next()) {
+            self.ahead = Some((call, [first, wanted.next().unwrap_or(first)]));
+        }
+    }
+
+    /// # Safety
+    /// The program is valid, and nothing else runs these rows. `scratch` has `scratch_bytes`, and is
+    /// aligned to a cache line.
+    unsafe fn run(&self, rows: Range<usize>, scratch: *mut u8) {
+        let Self { isa, batch, columns, .. } = *self;
+        let mut streams: Vec<_> = self.places.iter().map(|place| place.stream).collect();
+        let divisors = &[columns as f64; 2];
+        // SAFETY: each stream covers the batch in place, or is in the scratch, which was sized for
+        // it. Zeros are valid padding for any type, and an earlier call wrote what a later one reads.
+        unsafe {
+            scratch.write_bytes(0, self.column_bytes);
+            for first in rows.clone().step_by(batch) {
+                let rows = batch.min(rows.end - first);
+                for (stream, place) in streams.iter_mut().zip(&self.places) {
+                    stream.ptr = place.at(first, scratch).ptr;
+                }
+                for (number, call) in self.calls.iter().enumerate() {
+                    match *call {
+                        Call::Spread { ref from, ref to, width } => {
+                            spread(
+                                isa,
+                                from.at(first, scratch),
+                                to.at(first, scratch),
+                                rows,
+                                width,
+                            );
+                        }
+                        Call::Reduce { loops, ref operands, results, ref states, capacity } => {
+                            let ahead = match &self.ahead {
+                                Some((call, [a, b])) if *call == number => Ahead {
+                                    starts: [a.at(first, scratch).ptr, b.at(first, scratch).ptr],
+                                    size: a.stream.step,
+                                },
+                                _ => Ahead::NOTHING,
+                            };
+                            let array = States::new(streams[results].ptr, PASS);
+                            let results = Results { array, divisors, is_unrounded: false };
+                            let states = States::new(states.at(first, scratch).ptr, capacity);
+                            let streams = &streams[operands.clone()];
+                            loops.reduce_rows(
+                                isa,
+                                streams,
+                                [rows, columns],
+                                ahead,
+                                states,
+                                results,
+                            );
+                        }
+                        Call::MapColumn { kernel, ref operands } => {
+                            kernel.run_loop(isa, &streams[operands.clone()], &Extent::new(1, rows));
+                        }
+                        Call::Map { kernel, ref operands, lanes } if self.bypass_cache => {
+                            let streams = &mut streams[operands.clone()];
+                            map_past_cache(isa, kernel, lanes, streams, [rows, columns]);
+                        }
+                        Call::Map { kernel, ref operands, .. } => {
+                            kernel.run_loop(
+                                isa,
+                                &streams[operands.clone()],
+                                &Extent::new(rows, columns),
+                            );
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Runs a loop of `lanes` lanes over whole rows, and stores whole cache lines past the cache. The
+/// rest of each row is covered by passes that overlap those. It leaves the streams moved.
+///
+/// # Safety
+/// The streams, of which the last is the output, are the loop's and are valid over the rows.
+unsafe fn map_past_cache(
+    isa: Supported,
+    kernel: &dyn Kernel,
+    lanes: usize,
+    streams: &mut [Stream],
+    [rows, columns]: [usize; 2],
+) {
+    /// In shorter rows that start at different places in their lines, the ends would dominate.
+    const SHORTEST_UNEVEN_ROW: usize = 1024;
+    let output = streams.len() - 1;
+    let is_even = streams[output].row_stride.unsigned_abs().is_multiple_of(CACHE_LINE);
+    if !is_even && columns < SHORTEST_UNEVEN_ROW {
+        // SAFETY: the caller's promise.
+        return unsafe { kernel.run_loop(isa, streams, &Extent::new(rows, columns)) };
+    }
+    let (calls, rows) = if is_even { (1, rows) } else { (rows, 1) };
+    let skip = |streams: &mut [Stream], rows: usize, columns: usize| {
+        streams.iter_mut().for_each(|stream| stream.ptr = stream.at(rows, columns));
+    };
+    for _ in 0..calls {
+        let head = streams[output].ptr.addr().wrapping_neg() % CACHE_LINE / streams[output].step;
+        let (body, last) = ((columns - head) & !(lanes - 1), columns - lanes);
+        // SAFETY: each part is within the rows, and computing an element again changes nothing.
+        unsafe {
+            if head > 0 {
+                kernel.run_loop(isa, streams, &Extent::new(rows, head.max(lanes)));
+            }
+            skip(streams, 0, head);
+            if body > 0 {
+                kernel.run_loop(
+                    isa,
+                    streams,
+                    &Extent { bypass_cache: true, ..Extent::new(rows, body) },
+                );
+            }
+            skip(streams, 0, last.wrapping_sub(head));
+            if head + body < columns {
+                kernel.run_loop(isa, streams, &Extent::new(rows, lanes));
+            }
+            skip(streams, rows, last.wrapping_neg());
+        }
+    }
+}
+
+/// The one stride that leads from each row of `whole` to the next, in an operand that has one.
+fn row_stride(operand: &Layout, whole: &Layout) -> Option<isize> {
+    let (shape, rank) = (whole.shape(), whole.rank());
+    let (mut found, mut rows) = (None, 1);
+    for axis in (0..rank - 1).rev().filter(|&axis| shape[axis] > 1) {
+        let stride = operand.broadcast_stride(axis, rank);
+        if found.get_or_insert(stride).checked_mul(rows) != Some(stride) {
+            return None;
+        }
+        rows *= shape[axis] as isize;
+    }
+    Some(found.unwrap_or(0))
+}

@@ -1,0 +1,145 @@
+//! The kernels that fuse reductions with their consumers, on rows long enough to be batched.
+
+use tensor_core::prelude::*;
+use tensor_core::{Isa, Result, bf16, nn, s, with_isa, with_threads};
+
+fn noise(shape: &[usize], seed: usize) -> Tensor<f32> {
+    let value = |i: usize| ((i + seed) * 7919 % 1009) as f32 / 200.0 - 2.5;
+    (0..shape.iter().product()).map(value).collect::<Tensor<_>>().into_shape(shape).unwrap()
+}
+
+/// Every fused kernel's results, for scores `x` and gradients `g`.
+fn kernels(x: View<f32>, g: View<f32>) -> Result<Vec<Vec<f32>>> {
+    let (&columns, samples) = x.shape().split_last().unwrap();
+    let count = x.len() / columns;
+    let ids = (0..count).map(|row| (row * 5 % columns) as i64).collect::<Tensor<_>>();
+    let (ids, slopes) = (ids.into_shape(samples)?, noise(samples, 3));
+    let (gamma, beta, weights) = (noise(&[columns], 1), noise(&[columns], 2), g.abs().eval());
+    let results = [
+        nn::softmax(x, -1)?,
+        nn::log_softmax(x, -1)?,
+        nn::softmax_backward(g, x, -1)?,
+        nn::log_softmax_backward(g, x, -1)?,
+        nn::cross_entropy(x, &ids)?,
+        nn::cross_entropy(x, &weights)?,
+        nn::cross_entropy_backward(&slopes, x, &ids)?,
+        nn::cross_entropy_backward(&slopes, x, &weights)?,
+        nn::layer_norm(x, &gamma, &beta, 0.5)?,
+        nn::rms_norm(x, &gamma, 0.5)?,
+        nn::layer_norm_backward(g, x, &gamma, 0.5)?.x,
+        nn::rms_norm_backward(g, x, &gamma, 0.5)?.0,
+        nn::layer_norm_backward(g, x, &gamma, 0.5)?.gamma,
+        nn::rms_norm_backward(g, x, &gamma, 0.5)?.1,
+    ];
+    Ok(results.iter().map(Tensor::to_vec).collect())
+}
+
+/// The same, by plain loops in `f64`.
+fn formulas(x: View<f32>, g: View<f32>) -> Vec<Vec<f64>> {
+    let wide = |view: View<f32>| view.iter().map(|&x| f64::from(x)).collect::<Vec<_>>();
+    let n = x.shape()[x.rank() - 1];
+    let [gamma, beta] = [1, 2].map(|seed| wide(noise(&[n], seed).view()));
+    let slopes = wide(noise(&[x.len() / n], 3).view());
+    let (mut results, mut gamma_slopes) = (vec![Vec::new(); 12], vec![vec![0.0; n]; 2]);
+    for (row, (x, g)) in wide(x).chunks(n).zip(wide(g).chunks(n)).enumerate() {
+        let sum = |term: &dyn Fn(usize) -> f64| (0..n).map(term).sum::<f64>();
+        let mean = |term: &dyn Fn(usize) -> f64| sum(term) / n as f64;
+        let (ln_z, id, slope) = (sum(&|i| x[i].exp()).ln(), row * 5 % n, slopes[row]);
+        let (weight, g_total, dot) = (sum(&|i| g[i].abs()), sum(&|i| g[i]), sum(&|i| g[i] * x[i]));
+        let center = mean(&|i| x[i]);
+        let [layer, rms] = [center, 0.0].map(|c| (mean(&|i| (x[i] - c).powi(2)) + 0.5).powf(-0.5));
+        let shift = mean(&|i| g[i] * gamma[i]);
+        let layer_tilt = mean(&|i| g[i] * gamma[i] * (x[i] - center) * layer);
+        let rms_tilt = mean(&|i| g[i] * gamma[i] * x[i] * rms);
+        results[4].push(ln_z - x[id]);
+        results[5].push(sum(&|i| g[i].abs() / weight * (ln_z - x[i])));
+        for i in 0..n {
+            let (p, normal) = ((x[i] - ln_z).exp(), (x[i] - center) * layer);
+            results[0].push(p);
+            results[1].push(x[i] - ln_z);
+            results[2].push(x[i] * (g[i] - dot));
+            results[3].push(g[i] - x[i].exp() * g_total);
+            results[6].push(slope * (p - f64::from(i == id)));
+            results[7].push(slope * (p - g[i].abs() / weight));
+            results[8].push(normal * gamma[i] + beta[i]);
+            results[9].push(x[i] * rms * gamma[i]);
+            results[10].push((g[i] * gamma[i] - shift - normal * layer_tilt) * layer);
+            results[11].push((g[i] * gamma[i] - x[i] * rms * rms_tilt) * rms);
+            gamma_slopes[0][i] += g[i] * normal;
+            gamma_slopes[1][i] += g[i] * x[i] * rms;
+        }
+    }
+    results.extend(gamma_slopes);
+    results
+}
+
+fn check(x: View<f32>, g: View<f32>) -> Result<()> {
+    let got = with_threads(1, || kernels(x, g))?;
+    for (kernel, (got, wanted)) in got.iter().zip(formulas(x, g)).enumerate() {
+        assert_eq!(got.len(), wanted.len());
+        let largest = wanted.iter().fold(0.0, |most, value| value.abs().max(most));
+        for (i, (&got, wanted)) in got.iter().zip(wanted).enumerate() {
+            let (error, shape) = ((f64::from(got) - wanted).abs(), x.shape());
+            assert!(error <= 1e-5 * largest, "kernel {kernel} on {shape:?}, {i}: {got}, {wanted}");
+        }
+    }
+    for isa in Isa::available() {
+        assert!(with_isa(isa, || with_threads(3, || kernels(x, g)))? == got, "{isa} differs");
+    }
+    Ok(())
+}
+
+#[test]
+fn ragged_rows_and_batches_match_plain_loops_with_the_same_bits_everywhere() -> Result<()> {
+    for shape in [&[64][..], &[37, 65], &[2, 3, 127], &[5, 63], &[11, 3001]] {
+        check(noise(shape, 0).view(), noise(shape, 500).view())?;
+    }
+    Ok(())
+}
+
+#[test]
+fn padded_flipped_broadcast_and_transposed_rows_match_plain_loops() -> Result<()> {
+    let (wide, row, columns) = (noise(&[3, 4, 90], 0), noise(&[70], 9), noise(&[70, 4], 7));
+    check(wide.slice(s![1, ..;-1, 5..75]), row.broadcast_to([4, 70]))?;
+    check(wide.slice(s![.., ..3, ..70]), row.broadcast_to([3, 3, 70]))?;
+    check(wide.slice(s![0, .., ..70]), columns.t())
+}
+
+#[test]
+fn softmax_of_long_rows_keeps_its_special_values() -> Result<()> {
+    let mut x = Tensor::full([4, 100], f32::NEG_INFINITY);
+    (x[[0, 3]], x[[0, 99]], x[[2, 0]], x[[2, 70]]) = (-1e30, -1e30, 1.0, f32::NAN);
+    (x[[3, 0]], x[[3, 1]]) = (0.0, -100.0);
+    let p = nn::softmax(&x, 1)?;
+    let halves = (0..100).map(|i| if i == 3 || i == 99 { 0.5 } else { 0.0 });
+    assert!(p.slice(s![0]).iter().copied().eq(halves));
+    assert!(p.slice(s![1..3]).iter().all(|p| p.is_nan()));
+    assert!(nn::log_softmax(&x, 1)?.slice(s![1..3]).iter().all(|p| p.is_nan()));
+    assert_eq!((p[[3, 0]], p[[3, 1]], p[[3, 2]]), (1.0, (-100f64).exp() as f32, 0.0));
+    let p = nn::softmax(x.cast::<f64>().eval(), 1)?;
+    assert!(p[[3, 2]] == 0.0 && (p[[3, 1]] / (-100f64).exp() - 1.0).abs() < 1e-14);
+    Ok(())
+}
+
+#[test]
+fn a_half_type_is_rounded_once() -> Result<()> {
+    let x = noise(&[9, 100], 0).cast::<bf16>().eval();
+    let wide = nn::softmax(x.cast::<f32>().eval(), 1)?;
+    assert_eq!(nn::softmax(&x, 1)?, wide.cast::<bf16>().eval());
+    Ok(())
+}
+
+/// The input is one row, repeated, so that only the result is large.
+#[test]
+fn a_result_that_is_stored_past_the_cache_is_the_same_at_any_alignment() -> Result<()> {
+    let mut storage = Tensor::<f64>::zeros([1300 * 4112]);
+    for (pitch, start, columns) in [(4112, 3, 4100), (4101, 0, 4101)] {
+        let (x, gamma) = (Tensor::<f64>::iota(columns), Tensor::ones([columns]));
+        let mut rows = storage.slice_mut(s![..1300 * pitch]).into_reshape_mut([1300, pitch])?;
+        let mut y = rows.slice_mut(s![.., start..start + columns]);
+        nn::rms_norm_into(x.broadcast_to([1300, columns]), &gamma, 0.0, &mut y)?;
+        let wanted = nn::rms_norm(&x, &gamma, 0.0)?;
+        assert!(y.equal(&wanted).all());
+    }
+    Ok(())
+}
