@@ -72,7 +72,9 @@ def with_torch(kind, size, what, width):
 
     torch.set_num_threads(1)
     if what == "triplets":
-        return None
+        rows, columns, values = map(torch.from_numpy, triplets(kind, size))
+        positions = torch.stack([rows, columns])
+        return lambda: torch.sparse_coo_tensor(positions, values, (size, size)).to_sparse_csr()
     matrix = torch.sparse_csr_tensor(*map(torch.from_numpy, parts(kind, size)), (size, size))
     b = torch.from_numpy(dense(size, width))
     if what == "sddmm":

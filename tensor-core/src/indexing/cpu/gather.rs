@@ -83,7 +83,7 @@ unsafe fn slices<E, I: Integer>(
     step: isize,
     [count, len]: [usize; 2],
 ) {
-    const AHEAD: usize = 16;
+    const AHEAD: usize = 32;
     // SAFETY: these positions are in the row, and an index other than -1 is in range.
     unsafe {
         let source = |i: usize| {

@@ -72,13 +72,14 @@ impl<'a> Direct<'a> {
     pub fn by_channels<R>(conv: &'a Convolution) -> Result<Option<Self>> {
         let ([_, filters], axes, cells) =
             (conv.in_each_group(), conv.windows.axes, conv.windows.cells());
-        // Each window has two offsets for each cell, and its share of a panel of sums.
-        let each = volume([2 * LINE, conv.spacing()]).saturating_add(filters + 4 * cells);
+        // Each window has its gradient, two offsets for each cell, and its share of the sums.
+        let own = filters + 2 * LINE + 4 * cells;
+        let each = volume([2 * LINE, conv.spacing()]).saturating_add(own);
         let room = room::<R, Cpu>(each.saturating_mul(2)).saturating_mul(conv.spacing());
         Ok(Self::new::<R>(conv, conv.grouped_input(), room)?.filter(|direct| {
             let [images, _, _, patch @ ..] = direct.blocks.largest;
             let windows = volume([0, 1, 2].map(|axis| axes[axis].most_windows_over(patch[axis])));
-            let largest = volume([images, windows, filters + 2 * LINE]).max(volume([
+            let largest = volume([images, windows, own]).max(volume([
                 cells,
                 filters.min(MOST_TERMS / 2),
                 direct.panels.width,
@@ -89,9 +90,10 @@ impl<'a> Direct<'a> {
         }))
     }
 
-    /// None if a third of the lanes would be idle, or if a window is one cell: a plain product.
+    /// None if over a third of the lanes would be idle, or if a window is one cell: a plain product.
     fn new<R>(conv: &'a Convolution, shape: [usize; 6], room: usize) -> Result<Option<Self>> {
-        let fills = |panels: &Panels| shape[2].next_multiple_of(panels.width) / 3 * 2 <= shape[2];
+        let fills =
+            |panels: &Panels| shape[2].next_multiple_of(panels.width) - shape[2] <= shape[2] / 2;
         let panels = Panels::new::<R>(Supported::current()?).filter(fills);
         let blocks = Blocks::whole(shape).within(&POSITION_AXES, room).cut(1, 1, 1);
         Ok(panels.filter(|_| conv.windows.cells() > 1).map(|panels| Self { conv, panels, blocks }))

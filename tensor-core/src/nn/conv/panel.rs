@@ -106,8 +106,11 @@ impl Panels {
     /// An assignment between equal shapes. Unless it converts, it transposes with no buffer.
     pub fn copy<T: Float, U: Float>(self, from: View<T>, mut to: ViewMut<U>) -> Result<()> {
         assert_eq!(from.shape(), to.shape());
-        if const { !T::DTYPE.is(U::DTYPE) } || to.is_empty() {
+        if const { !T::DTYPE.is(U::DTYPE) } {
             return to.try_assign(from.cast::<U>());
+        }
+        if to.is_empty() {
+            return Ok(());
         }
         let mut plan = Plan::default();
         plan.build(to.shape(), [from.raw(), to.raw()].into_iter(), to.raw());

@@ -14,10 +14,16 @@ const FEWEST_IN_GROUP: usize = 3;
 /// The most input positions that are buffered.
 const MOST_BUFFERED: usize = 64 << 10;
 
+/// A range of positions along each axis.
+type Part = [Range<usize>; 3];
+
 /// What a thread keeps from one tile to the next.
 #[derive(Default)]
 struct Scratch {
     spans: [Vec<(usize, usize)>; 3],
+    /// The table and the positions that the spans came from, and a box of the input that holds them.
+    source: Option<(*mut [i64; 2], Part)>,
+    read: Part,
     /// For the input, the output and the places. Spare lanes are folded too, so all are initialised.
     buffers: [Vec<Line>; 3],
 }
@@ -38,12 +44,7 @@ impl<'a> Worker<'a> {
 
     /// # Safety
     /// This part of the output exists, and nothing else is writing it.
-    pub unsafe fn run(
-        &mut self,
-        entry: usize,
-        channels: Range<usize>,
-        positions: [Range<usize>; 3],
-    ) {
+    pub unsafe fn run(&mut self, entry: usize, channels: Range<usize>, positions: Part) {
         let Pass { isa, fold, regions, places, bands } = self.pass;
         // SAFETY: the tables have this entry and these positions.
         let (image, read) = unsafe { (self.image(entry), self.read_spans(entry, &positions)) };
@@ -115,15 +116,16 @@ impl<'a> Worker<'a> {
     ///
     /// # Safety
     /// The output has this entry and these positions.
-    unsafe fn read_spans(
-        &mut self,
-        entry: usize,
-        positions: &[Range<usize>; 3],
-    ) -> [Range<usize>; 3] {
+    unsafe fn read_spans(&mut self, entry: usize, positions: &Part) -> Part {
         let Regions { input, output, spans, .. } = self.pass.regions;
         let mut table =
             spans.address(entry as isize * spans.layout.strides()[0]).cast::<[i64; 2]>();
-        [0, 1, 2].map(|axis| {
+        // A small image is one tile, so the next channels have the same spans.
+        let source = Some((table, positions.clone()));
+        if std::mem::replace(&mut self.scratch.source, source) == self.scratch.source {
+            return self.scratch.read.clone();
+        }
+        self.scratch.read = [0, 1, 2].map(|axis| {
             let (len, own) = (input.shape()[2 + axis], &mut self.scratch.spans[axis]);
             let (mut least, mut most) = (len, 0);
             own.clear();
@@ -140,12 +142,13 @@ impl<'a> Worker<'a> {
             let read = least..most.max(least);
             let is_banded = self.pass.bands.is_some_and(|bands| bands.axis == axis);
             if read.len() > len - len / 4 && !is_banded { 0..len } else { read }
-        })
+        });
+        self.scratch.read.clone()
     }
 }
 
 /// Room for a group of channels at each position of `part`.
-fn buffered(buffer: &mut Vec<Line>, size: usize, part: &[Range<usize>; 3]) -> Grid {
+fn buffered(buffer: &mut Vec<Line>, size: usize, part: &Part) -> Grid {
     let [_, height, width] = lens_of(part);
     let lines = (volume(lens_of(part)) * GROUP * size).div_ceil(size_of::<Line>());
     buffer.resize(buffer.len().max(lines), Line([0; _]));
@@ -157,7 +160,7 @@ fn buffered(buffer: &mut Vec<Line>, size: usize, part: &[Range<usize>; 3]) -> Gr
 
 /// # Safety
 /// Both grids have `part` of this many channels, and they do not overlap.
-unsafe fn copy(isa: Supported, from: Grid, to: Grid, channels: usize, part: &[Range<usize>; 3]) {
+unsafe fn copy(isa: Supported, from: Grid, to: Grid, channels: usize, part: &Part) {
     let mut lens = lens_of(part);
     if lens.contains(&0) {
         return;
