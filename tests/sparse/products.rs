@@ -128,14 +128,14 @@ fn scattering_scales_every_row_once_whether_or_not_a_line_reaches_it() {
     let (rows, columns): (Vec<_>, Vec<_>) =
         (0..1800).map(|i| (i / 3 * 2 + i % 3 * 4, i / 3)).unzip();
     let m = Csc::<f32>::from_positions([1300, 600], &rows, &columns).unwrap();
-    let (b, old) = (integers::<f32>([600, 9], 1), integers::<f32>([1300, 9], 2));
-    let mut product = Tensor::<f32>::zeros([1300, 9]);
+    let (b, old) = (integers::<f32>([600, 50], 1), integers::<f32>([1300, 50], 2));
+    let mut product = Tensor::<f32>::zeros([1300, 50]);
     for (&row, &column) in rows.iter().zip(&columns) {
-        (0..9).for_each(|j| product[[row, j]] += b[[column, j]]);
+        (0..50).for_each(|j| product[[row, j]] += b[[column, j]]);
     }
     for threads in [1, 3] {
-        let (mut scaled, mut replaced) = (old.clone(), Tensor::full([1300, 12], f32::NAN));
-        let mut replaced = replaced.slice_mut(s![..;-1, ..9]);
+        let (mut scaled, mut replaced) = (old.clone(), Tensor::full([1300, 53], f32::NAN));
+        let mut replaced = replaced.slice_mut(s![..;-1, ..50]);
         with_threads(threads, || {
             sparse::spmm(1.0, &m, &b, -3.0, &mut scaled).unwrap();
             sparse::spmm(1.0, &m, &b, 0.0, replaced.view_mut()).unwrap();

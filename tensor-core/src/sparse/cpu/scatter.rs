@@ -29,7 +29,7 @@ const SEARCH_NANOSECONDS: usize = 100;
 /// Slabs are multiples of this many columns: whole cache lines, and whole registers of any size.
 const SLAB: usize = 32;
 /// Narrower rows are all scaled first: finding which the next lines reach would take longer.
-const LEAST_SCALED_LATE: usize = 8;
+const LEAST_SCALED_LATE: usize = 48;
 /// About how much of a banded result is scaled at a time.
 const SCALED_BYTES: usize = 2 << 10;
 
