@@ -92,3 +92,12 @@ fn huge_masks_of_wide_operands_allocate_nothing() {
     with_threads(1, || mask.assign((gap * gap + gap * gap).lt(3.0)));
     assert_eq!((BYTES.get(), mask[[699, 1]], mask[[699, 2]]), (0, true, false));
 }
+
+#[test]
+fn topk_of_an_expression_does_not_hold_all_of_it() {
+    let x = Tensor::<f32>::iota(1 << 20);
+    BYTES.set(0);
+    let (_, indices) = with_threads(1, || (-&x).topk(2, 0)).unwrap();
+    assert!(BYTES.get() < 1 << 20, "{} bytes", BYTES.get());
+    assert_eq!(indices.to_vec(), [0, 1]);
+}

@@ -85,10 +85,32 @@ fn half_types_are_rounded_after_summing() {
 }
 
 #[test]
-fn expressions_are_computed_first() {
+fn expressions_are_ranked_by_their_values() {
     let x = Tensor::from([1.0f32, 3.0, 2.0]);
     assert_eq!((-&x).topk(2, 0).unwrap().0.to_vec(), [-1.0, -2.0]);
     assert_eq!(x.constant(5.0).sort(0).0.to_vec(), [5.0; 3]);
+}
+
+/// Lines of several pieces, groups of short lines with a ragged last one, and a middle axis.
+#[test]
+fn topk_of_a_large_expression_matches_a_stable_sort() {
+    for (shape, axis, k) in [(&[70_001][..], 0, 40), (&[1100, 70], 1, 3), (&[3, 900, 2, 40], 1, 5)]
+    {
+        let value = |i: usize| (i * 7919 % 10_007) as f32;
+        let x = (0..shape.iter().product()).map(value).collect::<Tensor<_>>();
+        let (x, row) = (x.into_shape(shape).unwrap(), Tensor::<f32>::iota(shape[shape.len() - 1]));
+        let formula = x.flip(0) - &row % 2.0;
+        let (values, indices) = with_threads(3, || formula.topk(k, axis)).unwrap();
+        let lines = naive::groups(&formula.eval().to_vec(), shape, &[axis]);
+        let got_values = naive::groups(&values.to_vec(), values.shape(), &[axis]);
+        let got_indices = naive::groups(&indices.to_vec(), indices.shape(), &[axis]);
+        for (i, line) in lines.into_iter().enumerate() {
+            let mut want: Vec<(f32, i64)> = line.into_iter().zip(0..).collect();
+            want.sort_by(|a, b| b.0.total_cmp(&a.0));
+            let got: Vec<_> = got_values[i].iter().copied().zip(got_indices[i].clone()).collect();
+            assert_eq!(got, want[..k], "line {i} of {shape:?}");
+        }
+    }
 }
 
 #[test]

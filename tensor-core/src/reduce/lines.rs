@@ -1,9 +1,12 @@
 //! Scans and sorts, which work on each line along one axis: their checks, for every device.
 
+use super::cpu::top;
 use super::job::{ReduceBackend, joint_layout};
-use crate::engine::job::{Operands, PerOperand};
+use crate::engine::Backend;
+use crate::engine::job::{Job, Operands, PerOperand};
 use crate::engine::layout::Layout;
 use crate::engine::node::Evaluator;
+use crate::engine::nodes::Store;
 use crate::engine::raw::RawView;
 use crate::engine::scope::Root;
 use crate::expr::NodeOf;
@@ -120,29 +123,44 @@ pub(super) fn rank<E: Expression>(x: E, axis: isize, top: Option<usize>) -> Resu
         let values = Tensor::uninit(Layout::row_major(shape, E::Elem::DTYPE)?, device)?;
         (values, Tensor::uninit(Layout::row_major(shape, DType::I64)?, device)?)
     };
-    if !values.is_empty() {
-        let computed;
-        let input = match node
-            .run(&Untouched(PhantomData), &Root)
-            .filter(|_| NodeOf::<E>::FACTS.loads == 1)
-        {
-            Some(stored) => stored,
-            None => {
-                computed = x.try_eval()?;
-                computed.raw()
-            }
-        };
-        let job = SortJob {
-            input,
-            axis,
-            kept: Lines::of(shape, axis),
-            is_descending: top.is_some(),
-            values: values.as_mut_ptr().cast(),
-            indices: indices.as_mut_ptr(),
-        };
-        // SAFETY: the input is borrowed and holds the element type, and the outputs are new.
-        unsafe { device.sort::<E::Elem>(&job)? };
+    if values.is_empty() {
+        return Ok((values, indices));
     }
+    let stored = node.run(&Untouched(PhantomData), &Root).filter(|_| NodeOf::<E>::FACTS.loads == 1);
+    if const { <E::Device as Backend>::IS_HOST }
+        && stored.is_none()
+        && top::pays(&layout, axis, shape[axis])
+    {
+        let (store, mut inputs) = (Store::<E::Elem, _, 0>(node, PhantomData), PerOperand::new());
+        Operands::<E::Device>::collect(&node, &mut inputs, None, &[])?;
+        // SAFETY: the CPU takes its operands from the job, and these are matching parts of the
+        // node's inputs and of a buffer. The outputs are new.
+        unsafe {
+            let compute = |inputs: &[&RawView], to: &RawView| {
+                device.map(&store, &Job { inputs, outputs: &[to], reads_old: 0 })
+            };
+            top::run::<E::Elem>(&compute, &inputs, &layout, axis, [values.raw(), indices.raw()])?;
+        }
+        return Ok((values, indices));
+    }
+    let computed;
+    let input = match stored {
+        Some(stored) => stored,
+        None => {
+            computed = x.try_eval()?;
+            computed.raw()
+        }
+    };
+    let job = SortJob {
+        input,
+        axis,
+        kept: Lines::of(shape, axis),
+        is_descending: top.is_some(),
+        values: values.as_mut_ptr().cast(),
+        indices: indices.as_mut_ptr(),
+    };
+    // SAFETY: the input is borrowed and holds the element type, and the outputs are new.
+    unsafe { device.sort::<E::Elem>(&job)? };
     Ok((values, indices))
 }
 

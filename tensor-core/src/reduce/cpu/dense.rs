@@ -1,7 +1,7 @@
 //! Reduces the last axes of row-major inputs, which needs no plan and no tiles.
 
 use super::states::{REGISTER_LANES, States};
-use super::tiles::TILE;
+use super::tiling::TILE;
 use super::{Ahead, Loops, output_bytes};
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::Stream;

@@ -1,9 +1,9 @@
 //! Reductions on the CPU.
 //!
 //! [`kernel`] folds a matrix into states, and [`states`] merges and finishes those. [`dense`] hands
-//! them rows of adjacent elements, and [`tiles`] cuts any other job into matrices. The reducer
-//! fixes the number of lanes and the layouts fix the rest, so neither the instruction set nor the
-//! threads can change a result.
+//! them rows of adjacent elements, and any other job is cut up by [`tiling`] and run by [`tiles`].
+//! The reducer fixes the number of lanes and the layouts fix the rest, so neither the instruction
+//! set nor the threads can change a result.
 
 mod dense;
 mod kernel;
@@ -11,6 +11,8 @@ mod scan;
 mod sort;
 mod states;
 mod tiles;
+mod tiling;
+pub(super) mod top;
 
 pub(crate) use kernel::Ahead;
 pub(crate) use states::{Results, States};

@@ -1,0 +1,198 @@
+//! Cuts a reduction into matrices for the loop.
+//!
+//! The last two axes of the plan are the rows and columns of a tile. Tiles that differ only along
+//! reduced axes form a *pile*. The cuts depend on the layouts and the reducer alone.
+
+use super::Loops;
+use super::kernel::Direction;
+use crate::MAX_RANK;
+use crate::cpu::isa::Supported;
+use crate::engine::plan::{Plan, Walk};
+use crate::reduce::job::ReduceJob;
+
+type Index = [usize; MAX_RANK];
+
+/// Elements in a tile that is read in place.
+pub const TILE: usize = 16 << 10;
+/// A long row is cut into about this many tiles, of at most `LONGEST_TILE` elements.
+const PARTS_OF_ROW: usize = 16;
+const LONGEST_TILE: usize = 128 << 10;
+/// Elements in a tile that is copied through buffers, which then stay in the first-level cache.
+const BUFFERED_TILE: usize = 4 << 10;
+/// The most rows in a tile. Each may need a state, or a buffered element, for every lane.
+const ROWS: usize = 128;
+/// The most rows in a tile that is transposed.
+const BUFFERED_ROWS: usize = 32;
+/// Rows of a wide tile that is reduced down its columns: as many as the prefetcher can follow.
+const ROWS_DOWN: usize = 16;
+/// The most columns in such a tile, each of which has a state.
+const COLUMNS_DOWN: usize = 4 << 10;
+
+/// How a job is cut up.
+pub(super) struct Tiling<'a> {
+    pub loops: &'a Loops<'a>,
+    pub isa: Supported,
+    pub job: &'a ReduceJob<'a>,
+    pub plan: &'a Plan,
+    pub direction: Direction,
+    /// The shape of a whole tile.
+    pub tile: Index,
+    /// The number of tiles along each axis.
+    grid: Index,
+    pub piles: usize,
+    /// Tiles in each pile.
+    pub height: usize,
+    /// The states that a whole tile gives.
+    pub lanes: usize,
+    /// Elements in each input's buffer.
+    pub buffer_len: usize,
+}
+
+// SAFETY: the addresses are only used by workers, whose callers keep their outputs apart.
+unsafe impl Sync for Tiling<'_> {}
+
+impl<'a> Tiling<'a> {
+    pub fn new(
+        loops: &'a Loops<'a>,
+        isa: Supported,
+        job: &'a ReduceJob<'a>,
+        plan: &'a mut Plan,
+    ) -> Self {
+        let (inputs, pass) = (job.inputs.len(), loops.lanes);
+        arrange_axes(plan, inputs, pass);
+        let (plan, shape) = (&*plan, plan.shape());
+        let (row_axis, column_axis) = (shape.len() - 2, shape.len() - 1);
+        let is_reduced = |axis: usize| plan.walks[inputs].strides[axis] == 0;
+        let direction = match (is_reduced(row_axis), is_reduced(column_axis)) {
+            (false, true) => Direction::AlongRows,
+            (true, true) => Direction::Both,
+            (_, false) => Direction::DownColumns,
+        };
+
+        let (all_rows, all_columns) = (shape[row_axis], shape[column_axis]);
+        let column_strides = || plan.walks[..inputs].iter().map(|walk| walk.strides[column_axis]);
+        let is_buffered = column_strides().any(|stride| !matches!(stride, 0 | 1));
+        let (rows, columns) = if is_buffered {
+            let rows = all_rows.min(BUFFERED_ROWS);
+            (rows, 1 << (BUFFERED_TILE / rows).ilog2())
+        } else if direction == Direction::DownColumns {
+            let rows = (TILE / all_columns).clamp(ROWS_DOWN, ROWS);
+            (1 << rows.ilog2(), COLUMNS_DOWN)
+        } else {
+            let columns = (all_columns / PARTS_OF_ROW).clamp(TILE, LONGEST_TILE);
+            ((TILE / all_columns).clamp(1, ROWS), 1 << columns.ilog2())
+        };
+        let keeps_both = !is_reduced(row_axis) && !is_reduced(column_axis);
+        let rows = if keeps_both { 1 } else { rows };
+        let (rows, columns) = (rows.min(all_rows), columns.min(all_columns));
+        let (mut tile, mut grid, mut piles, mut height) = ([1; MAX_RANK], [1; MAX_RANK], 1, 1);
+        (tile[row_axis], tile[column_axis]) = (rows, columns);
+        for axis in 0..shape.len() {
+            grid[axis] = shape[axis].div_ceil(tile[axis]);
+            *if is_reduced(axis) { &mut height } else { &mut piles } *= grid[axis];
+        }
+        let height = if job.count == 0 { 0 } else { height };
+
+        let is_padded = all_columns - (grid[column_axis] - 1) * columns < pass;
+        let buffer_len = if is_buffered {
+            rows * columns.next_multiple_of(pass)
+        } else if is_padded || column_strides().any(|stride| stride == 0) {
+            rows * pass
+        } else {
+            0
+        };
+        let mut tiling = Self {
+            loops,
+            isa,
+            job,
+            plan,
+            direction,
+            tile,
+            grid,
+            piles,
+            height,
+            lanes: 0,
+            buffer_len,
+        };
+        tiling.lanes = tiling.lanes_of(rows, columns);
+        tiling
+    }
+
+    fn lanes_of(&self, rows: usize, columns: usize) -> usize {
+        let pass = self.loops.lanes;
+        match self.direction {
+            Direction::AlongRows => rows * pass,
+            Direction::Both => pass,
+            Direction::DownColumns => (columns + pass - 1) & !(pass - 1),
+        }
+    }
+
+    /// Tile number `level` of a pile.
+    #[inline(always)]
+    pub fn locate(&self, mut pile: usize, mut level: usize) -> Tile {
+        let (shape, mut origin) = (self.plan.shape(), [0; MAX_RANK]);
+        let output = &self.plan.walks[self.job.inputs.len()];
+        for axis in (0..shape.len()).rev() {
+            let number = if output.strides[axis] == 0 { &mut level } else { &mut pile };
+            if *number > 0 && self.grid[axis] > 1 {
+                origin[axis] = *number % self.grid[axis] * self.tile[axis];
+                *number /= self.grid[axis];
+            }
+        }
+        let len = |axis: usize| self.tile[axis].min(shape[axis] - origin[axis]);
+        Tile { origin, rows: len(shape.len() - 2), columns: len(shape.len() - 1) }
+    }
+
+    /// The states that each tile of a pile gives.
+    pub fn lanes_in(&self, pile: usize) -> usize {
+        let tile = self.locate(pile, 0);
+        self.lanes_of(tile.rows, tile.columns)
+    }
+}
+
+/// Puts last an axis long enough to fill a pass, if there is one, and before it the best for rows.
+fn arrange_axes(plan: &mut Plan, inputs: usize, pass: usize) {
+    let shape = plan.shape();
+    let longest = shape.iter().copied().max().unwrap_or(1).min(pass);
+    let (columns, last) = (shape.iter().rposition(|&len| len >= longest), shape.len() - 1);
+    plan.move_axis(columns.unwrap_or(last), last);
+
+    let is_reduced = |axis: usize| plan.walks[inputs].strides[axis] == 0;
+    let rows = if is_reduced(last) {
+        // An input that must be transposed is read in runs along the rows.
+        let adjacent_axis = |walk: &Walk| {
+            let is_strided = walk.strides[last].unsigned_abs() > 1;
+            (0..last).rfind(|&axis| is_strided && walk.strides[axis].unsigned_abs() == 1)
+        };
+        plan.walks[..inputs].iter().find_map(adjacent_axis).or(last.checked_sub(1))
+    } else {
+        (0..last).rfind(|&axis| is_reduced(axis))
+    };
+    match rows {
+        Some(axis) => plan.move_axis(axis, last - 1),
+        // Every axis is kept, and there is no room for one of length 1. Tiles get a single row.
+        None if last + 1 == MAX_RANK => {}
+        None => {
+            plan.pad_to(last + 2);
+            plan.move_axis(0, last);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Tile {
+    origin: Index,
+    pub rows: usize,
+    pub columns: usize,
+}
+
+impl Tile {
+    /// The offset, in elements, of an operand's first element in it.
+    pub fn offset(&self, walk: &Walk) -> isize {
+        self.origin.iter().zip(walk.strides).map(|(&i, stride)| i as isize * stride).sum()
+    }
+
+    pub fn start(&self, walk: &Walk) -> *mut u8 {
+        walk.ptr.wrapping_offset(self.offset(walk) * walk.size as isize)
+    }
+}
