@@ -171,7 +171,7 @@ impl<T: Float> Reducer for Peak<T> {
     stages! {
         identity(m) { bound::<T, M, true>(m) }
         accumulate(m, peak, x, _) { Self::merge(m, peak, x) }
-        merge(m, a, b) { m.select::<T>(op!(m, Gt<T>(b, a)), b, a) }
+        merge(m, a, b) { op!(m, Greater<T>(b, a)) }
         finish(_, peak, _) { peak }
     }
 }

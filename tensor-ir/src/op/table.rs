@@ -540,6 +540,9 @@ macro_rules! for_each_op {
 
         internal {
             MulHigh mul_high (a, b) for Integer, cost 4 { int: a.mul_high(b), }
+            Greater greater (a, b) for Float, cost 1 {
+                float: a.greater(b), slopes: |t, _| [slopes::of_greater(t, a, b), slopes::of_greater(t, b, a)],
+            }
             RaisedExp raised_exp (x) for Float, cost 13 { float: math::raised_exp(x), slopes: |t, y| [t * y], }
         }
     } };

@@ -28,8 +28,6 @@ const BATCH: usize = 8 << 10;
 const BATCH_ROWS: usize = 32;
 /// Fewer elements than this are likely to be in the second-level cache already.
 const PREFETCH_FROM: usize = 32 << 10;
-/// A loop of fewer instructions than this waits for memory anyway, and prefetching slows it.
-const PREFETCHING_COST: u32 = 10;
 
 /// Runs the program if its layouts allow, and says whether they did.
 ///
@@ -55,12 +53,20 @@ pub(super) unsafe fn run(program: &Program<'_>) -> Result<bool> {
     Ok(true)
 }
 
-/// Where the first row of an operand is. In the scratch, `ptr` is an offset, and each batch has
-/// the same place.
+/// Where the first row of an operand is.
 #[derive(Clone, Copy, PartialEq)]
 struct Place {
     stream: Stream,
-    is_scratch: bool,
+    home: Home,
+}
+
+/// A whole word, because copying a place with padding in it stalls the processor.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(usize)]
+enum Home {
+    Memory,
+    /// The address is an offset in the scratch, and each batch has the same place.
+    Scratch,
 }
 
 impl Place {
@@ -68,16 +74,16 @@ impl Place {
     fn scratch(offset: usize, size: usize, width: usize) -> Self {
         let ptr = std::ptr::without_provenance_mut(offset);
         let stream = Stream { ptr, step: size, row_stride: (width * size) as isize };
-        Self { stream, is_scratch: true }
+        Self { stream, home: Home::Scratch }
     }
 
     /// The stream of the batch that starts at `row`.
     #[inline(always)]
     fn at(&self, row: usize, scratch: *mut u8) -> Stream {
         let Stream { ptr, row_stride, .. } = self.stream;
-        let ptr = match self.is_scratch {
-            true => scratch.wrapping_add(ptr.addr()),
-            false => ptr.wrapping_offset((row as isize).wrapping_mul(row_stride)),
+        let ptr = match self.home {
+            Home::Scratch => scratch.wrapping_add(ptr.addr()),
+            Home::Memory => ptr.wrapping_offset((row as isize).wrapping_mul(row_stride)),
         };
         Stream { ptr, ..self.stream }
     }
@@ -174,11 +180,11 @@ impl<'p> Plan<'p> {
                     None if across == 0 || across == 1 => {
                         let row_stride = row_stride(&view.layout, whole)? * size as isize;
                         let stream = Stream { ptr: view.ptr, step: size, row_stride };
-                        (Place { stream, is_scratch: false }, across == 0)
+                        (Place { stream, home: Home::Memory }, across == 0)
                     }
                     None => return None,
                 };
-                let place = if is_per_line && !own.is_scratch {
+                let place = if is_per_line && own.home == Home::Memory {
                     let padded = plan.new_column(size);
                     if is_input {
                         plan.calls.push(Call::Spread { from: own, to: padded, width: 1 });
@@ -250,7 +256,10 @@ impl<'p> Plan<'p> {
             for position in stage.operands.clone() {
                 let place = self.places[position];
                 let list = if position < stage.outputs_from() { &mut inputs } else { &mut outputs };
-                if !place.is_scratch && place.stream.row_stride != 0 && !list.contains(&place) {
+                if place.home == Home::Memory
+                    && place.stream.row_stride != 0
+                    && !list.contains(&place)
+                {
                     list.push(place);
                 }
             }
@@ -266,9 +275,7 @@ impl<'p> Plan<'p> {
             |place: &Place| place.stream.row_stride == (self.columns * place.stream.step) as isize;
         let mut wanted = inputs.into_iter().map(next).chain(outputs).filter(is_dense);
         let costs = self.calls.iter().enumerate().filter_map(|(number, call)| match call {
-            Call::Reduce { loops, .. } if loops.cost >= PREFETCHING_COST => {
-                Some((loops.cost, number))
-            }
+            Call::Reduce { loops, .. } if Ahead::suits(loops.cost) => Some((loops.cost, number)),
             _ => None,
         });
         if let (Some((_, call)), Some(first)) = (costs.max(), wanted.next()) {

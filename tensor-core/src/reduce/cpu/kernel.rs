@@ -80,6 +80,12 @@ pub struct Ahead {
 impl Ahead {
     pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0 };
 
+    /// Whether the loop of a fold of this cost prefetches. A cheaper one waits for memory anyway,
+    /// and more requests only slow it.
+    pub const fn suits(cost: u32) -> bool {
+        cost >= 10
+    }
+
     /// Fetches one pass from `offset`, with as many lines as the fold's widest elements take.
     #[inline(always)]
     fn fetch<F: Fold, S: Simd>(self, offset: usize) {
@@ -183,7 +189,9 @@ where
                 let (mut state, mut k) = (R::begin(&m, R::Input::read(&mut Zeros(isa))), 0);
                 loop {
                     let (row, at) = (row + k * row_step, column + part + k * column_step);
-                    if ahead.size != 0 {
+                    if const { Ahead::suits(F::FACTS.cost.saturating_add(R::COST)) }
+                        && ahead.size != 0
+                    {
                         ahead.fetch::<F, S>(fetched);
                         fetched += S::LANES * ahead.size;
                     }

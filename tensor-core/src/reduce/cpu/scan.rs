@@ -7,6 +7,8 @@ use std::ops::Range;
 
 /// Lines that are summed side by side, when they are not along the last axis.
 const BAND: usize = 512;
+/// Lines along the last axis that are summed side by side, which hides the latency of an addition.
+const ROWS: usize = 4;
 
 /// # Safety
 /// As [`ReduceBackend::scan`](super::ReduceBackend::scan).
@@ -37,12 +39,23 @@ unsafe fn scan<T: Copy, Wide: Copy + Default>(
     };
     let work = |units: Range<usize>| {
         let data = std::ptr::with_exposed_provenance_mut::<T>(address);
-        // SAFETY: each unit asks only for its own elements, one run at a time.
+        // SAFETY: each unit asks only for its own elements, in runs that do not overlap.
         let run = |start: usize, len: usize| unsafe {
             std::slice::from_raw_parts_mut(data.add(start), len)
         };
         if inner == 1 {
-            for line in units {
+            let mut line = units.start;
+            while line + ROWS <= units.end {
+                let mut rows: [_; ROWS] = std::array::from_fn(|row| run((line + row) * len, len));
+                let mut totals = [Wide::default(); ROWS];
+                for column in 0..len {
+                    for (total, row) in totals.iter_mut().zip(&mut rows) {
+                        step(total, &mut row[column]);
+                    }
+                }
+                line += ROWS;
+            }
+            for line in line..units.end {
                 let mut total = Wide::default();
                 run(line * len, len).iter_mut().for_each(|x| step(&mut total, x));
             }
