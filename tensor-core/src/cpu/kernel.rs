@@ -15,6 +15,10 @@ use tensor_ir::{Machine, Type, cast};
 
 /// The most lanes in one pass of a loop.
 pub const MAX_LANES: usize = 64;
+/// The cost from which a formula is long.
+const LONG_FROM: u32 = 24;
+/// From this cost, a formula leaves the hardware time enough to prefetch by itself.
+const UNHURRIED_FROM: u32 = 40;
 
 /// Asks for the cache line at any address. Stable Rust has no such hint on Arm.
 #[inline(always)]
@@ -113,7 +117,6 @@ pub(super) use for_each_pass;
 /// processor busy. A short one needs just enough to fill a cache line.
 #[inline]
 pub const fn interleaving(facts: &Facts, lanes: usize) -> usize {
-    const LONG_FROM: u32 = 24;
     match (facts.cost >= LONG_FROM && !facts.calls_host, facts.is_wide) {
         _ if lanes == 1 => 1,
         (true, false) => 4,
@@ -182,21 +185,22 @@ impl<N: Node> Task for Fused<N> {
 /// As [`Kernel::run_loop`].
 #[inline(always)]
 unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
-    /// From this cost, a formula leaves the hardware time enough to prefetch by itself.
-    const UNHURRIED_FROM: u32 = 40;
-    // A shorter one gets two loops, because a test for each stream in each pass would slow it.
     let near = Extent::new(extent.rows, extent.columns);
+    // Always asking for a line costs less than a test for each stream in each pass.
+    let far = Extent { lookahead: Some(extent.lookahead.unwrap_or([0; 2])), ..extent };
     // SAFETY: passed on from the caller.
     unsafe {
         if const { S::LANES == 1 } {
             passes(node, isa, streams, near);
         } else if const { N::FACTS.cost >= UNHURRIED_FROM || cfg!(debug_assertions) } {
             passes(node, isa, streams, Extent { lookahead: None, ..extent });
+        } else if const { N::FACTS.cost >= LONG_FROM } {
+            passes(node, isa, streams, far);
         } else if extent.lookahead.is_none() && !extent.bypass_cache {
+            // Only a short formula gains enough from a second loop to be worth compiling it.
             passes(node, isa, streams, near);
         } else {
-            let lookahead = Some(extent.lookahead.unwrap_or([0; 2]));
-            passes(node, isa, streams, Extent { lookahead, ..extent });
+            passes(node, isa, streams, far);
         }
     }
 }

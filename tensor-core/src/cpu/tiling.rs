@@ -72,7 +72,7 @@ unsafe impl Sync for Tiling<'_> {}
 impl<'a> Tiling<'a> {
     /// Chooses the tiles: at least about `pieces` of them, if the job is large enough.
     pub fn new(
-        program: Program<'a>,
+        mut program: Program<'a>,
         plan: &'a mut Plan,
         footprint: Footprint,
         can_panic: bool,
@@ -87,6 +87,8 @@ impl<'a> Tiling<'a> {
             plan.walks.iter().find_map(|walk| faster_axis(walk, last)).filter(|_| !is_narrow);
         if let Some(axis) = transposed {
             plan.move_axis(axis, last - 1);
+            // Its prefetches run ahead into the next tile.
+            program.is_backwards = false;
         }
         // Packing avoids a tail on each row, and is free if the only copy is of a repeated row.
         let packs_freely = |walk: &Walk| {

@@ -34,32 +34,32 @@ fn part<E>(whole: Matrix, row: usize, column: usize, rows: usize, columns: usize
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! each_square {
     ($matrix:ident, $side:literal, $square:ident) => {{
-        /// Columns to prefetch ahead: the hardware does not follow short runs that are far apart.
-        const AHEAD: usize = 8;
         let Matrix { rows, columns, from, to } = $matrix;
         let (rows, columns) = (rows - rows % $side, columns - columns % $side);
-        let apart = from.across.unsigned_abs() * size_of::<E>();
-        let is_far = apart > 512 && rows > 0;
-        // A run that is not aligned ends in one more line.
-        let has_one_more = is_far && (from.ptr.addr() | apart) % 64 != 0;
         for column in (0..columns).step_by($side) {
-            let ask = |row: usize| {
-                (0..$side).for_each(|i| {
-                    crate::cpu::kernel::prefetch(from.at::<E>(row, column + AHEAD + i))
-                })
-            };
-            if has_one_more {
-                ask(rows - 1);
-            }
-            for row in (0..rows).step_by($side) {
-                if is_far && row * size_of::<E>() % 64 == 0 {
-                    ask(row);
-                }
-                $square(from.at(row, column), from.across, to.at(row, column), to.down);
+            super::prefetch_columns::<E>(from, rows, column + 8..column + 8 + $side);
+            let (mut source, mut target) = (from.at::<E>(0, column), to.at::<E>(0, column));
+            for _ in 0..rows / $side {
+                $square(source.cast(), from.across, target.cast(), to.down);
+                source = source.wrapping_add($side);
+                target = target.wrapping_offset($side * to.down);
             }
         }
         (rows, columns)
     }};
+}
+
+/// Asks for columns that are far apart, because the hardware does not follow such short runs. It is
+/// out of line to leave the squares their registers.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(never)]
+fn prefetch_columns<E>(from: Side, rows: usize, columns: std::ops::Range<usize>) {
+    if from.across.unsigned_abs() * size_of::<E>() > 512 {
+        for first in columns.map(|column| from.at::<E>(0, column)) {
+            let lines = (first.addr() % 64 + rows * size_of::<E>()).div_ceil(64);
+            (0..lines).for_each(|line| super::kernel::prefetch(first.wrapping_byte_add(64 * line)));
+        }
+    }
 }
 
 #[cfg(target_arch = "x86_64")]

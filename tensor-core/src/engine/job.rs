@@ -73,8 +73,9 @@ impl<'a, D: Device> Destination<'a, D> {
     }
 }
 
-/// Runs `node`, which stores to each destination by its position.
-#[inline]
+/// Runs `node`, which stores to each destination by its position. It is out of line because a
+/// function with many statements inlined in it takes long to compile.
+#[inline(never)]
 pub fn assign<D: Device, N: Node, const OUTPUTS: usize>(
     destinations: [Destination<'_, D>; OUTPUTS],
     node: &N,
