@@ -9,7 +9,7 @@ use crate::engine::job::PerOperand;
 use crate::engine::plan::Walk;
 use std::ops::Range;
 
-/// Runs some tiles, numbered in row-major order.
+/// Runs some tiles, numbered along [`Tiling::axes`].
 ///
 /// # Safety
 /// The plan is of a valid job for the program, and nothing else is running these tiles.
@@ -30,7 +30,7 @@ pub unsafe fn run(tiling: &Tiling<'_>, tiles: Range<usize>) {
             let mut number =
                 if tiling.program.is_backwards { tiles.end - 1 - turn } else { tiles.start + turn };
             let mut region = Region { origin: [0; MAX_RANK], shape: [1; MAX_RANK] };
-            for axis in (0..shape.len()).rev() {
+            for axis in tiling.axes() {
                 if number > 0 {
                     let count = tiling.count_along(axis);
                     region.origin[axis] = number % count * tiling.tile[axis];

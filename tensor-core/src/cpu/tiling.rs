@@ -20,11 +20,9 @@ const UNBUFFERED_TILE: usize = 256 << 10;
 const BACKWARD_TILE: usize = 32 << 10;
 /// Elements in a buffered tile, so that the buffers stay in the first-level cache.
 const BUFFERED_TILE: usize = 2 << 10;
-/// A transposed operand that is not in a core's own cache is read in runs of this many bytes. Long
+/// A transposed operand is read in runs of this many bytes. Unless it is in a core's own cache, long
 /// runs on both sides matter more than the first-level cache, so such tiles fill the scratch space.
-const TRANSPOSED_RUN: usize = 384;
-/// Rows of a tile with a transposed operand that is.
-const NEAR_TRANSPOSED_ROWS: usize = 64;
+const TRANSPOSED_RUN: usize = 256;
 /// Rows at least this long are worth a separate start that aligns the stores.
 const ALIGN_FROM: usize = 2 << 10;
 
@@ -58,6 +56,8 @@ pub struct Tiling<'a> {
     /// The shape of a whole tile.
     pub tile: [usize; MAX_RANK],
     pub is_packed: bool,
+    /// Whether tiles are numbered down the last but one axis first, as a transposed operand lies.
+    pub goes_down: bool,
     /// Whether stores should go past the cache, where they are aligned.
     pub bypass_cache: bool,
     /// See [`Extent::lookahead`](super::kernel::Extent::lookahead).
@@ -114,12 +114,20 @@ impl<'a> Tiling<'a> {
             (_, Some(_)) => Some([2, 0]),
         };
         let tile = [1; MAX_RANK];
-        let mut tiling =
-            Self { program, plan, tile, is_packed, bypass_cache, lookahead, aligns: false };
+        let mut tiling = Self {
+            program,
+            plan,
+            tile,
+            is_packed,
+            goes_down: transposed.is_some(),
+            bypass_cache,
+            lookahead,
+            aligns: false,
+        };
         if is_packed {
             tiling.choose_packed(share);
         } else {
-            tiling.choose_rows(share, transposed.is_some(), footprint);
+            tiling.choose_rows(share, footprint);
         }
         tiling
     }
@@ -135,7 +143,7 @@ impl<'a> Tiling<'a> {
         }
     }
 
-    fn choose_rows(&mut self, share: usize, is_transposed: bool, footprint: Footprint) {
+    fn choose_rows(&mut self, share: usize, footprint: Footprint) {
         let (plan, lanes) = (self.plan, self.program.lanes);
         let last = plan.shape().len() - 1;
         let (rows, columns) = (plan.shape()[last - 1], plan.shape()[last]);
@@ -148,12 +156,11 @@ impl<'a> Tiling<'a> {
             strided_bytes == 0 && columns >= ALIGN_FROM && (self.bypass_cache || rows == 1);
         // Every operand may need a buffer for one end of each row.
         let most_rows = (self.scratch_bytes() / 2 / (bytes * self.end_len())).clamp(1, rows);
-        let (height, width) = if is_transposed {
+        let (height, width) = if self.goes_down {
             let is_near = footprint == Footprint::Core;
             let size =
                 plan.walks.iter().find(|walk| is_strided(walk, last)).map_or(1, |walk| walk.size);
-            let height =
-                most_rows.min(if is_near { NEAR_TRANSPOSED_ROWS } else { TRANSPOSED_RUN / size });
+            let height = most_rows.min(TRANSPOSED_RUN / size);
             let height = if height < rows && height > 8 { height & !7 } else { height };
             let room = self.scratch_bytes().saturating_sub(bytes * lanes * height) / strided_bytes;
             let room = if is_near { room.min(2 * BUFFERED_TILE) } else { room };
@@ -194,6 +201,13 @@ impl<'a> Tiling<'a> {
     pub fn count_along(&self, axis: usize) -> usize {
         let len = self.plan.shape()[axis];
         if len == self.tile[axis] { 1 } else { len.div_ceil(self.tile[axis]) }
+    }
+
+    /// The axes, from the one along which tile numbers change fastest.
+    pub fn axes(&self) -> impl Iterator<Item = usize> {
+        let last = self.plan.shape().len() - 1;
+        let inner = if self.goes_down { [last - 1, last] } else { [last, last - 1] };
+        inner.into_iter().chain((0..last - 1).rev())
     }
 
     /// The number of tiles.
