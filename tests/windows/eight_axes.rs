@@ -4,13 +4,12 @@ use crate::naive::integers;
 use crate::strided::Storage;
 use tensor_core::{Result, nn, prelude::*};
 
+type Outputs = Result<Vec<Tensor<f32>>>;
+
 const SHAPE: [usize; 8] = [2, 4, 1, 2, 1, 1, 2, 3];
 
 /// Requires the same elements from `run` as for the same operands in the three axes `merged`.
-fn assert_matches_three_axes(
-    merged: [usize; 3],
-    run: fn(View<f32>, View<f32>) -> Result<Vec<Tensor<f32>>>,
-) {
+fn assert_matches_three_axes(merged: [usize; 3], run: fn(View<f32>, View<f32>) -> Outputs) {
     for storage in [Storage::RowMajor, Storage::Gapped, Storage::Transposed] {
         let (a, b) = (integers::<f32>(&SHAPE, storage, 1), integers::<f32>(&SHAPE, storage, 2));
         let [flat_a, flat_b] = [&a, &b].map(|x| x.view().eval().into_shape(merged).unwrap());
