@@ -149,8 +149,8 @@ impl Matrix {
                 // SAFETY: these elements are in the box.
                 unsafe {
                     let mut elements = [*from.offset(column as isize * from_step); CHUNK];
-                    for lane in 1..CHUNK {
-                        elements[lane] = *from.offset((column + lane) as isize * from_step);
+                    for (lane, element) in elements.iter_mut().enumerate() {
+                        *element = *from.offset((column + lane) as isize * from_step);
                     }
                     *to.add(column).cast() = elements;
                 }
