@@ -22,7 +22,9 @@ pub fn reduced<'c, R: Float, D: Device, F, const N: usize>(
 where
     F: Reduction<Device = D, Elements: Several<R, N>>,
 {
-    let fold = reduction.into_fold(&mut SmallVec::new());
+    let mut ddofs = SmallVec::new();
+    let fold = reduction.into_fold(&mut ddofs);
+    debug_assert!(ddofs.iter().all(|&ddof| ddof == 0), "a chain divides by the count");
     Reducing { fold, results: results.map(|result| result.node().0.0) }
 }
 

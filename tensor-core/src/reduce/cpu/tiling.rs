@@ -15,7 +15,7 @@ type Index = [usize; MAX_RANK];
 /// Elements in a tile that is read in place.
 pub const TILE: usize = 16 << 10;
 /// A long row is cut into about this many tiles, of at most `LONGEST_TILE` elements.
-const PARTS_OF_ROW: usize = 16;
+const PARTS_OF_ROW: usize = 32;
 const LONGEST_TILE: usize = 128 << 10;
 /// Elements in a tile that is copied through buffers, which then stay in the first-level cache.
 const BUFFERED_TILE: usize = 4 << 10;
