@@ -208,7 +208,9 @@ fn kinks_have_the_documented_slopes() {
 #[test]
 fn f32_slopes_are_within_the_documented_bound_of_f64s() {
     let mut failures = Vec::new();
-    for code in float_ops().filter(|code| code.signature().args.len() == 1) {
+    // No formula can name `RaisedExp`, which is defined only up to 0, so it has no such bound.
+    let is_bounded = |code: &OpCode| code.signature().args.len() == 1 && *code != OpCode::RaisedExp;
+    for code in float_ops().filter(is_bounded) {
         let is_gated = matches!(code, OpCode::Silu | OpCode::Gelu | OpCode::GeluTanh);
         let mut worst = 0f64;
         for x in (0..u32::MAX).step_by(200_003).map(|bits| f64::from(f32::from_bits(bits))) {

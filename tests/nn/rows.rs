@@ -121,6 +121,18 @@ fn softmax_of_long_rows_keeps_its_special_values() -> Result<()> {
     Ok(())
 }
 
+/// With a peak of 0 the subtraction is exact, which leaves the error of the exponential.
+#[test]
+fn softmax_is_within_its_documented_bound() -> Result<()> {
+    let x = (&Tensor::<f32>::iota(50_000) * -0.0017).eval();
+    let total: f64 = x.iter().map(|&x| f64::from(x).exp()).sum();
+    for (&x, &p) in x.iter().zip(nn::softmax(&x, 0)?.iter()).filter(|(x, _)| **x > -80.0) {
+        let error = (f64::from(p) * total / f64::from(x).exp() - 1.0).abs();
+        assert!(error <= (3.0 - f64::from(x) / 40.0) * f64::from(f32::EPSILON), "{x}: {error}");
+    }
+    Ok(())
+}
+
 #[test]
 fn a_half_type_is_rounded_once() -> Result<()> {
     let x = noise(&[9, 100], 0).cast::<bf16>().eval();
