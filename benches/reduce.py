@@ -1,8 +1,8 @@
 """Times PyTorch and NumPy on the rows of benches/reduce.rs, and prints a table of all three.
 
-    cargo bench --bench reduce | python3 benches/reduce.py
+    cargo bench --bench reduce > ours && python3 benches/reduce.py < ours
 
-Run both under `taskset` to choose the number of cores.
+Run both under `taskset` to choose the number of cores. In a pipe, loading PyTorch would slow ours.
 """
 
 import os
