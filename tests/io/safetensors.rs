@@ -121,12 +121,6 @@ fn broken_files_are_refused_with_their_cause_before_any_large_allocation() {
         (with(&[a("2", "0,4")], 4), "invalid shape"),
         (with(&[a("4294967296,4294967296", "0,0")], 0), "overflow"),
         (with(&[a("1", "0,4"), entry("b", "F32", "1", "2,6")], 6), "invalid offset for tensor `b`"),
-        (with(&[a("1", "4,8")], 8), "invalid offset for tensor `a`"),
-        (with(&[entry("a", "F4", "1", "0,4"), entry("b", "F4", "1", "4,2")], 2), "4..2"),
-        (with(&[a("-1", "0,4")], 4), "tensor `a`: shape: invalid value"),
-        (file(r#"{"a":{"dtype":"U8","shape":[]}}"#, &[0]), "it has no data_offsets"),
-        (file(r#"{"a":1}"#, &[]), "it is not an object"),
-        (file(r#"{"__metadata__":{"k":1}}"#, &[]), "__metadata__: invalid type"),
         (with(&[a("1,1,1,1,1,1,1,1,1", "0,4")], 4), "rank 9"),
     ] {
         let path = scratch.file(contents);

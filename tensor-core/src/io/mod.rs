@@ -39,11 +39,11 @@ mod npy_header;
 mod npz;
 #[cfg(feature = "safetensors")]
 mod safetensors;
-#[cfg(feature = "safetensors")]
-mod safetensors_header;
 mod slabs;
 mod source;
 
+#[cfg(feature = "safetensors")]
+pub use self::safetensors::Safetensors;
 #[cfg(any(feature = "npz", feature = "safetensors"))]
 pub use bundle::Bundle;
 pub use info::Info;
@@ -52,5 +52,3 @@ pub use matrix_market::{matrix_market_info, read_matrix_market, write_matrix_mar
 pub use npy::{npy_info, read_npy, read_npy_cast, write_npy};
 #[cfg(feature = "npz")]
 pub use npz::Npz;
-#[cfg(feature = "safetensors")]
-pub use safetensors::Safetensors;

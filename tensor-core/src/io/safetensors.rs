@@ -1,12 +1,16 @@
 //! safetensors files: the length of a JSON header, the header, and the tensors end to end.
+//!
+//! The safetensors crate parses, checks and prints the header. It wants the whole file in memory
+//! for the rest, so the elements are read and written here.
 
 use super::decode::{Body, Encoding, Mismatch};
 use super::fault::{self, check_length, excerpt, malformed, refused};
 use super::info::Stored;
-use super::safetensors_header::{Header, METADATA_KEY};
 use super::source::{Source, open_regular};
 use super::{Bundle, Info, atomic};
-use crate::{Element, Result, Tensor};
+use crate::{DType, Element, Result, Tensor};
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo};
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::ops::Range;
@@ -15,6 +19,23 @@ use std::path::{Path, PathBuf};
 /// The format's own limit.
 const MAX_HEADER: u64 = 100_000_000;
 const PREFIX: u64 = size_of::<u64>() as u64;
+const METADATA_KEY: &str = "__metadata__";
+
+const TYPES: [(Dtype, Stored); 13] = [
+    (Dtype::F32, Stored::Element(DType::F32)),
+    (Dtype::F64, Stored::Element(DType::F64)),
+    (Dtype::F16, Stored::Element(DType::F16)),
+    (Dtype::BF16, Stored::Element(DType::BF16)),
+    (Dtype::I32, Stored::Element(DType::I32)),
+    (Dtype::I64, Stored::Element(DType::I64)),
+    (Dtype::U8, Stored::Element(DType::U8)),
+    (Dtype::BOOL, Stored::Element(DType::Bool)),
+    (Dtype::I8, Stored::I8),
+    (Dtype::I16, Stored::I16),
+    (Dtype::U16, Stored::U16),
+    (Dtype::U32, Stored::U32),
+    (Dtype::U64, Stored::U64),
+];
 
 /// An open safetensors file. Only the tensors that are asked for are read. [`Bundle`] writes one.
 ///
@@ -46,16 +67,22 @@ impl Safetensors {
         fault::at(path, || {
             let (mut file, len) = open_regular(path)?;
             let (header, start) = read_header(&mut file, len)?;
-            check_length("data", header.data_len, len - start)?;
-            let entries = header.tensors.into_iter().map(|(name, (info, bytes))| {
+            check_length("data", header.data_len() as u64, len - start)?;
+            let entries = header.tensors().into_iter().map(|(name, tensor)| {
+                let known = TYPES.into_iter().find(|(dtype, _)| *dtype == tensor.dtype);
+                let stored =
+                    known.map_or_else(|| Stored::Other(tensor.dtype.to_string()), |known| known.1);
+                let info = Info { shape: tensor.shape.clone(), stored };
                 let encoding = Encoding { info, is_big_endian: false, is_column_major: false };
-                (name, (encoding, start + bytes.start..start + bytes.end))
+                let (from, to) = tensor.data_offsets;
+                (name, (encoding, start + from as u64..start + to as u64))
             });
+            let metadata = header.metadata().clone().into_iter().flatten().collect();
             Ok(Self {
                 path: path.into(),
                 source: Source::new(file),
                 entries: entries.collect(),
-                metadata: header.metadata,
+                metadata,
             })
         })
     }
@@ -105,7 +132,7 @@ impl Safetensors {
 }
 
 /// The header, and the offset of the data.
-fn read_header(file: &mut dyn Read, file_len: u64) -> io::Result<(Header, u64)> {
+fn read_header(file: &mut dyn Read, file_len: u64) -> io::Result<(Metadata, u64)> {
     check_length("header's length", PREFIX, file_len.min(PREFIX))?;
     let mut prefix = [0; PREFIX as usize];
     file.read_exact(&mut prefix)?;
@@ -121,7 +148,9 @@ fn read_header(file: &mut dyn Read, file_len: u64) -> io::Result<(Header, u64)> 
     check_length("header", len, (file_len - PREFIX).min(len))?;
     let mut text = vec![0; len as usize];
     file.read_exact(&mut text)?;
-    Ok((Header::parse(&text)?, PREFIX + len))
+    let header = serde_json::from_slice(&text)
+        .map_err(|error| malformed(format!("its header is not valid: {error}")))?;
+    Ok((header, PREFIX + len))
 }
 
 impl Bundle<'_> {
@@ -131,20 +160,29 @@ impl Bundle<'_> {
         fault::at(path, || {
             let mut members = Vec::from_iter(self.members()?);
             members.sort_by_key(|member| std::cmp::Reverse(member.dtype.size()));
-            let (mut tensors, mut end) = (BTreeMap::new(), 0u64);
+            let (mut tensors, mut end) = (Vec::new(), 0usize);
             for member in &members {
                 if member.name == METADATA_KEY {
                     return Err(refused(format!("safetensors reserves the name {METADATA_KEY:?}")));
                 }
-                let info =
-                    Info { shape: member.shape.clone(), stored: Stored::Element(member.dtype) };
-                let start = end;
-                end = (start.checked_add(member.bytes() as u64))
-                    .ok_or_else(|| refused("the size of the tensors together overflows"))?;
-                tensors.insert(member.name.clone(), (info, start..end));
+                let known =
+                    TYPES.into_iter().find(|(_, stored)| *stored == Stored::Element(member.dtype));
+                let (dtype, _) = known.expect("every type has a name");
+                let data_offsets = (end, end.saturating_add(member.bytes()));
+                end = data_offsets.1;
+                tensors.push((
+                    member.name.clone(),
+                    TensorInfo { dtype, shape: member.shape.clone(), data_offsets },
+                ));
             }
-            let header = Header { tensors, data_len: end, metadata: self.metadata.clone() };
-            let mut text = header.text().into_bytes();
+            let metadata =
+                (!self.metadata.is_empty()).then(|| self.metadata.clone().into_iter().collect());
+            // Sorted, so that the same tensors always give the same bytes.
+            let mut header =
+                serde_json::to_value(Metadata::new(metadata, tensors).map_err(refused)?)
+                    .map_err(refused)?;
+            header.sort_all_objects();
+            let mut text = header.to_string().into_bytes();
             text.resize(text.len().next_multiple_of(PREFIX as usize), b' ');
             let len = text.len() as u64;
             if len > MAX_HEADER {
