@@ -46,3 +46,16 @@ fn the_workspace_is_far_smaller_than_the_columns_of_the_batch() {
         assert!(y.iter().all(|&sum| sum == 100.0));
     }
 }
+
+#[test]
+fn a_long_window_with_many_filters_needs_no_second_weight() {
+    let (x, grad) = (Tensor::<f32>::ones([1, 1, 5015]), Tensor::ones([1, 256, 16]));
+    let mut weight = Tensor::zeros([256, 1, 5000]);
+    LARGEST.set(0);
+    with_threads(1, || {
+        nn::conv_backward_weight_into(&grad, &x, ConvOptions::default(), &mut weight)
+    })
+    .unwrap();
+    assert!(LARGEST.get() < weight.len() * 4 / 2, "{} bytes", LARGEST.get());
+    assert!(weight.iter().all(|&sum| sum == 16.0));
+}

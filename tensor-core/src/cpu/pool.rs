@@ -16,7 +16,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -101,6 +101,23 @@ pub fn share(units: usize, nanoseconds: usize, work: &(dyn Fn(Range<usize>) + Sy
     if !shared && units > 0 {
         work(0..units);
     }
+}
+
+/// As [`share`], for work that can fail. No range starts after one has, and the first error is kept.
+pub fn try_share<E: Send + Sync>(
+    units: usize,
+    nanoseconds: usize,
+    work: &(dyn Fn(Range<usize>) -> Result<(), E> + Sync),
+) -> Result<(), E> {
+    let failure = OnceLock::new();
+    share(units, nanoseconds, &|range| {
+        if failure.get().is_none()
+            && let Err(error) = work(range)
+        {
+            _ = failure.set(error);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
 }
 
 /// Keeps a counter on a cache line of its own.

@@ -6,7 +6,7 @@ use crate::cpu::pool;
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 /// Opens a file whose length is known, and gives that too.
 pub fn open_regular(path: &Path) -> io::Result<(File, u64)> {
@@ -30,16 +30,12 @@ pub fn in_pieces<E: Send>(
     /// The bytes of a huge page, which two threads should not wait to fault in together.
     const PIECE: usize = 2 << 20;
     let (len, nanoseconds) = (PIECE / size_of::<E>(), size_of_val(out) / 4);
-    let (pieces, failure) = (Vec::from_iter(out.chunks_mut(len).map(Mutex::new)), OnceLock::new());
-    pool::share(pieces.len(), nanoseconds, &|numbers| {
-        for number in numbers.take_while(|_| failure.get().is_none()) {
-            let mut piece = pieces[number].lock().expect("each piece is taken once");
-            if let Err(error) = fill(number * len, &mut piece) {
-                failure.get_or_init(|| error);
-            }
-        }
-    });
-    failure.into_inner().map_or(Ok(()), Err)
+    let pieces = Vec::from_iter(out.chunks_mut(len).map(Mutex::new));
+    pool::try_share(pieces.len(), nanoseconds, &|mut numbers| {
+        numbers.try_for_each(|number| {
+            fill(number * len, &mut pieces[number].lock().expect("each piece is taken once"))
+        })
+    })
 }
 
 #[derive(Debug)]

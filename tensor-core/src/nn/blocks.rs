@@ -7,7 +7,6 @@ use crate::cpu::pool;
 use crate::engine::layout::Layout;
 use crate::engine::raw::RawView;
 use crate::{Device, Element, MAX_RANK, Result, Tensor, View, ViewMut};
-use std::sync::OnceLock;
 
 /// Elements in a block: an input and an output of this size fit the second-level cache.
 const BLOCK: usize = 32 << 10;
@@ -105,14 +104,8 @@ pub(super) fn in_blocks<D: Device, O: Outputs>(
         // SAFETY: each block is run once, and `outputs` is used for nothing else.
         kernel(&block, unsafe { outputs.part(&block)? })
     };
-    let failure = OnceLock::new();
     let count = (0..shape.len()).map(count_along).product();
-    pool::share(count, pool::estimate(len, cost), &|mut numbers| {
-        if let Err(error) = numbers.try_for_each(run) {
-            let _ = failure.set(error);
-        }
-    });
-    failure.into_inner().map_or(Ok(()), Err)
+    pool::try_share(count, pool::estimate(len, cost), &|mut numbers| numbers.try_for_each(run))
 }
 
 /// A new tensor, filled by `write`.

@@ -85,7 +85,8 @@ struct Unit<'k> {
     beta: Value<'k>,
 }
 
-/// The types are those of the operands. `rank` counts the batch axes and the two along which the result is cut into units.
+/// The types are those of the operands. `rank` counts the batch axes and the two along which the
+/// result is cut into units.
 pub fn build(k: &Kernel, route: Route, [a, b, c]: [DType; 3], ty: Ty, rank: usize) {
     let (units, shape): (Value, Shape) = (k.param("units", ty), k.shape(ty, rank));
     let [m, n, depth] = ["m", "n", "k"].map(|name| k.param(name, ty));

@@ -4,7 +4,6 @@
 use crate::cpu::pool;
 use crate::{Device, Element, Result, Slice, ViewMut};
 use std::ops::Range;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The workspace that suits a CPU's caches.
@@ -121,15 +120,12 @@ impl<const AXES: usize> Blocks<AXES> {
             // SAFETY: blocks share no element, each runs once, and `destination` is not used again.
             work(block, unsafe { ViewMut::from_raw(own, destination.device()) }, workspace)
         };
-        let (count, taken, failure) = (self.count(), AtomicUsize::new(0), OnceLock::new());
-        pool::share(threads.min(count), nanoseconds, &|_| {
+        let (count, taken) = (self.count(), AtomicUsize::new(0));
+        pool::try_share(threads.min(count), nanoseconds, &|_| {
             let mut workspace = W::default();
             let numbers = std::iter::repeat_with(|| taken.fetch_add(1, Relaxed));
             let mut numbers = numbers.take_while(|&number| number < count);
-            if let Err(error) = numbers.try_for_each(|number| run(number, &mut workspace)) {
-                _ = failure.set(error);
-            }
-        });
-        failure.into_inner().map_or(Ok(()), Err)
+            numbers.try_for_each(|number| run(number, &mut workspace))
+        })
     }
 }

@@ -62,9 +62,12 @@ impl<'a> Direct<'a> {
         Ok(Self::new::<R>(conv, conv.grouped_output(), room)?.filter(|direct| {
             let [images, _, _, patch @ ..] = direct.blocks.largest;
             let padded = volume([0, 1, 2].map(|axis| axes[axis].extent(patch[axis])));
+            // A part of the weight's gradient has at least one whole window for each of its filters.
+            let sums = volume([conv.windows.cells(), filters.min(WEIGHT_PART[0])]);
             images * volume(patch) >= FEWEST_WINDOWS
                 && padded / conv.windows.cells() <= volume(patch)
-                && volume([images, channels, padded]) <= MOST_HOST_BYTES / 2 / size_of::<R>()
+                && volume([images, channels, padded]).max(sums)
+                    <= MOST_HOST_BYTES / 2 / size_of::<R>()
         }))
     }
 

@@ -15,7 +15,8 @@ use tensor_ir::lanes::{Simd, Task};
 
 /// With more rows, packing pays.
 const MOST_ROWS: usize = 16;
-/// The elements that the buffers for the rows and for their sums hold, each.
+/// The elements that the buffers for the rows and for their sums hold, each, unless that would
+/// leave a row fewer than 1024.
 const BUFFER: usize = 6 << 10;
 /// Elements between the rows of a buffer, which keep them out of each other's cache sets.
 const PADDING: usize = 16;
