@@ -174,6 +174,19 @@ fn saturating_functions_have_their_limits_at_infinity() {
 }
 
 #[test]
+fn an_argument_held_where_the_slope_is_infinite_gives_0() {
+    use tensor_ir::op::{Acos, Acosh, Asin, Powf, Sqrt};
+    fn slope<O: Op>(x: f64, rest: &[f64]) -> f64 {
+        let mut args = vec![DualReg { value: x.to_word(), tangent: Some(0f64.to_word()) }];
+        args.extend(rest.iter().map(|arg| DualReg::constant(arg.to_word())));
+        f64::from_word(Dual(&Plain).slope::<f64>(Dual(&Plain).op::<O, f64>(&args)))
+    }
+    let roots = [slope::<Sqrt>(0.0, &[]), slope::<Powf>(0.0, &[0.3])];
+    let angles = [slope::<Asin>(-1.0, &[]), slope::<Acos>(1.0, &[]), slope::<Acosh>(1.0, &[])];
+    assert_eq!((roots, angles), ([0.0; 2], [0.0; 3]));
+}
+
+#[test]
 fn kinks_have_the_documented_slopes() {
     use OpCode::*;
     let rows: &[(OpCode, &[f64], &[f64])] = &[

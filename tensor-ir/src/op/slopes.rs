@@ -21,6 +21,27 @@ pub fn of_greater<'m, M: Machine, T: Type>(
     t.where_else(x.gt(other), (t * 0.5).only(x.equal(other)))
 }
 
+/// `t / divisor`, for a slope that is infinite where the value is finite. An argument that is held
+/// there, as by `relu` or `clamp`, gives 0 and not NaN.
+#[inline(always)]
+pub fn steep<'m, M: Machine, T: Type>(
+    t: Term<'m, M, T>,
+    divisor: Term<'m, M, T>,
+) -> Term<'m, M, T> {
+    (t / divisor).only(!(t.equal(0.0) & divisor.equal(0.0)))
+}
+
+/// `t e x^(e - 1)`: 0 for `e = 0` even at `x = 0`, and a root is as [`steep`].
+#[inline(always)]
+pub fn powf<'m, M: Machine, T: Type>(
+    t: Term<'m, M, T>,
+    x: Term<'m, M, T>,
+    e: Term<'m, M, T>,
+) -> Term<'m, M, T> {
+    let is_held = t.equal(0.0) & x.equal(0.0) & e.lt(1.0);
+    (t * (e * x.powf(e - 1.0))).only(e.not_equal(0.0) & !is_held)
+}
+
 /// `sigmoid(x) sigmoid(-x)`.
 #[inline(always)]
 pub fn sigmoid<M: Machine, T: Type>(x: Term<'_, M, T>) -> Term<'_, M, T> {

@@ -101,7 +101,9 @@ macro_rules! for_each_op {
             }
 
             /// The square root, correctly rounded.
-            Sqrt sqrt (x) for Float, cost 8 { float: x.sqrt(), slopes: |t, y| [t / (y + y).abs()], }
+            Sqrt sqrt (x) for Float, cost 8 {
+                float: x.sqrt(), slopes: |t, y| [slopes::steep(t, (y + y).abs())],
+            }
 
             /// `x * factor + addend` with one rounding. Nothing else is ever contracted.
             #[doc(alias = "fma")]
@@ -150,7 +152,7 @@ macro_rules! for_each_op {
             Powf powf (x, exponent) for Float, cost 75 {
                 float: math::powf(x, exponent),
                 slopes: |t, y| [
-                    (t * (exponent * x.powf(exponent - 1.0))).only(exponent.not_equal(0.0)),
+                    slopes::powf(t, x, exponent),
                     (t * (y * x.ln())).only(x.not_equal(0.0) & y.not_equal(0.0)),
                 ],
             }
@@ -271,7 +273,7 @@ macro_rules! for_each_op {
             /// Measured: 1.19 ULP at worst over every `f32`, and 1.19 over a sample of `f64`.
             #[doc(alias = "arcsin")]
             Asin asin (x) for Float, cost 31 {
-                float: math::asin(x), slopes: |t, _| [t / (-x).mul_add(x, 1.0).sqrt()],
+                float: math::asin(x), slopes: |t, _| [slopes::steep(t, (-x).mul_add(x, 1.0).sqrt())],
             }
 
             /// The inverse cosine, in `[0, π]`. NaN outside `[-1, 1]`.
@@ -280,7 +282,7 @@ macro_rules! for_each_op {
             /// Measured: 1.14 ULP at worst over every `f32`, and 1.14 over a sample of `f64`.
             #[doc(alias = "arccos")]
             Acos acos (x) for Float, cost 30 {
-                float: math::acos(x), slopes: |t, _| [-t / (-x).mul_add(x, 1.0).sqrt()],
+                float: math::acos(x), slopes: |t, _| [slopes::steep(-t, (-x).mul_add(x, 1.0).sqrt())],
             }
 
             /// The inverse tangent. Keeps the sign of zero; ±∞ gives ±π/2.
@@ -342,7 +344,8 @@ macro_rules! for_each_op {
             /// Measured: 0.64 ULP at worst over every `f32`, and 0.55 over a sample of `f64`.
             #[doc(alias = "arccosh")]
             Acosh acosh (x) for Float, cost 82 {
-                float: math::acosh(x), slopes: |t, _| [t / ((x - 1.0).sqrt() * (x + 1.0).sqrt())],
+                float: math::acosh(x),
+                slopes: |t, _| [slopes::steep(t, (x - 1.0).sqrt() * (x + 1.0).sqrt())],
             }
 
             /// The inverse hyperbolic tangent. Keeps the sign of zero; ±1 gives ±∞, and beyond NaN.
