@@ -28,6 +28,7 @@ mod elementwise;
 mod flag;
 mod indexing;
 mod launch;
+mod memo;
 mod products;
 mod reduce;
 mod regions;
