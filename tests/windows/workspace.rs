@@ -1,4 +1,4 @@
-//! Convolution's memory does not grow with the batch.
+//! A kernel's workspace does not grow with its input.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -58,4 +58,19 @@ fn a_long_window_with_many_filters_needs_no_second_weight() {
     .unwrap();
     assert!(LARGEST.get() < weight.len() * 4 / 2, "{} bytes", LARGEST.get());
     assert!(weight.iter().all(|&sum| sum == 16.0));
+}
+
+#[test]
+fn softmax_of_very_long_lines_needs_no_second_result() {
+    for shape in [[1 << 21, 1], [1 << 15, 64]] {
+        // Every other entry of a line is three times as likely.
+        let odd = (Tensor::<i32>::iota(shape[0]).unsqueeze(1) % 2).cast::<f32>().eval();
+        let x = (odd.broadcast_to(shape) * 3f32.ln()).eval();
+        let mut y = Tensor::zeros(shape);
+        LARGEST.set(0);
+        with_threads(1, || nn::softmax_into(&x, 0, &mut y)).unwrap();
+        assert!(LARGEST.get() < y.len(), "{} bytes", LARGEST.get());
+        let expected = (&odd * 2.0 + 1.0) / (2 * shape[0]) as f32;
+        assert!((&y / expected - 1.0).abs().max() < 1e-6);
+    }
 }

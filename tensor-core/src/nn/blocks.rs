@@ -11,7 +11,7 @@ use crate::{Device, Element, MAX_RANK, Result, Tensor, View, ViewMut};
 /// Elements in a block: an input and an output of this size fit the second-level cache.
 const BLOCK: usize = 32 << 10;
 /// A block is never cut into runs shorter than this.
-const SHORTEST_RUN: usize = 256;
+pub(super) const SHORTEST_RUN: usize = 256;
 
 /// A box within the shape that is being cut.
 pub(super) struct Block<'s> {

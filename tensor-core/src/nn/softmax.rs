@@ -37,13 +37,20 @@ pub fn softmax_into<T: Float, D: Device>(
     let chain = Chain::new(&x, &axes);
     let x = (&x).cast::<T::Real>();
     let [peak, total, scale] = chain.per_line()?;
-    let powers = chain.keep(raised_exp(x - peak));
-    chain.run(&[
-        &reduced([peak], highest(x)),
-        &summed(total, powers),
-        &computed(scale, total.recip()),
-        &assigned(y, (powers * scale).cast::<T>()),
-    ])
+    let (find_peak, find_scale) = (reduced([peak], highest(x)), computed(scale, total.recip()));
+    let powers = raised_exp(x - peak);
+    if const { D::IS_HOST } && !chain.has_room_to_keep() {
+        let write = assigned(y, (powers * scale).cast::<T>());
+        return chain.run(&[
+            &find_peak,
+            &reduced([total], reduce::sum(powers)),
+            &find_scale,
+            &write,
+        ]);
+    }
+    let powers = chain.keep(powers);
+    let write = assigned(y, (powers * scale).cast::<T>());
+    chain.run(&[&find_peak, &summed(total, powers), &find_scale, &write])
 }
 
 /// The gradient of [`softmax`], from its result `y`: `y (g - Σ g y)`.

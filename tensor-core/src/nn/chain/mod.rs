@@ -21,7 +21,7 @@ mod steps;
 
 pub(super) use steps::{assigned, computed, reduced, summed};
 
-use super::blocks::{Block, in_blocks};
+use super::blocks::{Block, SHORTEST_RUN, in_blocks};
 use crate::engine::Contents;
 use crate::engine::job::PerOperand;
 use crate::engine::layout::Layout;
@@ -126,6 +126,16 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
             });
         }
         Ok(made.map(|temporary| Expr::from_node(temporary.expect("each was made"))))
+    }
+
+    /// Whether the fewest lines that the CPU takes at a time are small enough to [`keep`](Self::keep).
+    pub fn has_room_to_keep(&self) -> bool {
+        const MOST_KEPT: usize = 1 << 20;
+        let shape = self.whole.shape();
+        let line: usize = self.axes.iter().map(|&axis| shape[axis as usize]).product();
+        let first = self.axes.iter().min().map_or(0, |&axis| axis as usize);
+        let side_by_side: usize = self.line_shape()[first..].iter().product();
+        line * side_by_side.min(SHORTEST_RUN) <= MOST_KEPT
     }
 
     /// `value`, which is costly, for [`summed`] to compute and later steps to use again.
