@@ -3,7 +3,7 @@
 //! The SIMD back ends hold a byte in 32 bits. Here the formula runs on the scalar back end, in a loop
 //! of a fixed length that the compiler turns into byte instructions, with four times the lanes.
 
-use super::kernel::{Extent, Stream, for_each_pass};
+use super::stream::{Extent, Stream, for_each_pass};
 use crate::Node;
 use crate::engine::node::{Evaluator, Facts};
 use crate::engine::raw::RawView;

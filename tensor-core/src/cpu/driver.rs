@@ -3,8 +3,9 @@
 use super::copy::{Strided, copy_box, dense_strides};
 use super::flat::{BLOCK, Program};
 use super::isa::Supported;
-use super::kernel::{Extent, Stream, pass_len};
+use super::kernel::pass_len;
 use super::scratch::with_scratch;
+use super::stream::{Extent, Stream};
 use super::tiling::{Footprint, Tiling};
 use super::{pool, tiles};
 use crate::engine::job::{Job, PerOperand};

@@ -1,8 +1,9 @@
 //! Runs a kernel over adjacent elements, of any number.
 
 use super::isa::Supported;
-use super::kernel::{Extent, Kernel, MAX_LANES, Stream};
+use super::kernel::Kernel;
 use super::scratch::with_scratch;
+use super::stream::{Extent, MAX_LANES, Stream};
 
 /// The fewest elements in a block of a job that goes backwards.
 pub const BLOCK: usize = 2 << 10;

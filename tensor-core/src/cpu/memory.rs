@@ -1,13 +1,12 @@
 //! Host allocations, which a `Vec` can give and take.
 
+use super::cache::CACHE_LINE;
 use super::recycle;
 use crate::engine::Contents;
 use crate::{DType, Error, Result};
 use std::alloc::{self, Layout};
 use std::mem::ManuallyDrop;
 
-/// A vector load or store then never straddles two lines.
-const CACHE_LINE: usize = 64;
 /// Operands that start at the same place in a page never make a load wait for an unrelated store
 /// whose low address bits match.
 const PAGE: usize = 4096;
@@ -65,7 +64,8 @@ impl Drop for Block {
 pub struct HostMemory {
     /// Gone once it has become a `Vec`.
     block: Option<Block>,
-    /// Bytes added for alignment. Only padded blocks fit later requests.
+    /// Bytes added for alignment: a whole word, because padding after a `bool` slows each move.
+    /// Only padded blocks fit later requests.
     padding: usize,
 }
 

@@ -1,21 +1,24 @@
 //! The CPU device.
 //!
-//! Only [`kernel`] is generic over the expression: it is one small loop for each instruction set.
-//! Everything around it is compiled once: [`driver`] chooses a route, [`tiling`] cuts a job into
-//! pieces, [`tiles`] buffers what the loop cannot use in place, and [`pool`] shares pieces among
+//! The loop of [`kernel`] or [`bytewise`] is generic over the expression, and so is the shortest
+//! route of [`driver`]. All else is compiled once: [`tiling`] cuts a job into pieces, [`tiles`]
+//! buffers what the loop cannot use in place, and [`pool`] shares pieces among
 //! threads.
 #![allow(unsafe_code)]
 
 mod bytewise;
+pub(crate) mod cache;
 pub(crate) mod copy;
 mod driver;
 mod flat;
 pub(crate) mod isa;
 pub(crate) mod kernel;
 mod memory;
+pub(crate) mod pass;
 pub(crate) mod pool;
 mod recycle;
 pub(crate) mod scratch;
+pub(crate) mod stream;
 mod tiles;
 mod tiling;
 mod transpose;

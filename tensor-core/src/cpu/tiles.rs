@@ -1,8 +1,8 @@
 //! Runs the tiles of a [`Tiling`], buffering the operands that the loop cannot use in place.
 
 use super::copy::{Strided, copy_box, dense_strides};
-use super::kernel::{Extent, Stream};
 use super::scratch::with_scratch;
+use super::stream::{Extent, Stream};
 use super::tiling::Tiling;
 use crate::MAX_RANK;
 use crate::engine::job::PerOperand;

@@ -60,7 +60,7 @@ pub struct Tiling<'a> {
     pub goes_down: bool,
     /// Whether stores should go past the cache, where they are aligned.
     pub bypass_cache: bool,
-    /// See [`Extent::lookahead`](super::kernel::Extent::lookahead).
+    /// See [`Extent::lookahead`](super::stream::Extent::lookahead).
     pub lookahead: Option<[u16; 2]>,
     /// Whether each tile's rows start with a packed part, so that the rest is aligned.
     pub aligns: bool,

@@ -57,7 +57,7 @@ fn prefetch_columns<E>(from: Side, rows: usize, columns: std::ops::Range<usize>)
     if from.across.unsigned_abs() * size_of::<E>() > 512 {
         for first in columns.map(|column| from.at::<E>(0, column)) {
             let lines = (first.addr() % 64 + rows * size_of::<E>()).div_ceil(64);
-            (0..lines).for_each(|line| super::kernel::prefetch(first.wrapping_byte_add(64 * line)));
+            (0..lines).for_each(|line| super::cache::prefetch(first.wrapping_byte_add(64 * line)));
         }
     }
 }

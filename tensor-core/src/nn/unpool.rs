@@ -4,7 +4,7 @@
 use super::blocks::{in_blocks, written};
 use super::staging::{as_real, as_real_mut, expect_shape};
 use super::window::check_images;
-use crate::cpu::kernel::prefetch;
+use crate::cpu::cache::prefetch;
 use crate::indexing::Update;
 use crate::indexing::check::{Padding, check_indices};
 use crate::indexing::lookup::{reshaped, scatter};

@@ -1,7 +1,7 @@
 //! The gather: whole rows where one index serves a row, else element by element.
 
 use super::{Rows, moved};
-use crate::cpu::{kernel::prefetch, pool};
+use crate::cpu::{cache::prefetch, pool};
 use crate::indexing::Picks;
 use crate::indexing::check::widen;
 use crate::{DType, Integer};

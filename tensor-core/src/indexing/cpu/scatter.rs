@@ -2,7 +2,7 @@
 //! element, so threads share them out, and each walks its own in order.
 
 use super::{Rows, Triple, moved};
-use crate::cpu::{kernel::prefetch, pool};
+use crate::cpu::{cache::prefetch, pool};
 use crate::indexing::check::widen;
 use crate::indexing::{Picks, Update};
 use crate::{DType, Element, Error, Integer, Result};

@@ -8,10 +8,12 @@ use super::program::{Loop, MAX_TEMPORARIES, Program};
 use super::spread::spread;
 use crate::Result;
 use crate::cpu::Footprint;
+use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::{Extent, Kernel, MAX_LANES, Stream, pass_len};
+use crate::cpu::kernel::{Kernel, pass_len};
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
+use crate::cpu::stream::{Extent, MAX_LANES, Stream};
 use crate::engine::layout::Layout;
 use crate::reduce::cpu::{Ahead, Loops, Results, States};
 use std::ops::Range;
@@ -20,7 +22,6 @@ use std::ops::Range;
 const PASS: usize = MAX_LANES;
 /// A longer row does not stay in cache, and is worth sharing among threads.
 const LONGEST_ROW: usize = 256 << 10;
-const CACHE_LINE: usize = 64;
 
 /// Elements in a batch. Fewer would stay in the first-level cache, but each call has its cost.
 const BATCH: usize = 8 << 10;

@@ -1,7 +1,7 @@
 //! Repeats one value for each row over the lanes of a pass.
 
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::Stream;
+use crate::cpu::stream::Stream;
 use tensor_ir::lanes::{Simd, Task};
 
 /// Repeats the first element of each row of `from` `width` times in the same row of `to`.

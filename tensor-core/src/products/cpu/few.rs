@@ -6,7 +6,7 @@
 use super::convert::convert;
 use super::matvec::{Finish, Form, UNIT};
 use super::vector::{Vector, plus_product_of, read};
-use crate::cpu::kernel::prefetch;
+use crate::cpu::cache::prefetch;
 use crate::cpu::{isa::Supported, pool, scratch::with_scratch};
 use crate::products::{Matrix, Product};
 use crate::{ComputesIn, Element, Float};

@@ -2,7 +2,7 @@
 
 use super::convert::convert;
 use super::vector::{Vector, finish, is_dealt, plus_product_of, read};
-use crate::cpu::kernel::prefetch;
+use crate::cpu::cache::{CACHE_LINE, prefetch};
 use crate::cpu::{isa::Supported, pool, scratch::with_scratch};
 use crate::products::{Matrix, Product};
 use crate::{ComputesIn, Element, Float};
@@ -249,9 +249,8 @@ impl<T: Float> Terms<T> {
     /// [`Vector::load_two`], which also asks for as many elements `ahead`.
     #[inline(always)]
     unsafe fn fetch<S: Simd>(isa: S, from: *const T, ahead: isize) -> [Vector<S, T::Real>; 2] {
-        const LINE: usize = 64;
-        for line in 0..(2 * S::LANES * size_of::<T>()).div_ceil(LINE) {
-            prefetch(from.wrapping_offset(ahead).wrapping_byte_add(line * LINE));
+        for line in 0..(2 * S::LANES * size_of::<T>()).div_ceil(CACHE_LINE) {
+            prefetch(from.wrapping_offset(ahead).wrapping_byte_add(line * CACHE_LINE));
         }
         // SAFETY: passed on from the caller.
         unsafe { Vector::load_two(isa, from) }

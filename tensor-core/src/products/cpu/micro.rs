@@ -5,7 +5,7 @@
 
 use super::vector::Vector;
 use crate::Float;
-use crate::cpu::kernel::prefetch;
+use crate::cpu::cache::prefetch;
 use crate::products::Matrix;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;

@@ -3,19 +3,21 @@
 use super::super::fold::{Fold, Reducer};
 use super::super::slots::Slots;
 use super::states::{States, Zeros, machine};
+use crate::cpu::cache::prefetch;
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::{Extent, Pass, Stream, prefetch};
+use crate::cpu::pass::Pass;
+use crate::cpu::stream::{Extent, Stream};
 use tensor_ir::lanes::{Simd, Task};
 use tensor_ir::{Machine, op};
 
 /// The most [`Reducer::LANES`].
-const MAX_LANES: usize = 32;
+const MOST_STATES: usize = 32;
 /// The least [`Reducer::RUN`].
 const LEAST_RUN: usize = 32;
 
-static LANE_NUMBERS: [i32; MAX_LANES] = {
-    let (mut numbers, mut lane) = ([0; MAX_LANES], 0);
-    while lane < MAX_LANES {
+static LANE_NUMBERS: [i32; MOST_STATES] = {
+    let (mut numbers, mut lane) = ([0; MOST_STATES], 0);
+    while lane < MOST_STATES {
         numbers[lane] = lane as i32;
         lane += 1;
     }
@@ -149,7 +151,7 @@ where
     R: Reducer,
     S: Simd,
 {
-    assert!(const { S::LANES <= R::LANES && R::LANES <= MAX_LANES && R::RUN >= LEAST_RUN });
+    assert!(const { S::LANES <= R::LANES && R::LANES <= MOST_STATES && R::RUN >= LEAST_RUN });
     let Sweep { rows, columns, direction, positions, states, ahead } = sweep;
     let [origin, per_row, per_column] = positions;
     let m = machine(isa);

@@ -8,7 +8,6 @@ use crate::engine::raw::RawView;
 use crate::reduce::job::ReduceBackend;
 use crate::reduce::lines::{Lines, SortJob};
 use crate::{Cpu, DType, Element, Result, Tensor, cpu::pool};
-use std::sync::OnceLock;
 
 /// Elements in a piece, unless more than a quarter of them would be kept.
 const PIECE: usize = 32 << 10;
@@ -68,13 +67,7 @@ pub(in crate::reduce) unsafe fn run<T: Element>(
         }
         Ok(())
     };
-    let failure = OnceLock::new();
-    pool::share(whole.len() / len / lines * groups, pool::estimate(whole.len(), 16), &|numbers| {
-        if let Err(error) = work(numbers) {
-            let _ = failure.set(error);
-        }
-    });
-    failure.into_inner().map_or(Ok(()), Err)
+    pool::try_share(whole.len() / len / lines * groups, pool::estimate(whole.len(), 16), &work)
 }
 
 /// One thread's memory, with a row for each line of a group.

@@ -1,8 +1,8 @@
 //! What the two product kernels share: their operands, and the walk across the dense columns.
 
 use super::Dense;
+use crate::cpu::cache::{CACHE_LINE, prefetch};
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::prefetch;
 use crate::sparse::SparseElement;
 use crate::sparse::backend::Blend;
 use crate::sparse::compressed::Compressed;
@@ -12,7 +12,6 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use tensor_ir::lanes::{Scalar, Simd, Task};
 
-const CACHE_LINE: usize = 64;
 /// Rows that are further apart than this are unlikely to be in a core's own caches.
 const NEAR_BYTES: usize = 128 << 10;
 /// A row that several kinds of strip read should still be in the cache and the TLB for the last of them.

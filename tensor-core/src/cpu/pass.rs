@@ -1,0 +1,194 @@
+//! The evaluator that computes in SIMD registers.
+
+use super::cache::{CACHE_LINE, prefetch};
+use super::stream::{Extent, MAX_LANES, Stream};
+use crate::engine::node::Evaluator;
+use crate::engine::raw::RawView;
+use std::any::Any;
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+use tensor_ir::lanes::Simd;
+use tensor_ir::op::Op;
+use tensor_ir::{Machine, Type, cast};
+
+/// Evaluates a node for one register's worth of adjacent elements.
+pub struct Pass<S> {
+    isa: S,
+    next_input: Cell<*const Stream>,
+    outputs: *const Stream,
+    /// Bit `k` is set once output `k` has been read. The optimiser knows it at each store.
+    read_outputs: Cell<u64>,
+    row: usize,
+    column: usize,
+    extent: Extent,
+    /// Leading lanes that an earlier pass has computed.
+    repeated: usize,
+}
+
+impl<S: Simd> Pass<S> {
+    /// # Safety
+    /// It is used for one run of one node, which has `loads` loads. `streams` outlives it, and is as
+    /// [`run_loop`](super::kernel::Kernel::run_loop) requires for these lanes.
+    #[inline(always)]
+    pub unsafe fn new(
+        isa: S,
+        streams: &[Stream],
+        loads: usize,
+        row: usize,
+        column: usize,
+        extent: Extent,
+    ) -> Self {
+        let inputs = streams.as_ptr();
+        Self {
+            isa,
+            next_input: Cell::new(inputs),
+            outputs: inputs.wrapping_add(loads),
+            read_outputs: Cell::new(0),
+            row,
+            column,
+            extent,
+            repeated: 0,
+        }
+    }
+
+    /// Keeps the first `repeated` lanes from a user's closure, which has seen them already.
+    #[inline(always)]
+    pub fn skipping(self, repeated: usize) -> Self {
+        Self { repeated, ..self }
+    }
+
+    /// # Safety
+    /// `stream` is one of those given to `new`.
+    #[inline(always)]
+    unsafe fn address<T>(&self, stream: *const Stream) -> *mut T {
+        // SAFETY: the caller's promise.
+        unsafe { *stream }.at(self.row, self.column).cast()
+    }
+
+    /// Asks for the lines of a later pass.
+    ///
+    /// # Safety
+    /// `stream` is one of those given to `new`.
+    #[inline(always)]
+    unsafe fn look_ahead<T>(&self, stream: *const Stream) {
+        if let Some([rows, columns]) = self.extent.lookahead {
+            // SAFETY: the caller's promise.
+            let later =
+                unsafe { *stream }.at(self.row + rows as usize, self.column + columns as usize);
+            for line in 0..(S::LANES * size_of::<T>()).div_ceil(CACHE_LINE) {
+                prefetch(later.wrapping_add(CACHE_LINE * line));
+            }
+        }
+    }
+
+    /// # Safety
+    /// `stream` is one of those given to `new`, and is readable.
+    #[inline(always)]
+    unsafe fn read<T: Type>(&self, stream: *const Stream) -> S::Reg {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.look_ahead::<T>(stream);
+            self.isa.load::<T>(self.address(stream))
+        }
+    }
+}
+
+/// Inlines `$work`, except in a debug build. There every inlined value has its own place in the
+/// frame, and a few transcendental functions in one loop would overflow the stack.
+macro_rules! compactly {
+    ($isa:expr, $work:expr) => {
+        if const { cfg!(debug_assertions) } {
+            $isa.section(
+                #[inline(always)]
+                || $work,
+            )
+        } else {
+            $work
+        }
+    };
+}
+
+impl<S: Simd> Machine for Pass<S> {
+    type Reg = S::Reg;
+
+    #[inline(always)]
+    fn literal<T: Type>(&self, word: u64) -> S::Reg {
+        self.isa.constant::<T>(word)
+    }
+
+    #[inline(always)]
+    fn op<O: Op, T: Type>(&self, args: &[S::Reg]) -> S::Reg {
+        compactly!(self.isa, O::apply::<S, T>(args))
+    }
+
+    #[inline(always)]
+    fn select<T: Type>(&self, mask: S::Reg, yes: S::Reg, no: S::Reg) -> S::Reg {
+        compactly!(self.isa, cast::select::<S, T>(mask, yes, no))
+    }
+
+    #[inline(always)]
+    fn cast<From: Type, To: Type>(&self, value: S::Reg) -> S::Reg {
+        compactly!(self.isa, cast::cast::<S, From, To>(self.isa, value))
+    }
+}
+
+impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
+    #[inline(always)]
+    fn load<T: Type>(&self, _: &'n RawView, _: &'n dyn Any) -> S::Reg {
+        let stream = self.next_input.get();
+        self.next_input.set(stream.wrapping_add(1));
+        // SAFETY: nodes load in the order that their streams were collected (`Pass::new`).
+        unsafe { self.read::<T>(stream) }
+    }
+
+    #[inline(always)]
+    fn scalar<T: Type>(&self, word: u64) -> S::Reg {
+        self.isa.constant::<T>(word)
+    }
+
+    #[inline(always)]
+    fn old<T: Type>(&self, output: usize) -> S::Reg {
+        self.read_outputs.set(self.read_outputs.get() | 1 << output);
+        // SAFETY: an output that is read is readable (`Pass::new`).
+        unsafe { self.read::<T>(self.outputs.add(output)) }
+    }
+
+    #[inline(always)]
+    fn store<T: Type>(&self, output: usize, value: S::Reg) {
+        // SAFETY: the output is writable, and aligned if it bypasses the cache (`Pass::new`).
+        unsafe {
+            let to = self.address(self.outputs.add(output));
+            let is_cached = self.read_outputs.get() >> output & 1 == 1;
+            if const { S::LANES > 1 } && !is_cached && self.extent.bypass_cache {
+                self.isa.stream::<T>(to, value);
+            } else {
+                if !is_cached {
+                    self.look_ahead::<T>(self.outputs.add(output));
+                }
+                self.isa.store::<T>(to, value);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn host<A: Type, B: Type, F: Fn(A) -> B>(&self, function: &'n F, value: S::Reg) -> S::Reg {
+        const { assert!(S::LANES <= MAX_LANES) };
+        let mut arguments = [MaybeUninit::<A>::uninit(); MAX_LANES];
+        let mut results = [MaybeUninit::<B>::uninit(); MAX_LANES];
+        // The closure never sees padding.
+        let real = self.extent.columns - self.column;
+        // SAFETY: each array has room for the lanes, which are written before they are read.
+        unsafe {
+            self.isa.store::<A>(arguments.as_mut_ptr().cast(), value);
+            for lane in 0..S::LANES {
+                let result = if self.repeated <= lane && lane < real {
+                    function(arguments[lane].assume_init())
+                } else {
+                    B::from_word(0)
+                };
+                results[lane].write(result);
+            }
+            self.isa.load::<B>(results.as_ptr().cast())
+        }
+    }
+}

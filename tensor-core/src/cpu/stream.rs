@@ -1,0 +1,85 @@
+//! Where a fused loop finds its operands, and the passes that it makes over them.
+
+/// The most lanes in one pass of a loop.
+pub const MAX_LANES: usize = 64;
+
+/// How the loop reads or writes one operand.
+///
+/// The lanes for `column` of `row` are adjacent, at `ptr + row * row_stride + column * step`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stream {
+    pub ptr: *mut u8,
+    /// The size of an element; or 0, if every pass of a row reads the same lanes.
+    pub step: usize,
+    /// In bytes.
+    pub row_stride: isize,
+}
+
+impl Stream {
+    /// Adjacent elements of `size` bytes.
+    #[inline]
+    pub fn flat(ptr: *mut u8, size: usize) -> Self {
+        Self { ptr, step: size, row_stride: 0 }
+    }
+
+    /// The address of the lanes for `column` of `row`.
+    #[inline(always)]
+    pub fn at(self, row: usize, column: usize) -> *mut u8 {
+        let row = self.ptr.wrapping_offset((row as isize).wrapping_mul(self.row_stride));
+        row.wrapping_add(column.wrapping_mul(self.step))
+    }
+}
+
+/// How much one call of the loop computes.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    /// At least 1.
+    pub rows: usize,
+    /// At least 1. If they are less than one pass, the streams are padded to one. Any other ragged
+    /// end is a pass that overlaps the one before it, and computes some elements twice.
+    pub columns: usize,
+    /// Whether outputs that are not read are stored past the cache. Every pass of those is aligned
+    /// to its size or to 64 bytes.
+    pub bypass_cache: bool,
+    /// How many rows and columns ahead to prefetch each stream.
+    pub lookahead: Option<[u16; 2]>,
+}
+
+impl Extent {
+    /// Operands that the cache holds.
+    #[inline(always)]
+    pub const fn new(rows: usize, columns: usize) -> Self {
+        Self { rows, columns, bypass_cache: false, lookahead: None }
+    }
+}
+
+/// Runs `$body` for each pass of an [`Extent`]. It is expanded once, so a ragged end costs no code.
+/// The loops are plain, because iterators are calls in an unoptimised build.
+macro_rules! for_each_pass {
+    ($extent:expr, $lanes:expr, |$row:ident, $column:ident| $body:block) => {
+        let last = $extent.columns.saturating_sub($lanes);
+        let mut first = 0;
+        loop {
+            let mut $row = 0;
+            loop {
+                let mut $column = first;
+                loop {
+                    $body
+                    $column += $lanes;
+                    if $column > last {
+                        break;
+                    }
+                }
+                $row += 1;
+                if $row == $extent.rows {
+                    break;
+                }
+            }
+            if (last - first) & ($lanes - 1) == 0 {
+                break;
+            }
+            first = last;
+        }
+    };
+}
+pub(super) use for_each_pass;
