@@ -180,13 +180,8 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, nanosec
     let pieces = pool::pieces(nanoseconds);
     // Threads keep their direction, so that a slow one loses the same tiles in every call.
     let is_backwards = program.is_backwards && footprint != Footprint::Memory && pieces == 1;
-    let tiling = Tiling::new(
-        Program { is_backwards, ..*program },
-        &mut plan,
-        footprint,
-        facts.calls_host,
-        pieces,
-    );
+    let tiling =
+        Tiling::new(Program { is_backwards, ..*program }, &mut plan, footprint, facts, pieces);
     // SAFETY: the plan pairs up the job's elements, and each tile is run once.
     pool::share(tiling.count(), nanoseconds, &|range| unsafe { tiles::run(&tiling, range) });
 }

@@ -10,7 +10,7 @@ use crate::engine::scope::Root;
 use tensor_ir::lanes::{Simd, Task};
 
 /// The cost from which a formula is long.
-const LONG_FROM: u32 = 24;
+pub const LONG_FROM: u32 = 24;
 /// From this cost, a formula leaves the hardware time enough to prefetch by itself.
 const UNHURRIED_FROM: u32 = 40;
 

@@ -10,8 +10,10 @@
 //!   unless they can be a whole pass that overlaps its neighbour.
 
 use super::flat::Program;
+use super::kernel::LONG_FROM;
 use super::scratch::STACK_BYTES;
 use crate::MAX_RANK;
+use crate::engine::node::Facts;
 use crate::engine::plan::{Plan, Walk};
 
 /// Elements in a tile that needs no buffer: enough to make the cost of starting it negligible.
@@ -75,7 +77,7 @@ impl<'a> Tiling<'a> {
         mut program: Program<'a>,
         plan: &'a mut Plan,
         footprint: Footprint,
-        can_panic: bool,
+        facts: &Facts,
         pieces: usize,
     ) -> Self {
         plan.pad_to(2);
@@ -104,14 +106,17 @@ impl<'a> Tiling<'a> {
             (len / pieces + 8 * lanes - 1) & !(8 * lanes - 1)
         };
         // A closure could panic before the fence that ends such stores.
-        let bypass_cache = footprint == Footprint::Memory && !can_panic;
-        let lookahead = match (footprint, transposed) {
-            (Footprint::Core, _) | (Footprint::Shared, None) => None,
-            // Further ahead slows wide elements, which keep the memory busy as it is.
-            (Footprint::Memory, None) if plan.walks[program.inputs].size >= 4 => Some([0, 128]),
-            (Footprint::Memory, None) => Some([0, 512]),
+        let bypass_cache = footprint == Footprint::Memory && !facts.calls_host;
+        let (is_long, is_small_type) =
+            (facts.cost >= LONG_FROM, plan.walks[program.inputs].size < 4);
+        let lookahead = match footprint {
+            Footprint::Core => None,
             // The hardware does not follow so many short rows.
-            (_, Some(_)) => Some([2, 0]),
+            _ if transposed.is_some() => Some([2, 0]),
+            Footprint::Shared => is_long.then_some([0, 512]),
+            Footprint::Memory if is_small_type => Some([0, 512]),
+            // Further ahead slows a loop that keeps the memory busy as it is.
+            Footprint::Memory => Some([0, if is_long { 256 } else { 96 }]),
         };
         let tile = [1; MAX_RANK];
         let mut tiling = Self {
