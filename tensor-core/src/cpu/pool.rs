@@ -231,7 +231,12 @@ impl Crew {
         work: &(dyn Fn(Range<usize>) + Sync),
     ) -> bool {
         // A closure in shared work may itself call `with_threads`.
-        if !self.posting.load(Relaxed).is_null() || !self.hire(participants - 1, nanoseconds) {
+        if !self.posting.load(Relaxed).is_null() {
+            return false;
+        }
+        let hired = self.hired.0.load(Relaxed);
+        let is_full = hired >= participants - 1 || self.hiring_pays(nanoseconds);
+        if !is_full && hired == 0 {
             return false;
         }
         let bound = |seat: usize| units / participants * seat + seat.min(units % participants);
@@ -254,6 +259,10 @@ impl Crew {
         };
         self.posting.store((&raw const posting).cast_mut().cast(), SeqCst);
         self.round.fetch_add(1, SeqCst);
+        // Only now, because a helper that woke to find nothing could leave before the work is posted.
+        if is_full {
+            self.hire(participants - 1);
+        }
         posting.take_part(0);
         self.posting.store(std::ptr::null_mut(), SeqCst);
         for spins in 0u64.. {
@@ -269,37 +278,44 @@ impl Crew {
         }
     }
 
-    /// Brings the crew up to `wanted` helpers if that will pay, and says whether there are any.
-    fn hire(self: &Arc<Self>, wanted: usize, nanoseconds: usize) -> bool {
-        let hired = self.hired.0.load(Relaxed);
-        if hired >= wanted {
-            return true;
-        }
+    /// Counts work that is about to be done short-handed, and says whether there has been enough.
+    fn hiring_pays(&self, nanoseconds: usize) -> bool {
         let unaided = self.unaided.load(Relaxed).saturating_add(nanoseconds);
         let pays = unaided >= WAKE_FROM_NANOSECONDS;
         self.unaided.store(if pays { 0 } else { unaided }, Relaxed);
-        if pays {
-            let own_pool =
-                (wanted >= rayon::current_num_threads()).then(|| pool_of(wanted)).flatten();
-            self.hired.0.fetch_add(wanted - hired, Relaxed);
-            for _ in hired..wanted {
-                let crew = Arc::clone(self);
-                match &own_pool {
-                    Some(pool) => pool.spawn(move || crew.help()),
-                    None => rayon::spawn(move || crew.help()),
+        pays
+    }
+
+    /// Brings the crew up to `wanted` helpers. It never unwinds, because a posting is up.
+    fn hire(self: &Arc<Self>, wanted: usize) {
+        let missing = wanted.saturating_sub(self.hired.0.load(SeqCst));
+        if missing > 0 {
+            self.hired.0.fetch_add(missing, SeqCst);
+            let spawn = || {
+                let own_pool =
+                    (wanted >= rayon::current_num_threads()).then(|| pool_of(wanted)).flatten();
+                for crew in std::iter::repeat_with(|| Arc::clone(self)).take(missing) {
+                    match &own_pool {
+                        Some(pool) => pool.spawn(move || crew.help()),
+                        None => rayon::spawn(move || crew.help()),
+                    }
                 }
-            }
+            };
+            // Rayon panics if the system refuses it threads. The leader then does all the work.
+            _ = catch_unwind(AssertUnwindSafe(spawn));
         }
-        pays || hired > 0
     }
 
     fn help(&self) {
         // If the leader is a worker, it may be the one that runs this job.
-        if thread::current().id() != self.leader {
-            let mut round = self.round.load(Acquire);
-            while self.join() && self.wait_for_next(&mut round) {}
+        let can_help = thread::current().id() != self.leader;
+        let mut round = self.round.load(Acquire);
+        while can_help && self.join() && self.wait_for_next(&mut round) {}
+        self.hired.0.fetch_sub(1, SeqCst);
+        // The leader may have counted on this helper just as it was leaving.
+        if can_help && self.round.load(SeqCst) != round {
+            self.join();
         }
-        self.hired.0.fetch_sub(1, Relaxed);
     }
 
     /// Works on the current posting, if there is one. False if it has no seat left.
