@@ -40,11 +40,17 @@ impl Plan {
         let leading = |axis: usize| leader.layout.broadcast_stride(axis, shape.len());
         let (mut order, mut count) = ([0; MAX_RANK], 0);
         for axis in (0..shape.len()).filter(|&axis| shape[axis] != 1) {
-            order[count] = axis;
+            // An insertion sort: the library's would be compiled for each caller, and is far larger.
+            let mut place = count;
+            while place > 0
+                && leading(order[place - 1]).unsigned_abs() < leading(axis).unsigned_abs()
+            {
+                order[place] = order[place - 1];
+                place -= 1;
+            }
+            order[place] = axis;
             count += 1;
         }
-        let order = &mut order[..count];
-        order.sort_unstable_by_key(|&axis| (std::cmp::Reverse(leading(axis).unsigned_abs()), axis));
 
         self.walks.clear();
         self.walks.extend(operands.clone().map(|view| Walk {
@@ -53,7 +59,7 @@ impl Plan {
             strides: [0; MAX_RANK],
         }));
         (self.shape, self.rank) = ([1; MAX_RANK], 0);
-        for &axis in &*order {
+        for &axis in &order[..count] {
             let (len, backwards, last) = (shape[axis], leading(axis) < 0, self.rank.checked_sub(1));
             let stride = |view: &RawView| {
                 let stride = view.layout.broadcast_stride(axis, shape.len());

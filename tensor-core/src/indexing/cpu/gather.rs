@@ -12,6 +12,7 @@ const SHORT_BYTES: usize = 512;
 
 /// # Safety
 /// As [`Indexing::gather`](crate::indexing::Indexing::gather).
+#[inline] // So that its twelve loops are compiled only for a program that gathers.
 pub unsafe fn run(picks: &Picks) {
     let mut rows = Rows::new(&picks.plan());
     let (len, size) = (picks.values.layout.len(), picks.values.dtype.size());

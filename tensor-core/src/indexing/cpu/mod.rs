@@ -20,6 +20,7 @@ impl Indexing for Cpu {
         })
     }
 
+    #[inline]
     unsafe fn gather(&self, picks: &Picks) -> Result<()> {
         // SAFETY: passed on from the caller.
         unsafe { gather::run(picks) };
