@@ -1,7 +1,7 @@
-//! Takes a job to its kernel by the cheapest route. It knows only the sizes of the elements.
+//! Takes a job to its kernel by the cheapest route.
 
 use super::copy::{Strided, copy_box, dense_strides};
-use super::flat::{BLOCK, Program};
+use super::flat::{Program, TURN_FROM};
 use super::isa::Supported;
 use super::kernel::pass_len;
 use super::scratch::with_scratch;
@@ -21,10 +21,6 @@ use std::mem::MaybeUninit;
 const GATHERED_UP_TO: usize = 128;
 /// The most operands of a job that skips planning.
 const UNPLANNED_OPERANDS: usize = 32;
-
-/// Jobs of this many elements take turns to go forwards and backwards. Consecutive jobs mostly share
-/// operands, and each then starts on the elements that the last one left in the cache.
-const TURN_FROM: usize = 2 * BLOCK;
 
 thread_local!(static WENT_FORWARDS: Cell<bool> = const { Cell::new(false) });
 

@@ -6,7 +6,10 @@ use super::scratch::with_scratch;
 use super::stream::{Extent, MAX_LANES, Stream};
 
 /// The fewest elements in a block of a job that goes backwards.
-pub const BLOCK: usize = 2 << 10;
+const BLOCK: usize = 2 << 10;
+/// Jobs of this many elements take turns to go forwards and backwards. Consecutive jobs mostly share
+/// operands, and each then starts on the elements that the last one left in the cache.
+pub const TURN_FROM: usize = 2 * BLOCK;
 
 /// A kernel, and what the driver knows of it.
 #[derive(Clone, Copy)]
@@ -47,7 +50,7 @@ impl Program<'_> {
     pub unsafe fn run(&self, streams: &mut [Stream], extent: &Extent) {
         // SAFETY: passed on from the caller.
         unsafe {
-            if self.is_backwards && extent.rows * extent.columns >= 2 * BLOCK {
+            if self.is_backwards && extent.rows * extent.columns >= TURN_FROM {
                 self.run_backwards(streams, extent);
             } else {
                 self.kernel.run_loop(self.isa, streams, extent);

@@ -21,8 +21,13 @@ impl Edit<'_> {
     }
 
     /// Gives it these axes, from `offset` elements on.
-    fn set(self, offset: isize, axes: &[(usize, isize)]) -> Result<()> {
-        self.0.layout.set_axes(axes.iter().copied(), self.0.dtype)?;
+    #[inline]
+    pub(super) fn set(
+        self,
+        offset: isize,
+        axes: impl IntoIterator<Item = (usize, isize)>,
+    ) -> Result<()> {
+        self.0.layout.set_axes(axes, self.0.dtype)?;
         if !self.0.layout.is_empty() {
             self.0.ptr = self.0.address(offset);
         }
@@ -80,7 +85,7 @@ impl Edit<'_> {
             }
         }
         remaining.for_each(|(_, axis)| axes.push(axis));
-        self.set(offset, &axes)
+        self.set(offset, axes.iter().copied())
     }
 
     /// Applies one entry of `s!` to one axis.
@@ -118,7 +123,7 @@ impl Edit<'_> {
                 self.0.shape()
             )));
         }
-        self.set(0, &axes)
+        self.set(0, axes.iter().copied())
     }
 
     /// Reverses an axis.
@@ -139,7 +144,7 @@ impl Edit<'_> {
         let position = resolve(axis as i128, axes.len() + 1);
         let outside = || Error::Axis { axis, shape: self.0.shape().to_vec() };
         axes.insert(position.ok_or_else(outside)?, (1, 0));
-        self.set(0, &axes)
+        self.set(0, axes.iter().copied())
     }
 
     /// Removes an axis of length 1.
@@ -161,7 +166,7 @@ impl Edit<'_> {
         let len = rows.min(columns);
         axes.truncate(row_axis);
         axes.push((len, if len > 1 { down + across } else { 1 }));
-        self.set(0, &axes)
+        self.set(0, axes.iter().copied())
     }
 
     /// Stretches to `shape` by NumPy's rules.
@@ -173,6 +178,6 @@ impl Edit<'_> {
         }
         let stride = |axis: usize| self.0.layout.broadcast_stride(axis, shape.len());
         let axes: Axes = shape.iter().enumerate().map(|(axis, &len)| (len, stride(axis))).collect();
-        self.set(0, &axes)
+        self.set(0, axes.iter().copied())
     }
 }

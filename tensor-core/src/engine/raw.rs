@@ -54,9 +54,7 @@ impl RawView {
         offset: isize,
         axes: impl IntoIterator<Item = (usize, isize)>,
     ) -> Result<Self> {
-        let layout = Layout::from_axes(axes, self.dtype)?;
-        let ptr = if layout.is_empty() { self.ptr } else { self.address(offset) };
-        Ok(Self { ptr, layout, dtype: self.dtype })
+        self.edited(|view| view.set(offset, axes))
     }
 
     /// A copy that `edit` has changed.
