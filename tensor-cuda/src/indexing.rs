@@ -44,8 +44,14 @@ fn index_type(gpu: &Cuda, picks: &Picks) -> Ty {
 }
 
 impl Indexing for Cuda {
-    fn first_outside<I: Integer>(ids: View<I, Self>, allowed: Range<i64>) -> Result<Option<i64>> {
-        let (gpu, ids) = (ids.device(), ids.reshape([ids.len()]).unwrap_or(ids));
+    unsafe fn first_outside<I: Integer>(
+        &self,
+        ids: &RawView,
+        allowed: Range<i64>,
+    ) -> Result<Option<i64>> {
+        // SAFETY: passed on from the caller.
+        let ids = unsafe { View::<I, Self>::from_raw(*ids, self) };
+        let (gpu, ids) = (self, ids.reshape([ids.len()]).unwrap_or(ids));
         let (shape, strides, rank) = (ids.shape(), ids.strides(), ids.rank());
         let ty = gpu.index_type(ids.len().max(span(shape, strides)));
         let entry = gpu.kernel("check_indices", (I::DTYPE, ty, rank), |k| {

@@ -31,7 +31,7 @@ pub(crate) use tiling::Footprint;
 
 use crate::engine::job::Job;
 use crate::engine::{Backend, Contents};
-use crate::{DType, Device, Node, Result};
+use crate::{DType, Node, Result};
 
 /// The host's memory and processors: the default device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,8 +46,6 @@ impl Cpu {
         recycle::make_room(usize::MAX);
     }
 }
-
-impl Device for Cpu {}
 
 // SAFETY: allocations come from the global allocator, and `map` stays within the job's operands.
 unsafe impl Backend for Cpu {

@@ -1,14 +1,14 @@
 //! From an expression to work for a device: collects the operands and makes every check.
 #![allow(unsafe_code)]
 
-use super::Contents;
 use super::layout::Layout;
 use super::node::{Evaluator, Node};
 use super::nodes::Store;
 use super::owned::Owned;
 use super::raw::RawView;
 use super::scope::Root;
-use crate::{DType, Device, Error, Result};
+use super::{Backend, Contents};
+use crate::{DType, Error, Result};
 use smallvec::SmallVec;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
@@ -55,7 +55,7 @@ impl<'a, D> Destination<'a, D> {
     }
 }
 
-impl<'a, D: Device> Destination<'a, D> {
+impl<'a, D: Backend> Destination<'a, D> {
     /// The device and the views of the destinations of one job.
     #[inline(always)]
     pub(crate) fn open<const N: usize>(all: [Self; N]) -> Result<(&'a D, [&'a RawView; N])> {
@@ -76,7 +76,7 @@ impl<'a, D: Device> Destination<'a, D> {
 /// Runs `node`, which stores to each destination by its position. It is out of line because a
 /// function with many statements inlined in it takes long to compile.
 #[inline(never)]
-pub fn assign<D: Device, N: Node, const OUTPUTS: usize>(
+pub fn assign<D: Backend, N: Node, const OUTPUTS: usize>(
     destinations: [Destination<'_, D>; OUTPUTS],
     node: &N,
 ) -> Result<()> {
@@ -95,7 +95,7 @@ pub fn assign<D: Device, N: Node, const OUTPUTS: usize>(
 
 /// Computes `node` into a new row-major array of `T`, on `device` if that is given.
 #[inline]
-pub fn eval<T: Type, D: Device, N: Node>(node: N, device: Option<&D>) -> Result<Owned<D>> {
+pub fn eval<T: Type, D: Backend, N: Node>(node: N, device: Option<&D>) -> Result<Owned<D>> {
     let node = Store::<T, N, 0>(node, PhantomData);
     // It stands in for the result while the operands decide the shape.
     let pending = RawView { ptr: std::ptr::null_mut(), layout: Layout::SCALAR, dtype: T::DTYPE };
@@ -165,7 +165,7 @@ pub struct Operands<'n, D> {
     pub reads_old: u64,
 }
 
-impl<'n, D: Device> Operands<'n, D> {
+impl<'n, D: Backend> Operands<'n, D> {
     /// Pushes the tensors that `node` loads onto `inputs`, and checks all but their shapes.
     /// `device` is that of the `outputs`, if they exist yet.
     #[inline(always)]
@@ -219,7 +219,7 @@ impl<D> Machine for Collector<'_, '_, D> {
     fn cast<From: Type, To: Type>(&self, (): ()) {}
 }
 
-impl<'n, D: Device> Evaluator<'n> for Collector<'_, 'n, D> {
+impl<'n, D: Backend> Evaluator<'n> for Collector<'_, 'n, D> {
     #[inline]
     fn load<T: Type>(&self, view: &'n RawView, device: &'n dyn Any) {
         self.inputs.borrow_mut().push(view);

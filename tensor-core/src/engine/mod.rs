@@ -4,6 +4,7 @@
 //! [`Evaluator`](node::Evaluator): [`job`] collects and checks its operands, a device computes it,
 //! and [`trace`] records it. [`plan`] simplifies the operands' layouts for any device.
 
+mod backend;
 pub(crate) mod edit;
 pub mod job;
 pub mod layout;
@@ -17,7 +18,7 @@ pub mod trace;
 pub(crate) mod unfused;
 pub(crate) mod widen;
 
-pub use crate::device::{Backend, Contents};
 pub use crate::element::kind;
 pub use crate::error::or_panic;
+pub use backend::{Backend, Contents};
 pub use tensor_ir as ir;

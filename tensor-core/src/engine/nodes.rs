@@ -1,9 +1,10 @@
 //! The nodes that expressions are made of. `T` is the element type that a node works on.
 
+use super::Backend;
 use super::node::{Facts, Node};
 use super::raw::RawView;
 use super::scope::{Bound, Frame, Token};
-use crate::{Device, Element, Scalar, View};
+use crate::Scalar;
 use std::marker::PhantomData;
 use tensor_ir::Type;
 use tensor_ir::op::Op;
@@ -33,13 +34,12 @@ macro_rules! node {
         }
     };
 }
-#[allow(unused_imports)]
 pub(crate) use node;
 
 // Stands for a missing argument or statement.
 node!([](), Facts::NONE, |self, machine, _| machine.literal::<bool>(0));
 
-/// A tensor or view, by reference. A [`View`] is a node as it is.
+/// A tensor or view, by reference. A [`View`](crate::View) is a node as it is.
 ///
 /// The view is readable for `'a`, holds `T`s and lives on the device.
 pub struct Leaf<'a, T, D>(pub(crate) &'a RawView, pub(crate) &'a D, pub(crate) PhantomData<T>);
@@ -53,12 +53,8 @@ impl<T, D> Clone for Leaf<'_, T, D> {
 }
 
 node! {
-    [T: Type, D: Device] Leaf<'_, T, D>, Facts { loads: 1, ..Facts::of::<T>(1) },
+    [T: Type, D: Backend] Leaf<'_, T, D>, Facts { loads: 1, ..Facts::of::<T>(1) },
     |self, machine, _| machine.load::<T>(self.0, self.1)
-}
-node! {
-    [T: Element, D: Device] View<'_, T, D>, Leaf::<T, D>::FACTS,
-    |self, machine, _| machine.load::<T>(self.raw(), self.device())
 }
 
 /// A scalar that is given at run time.

@@ -1,18 +1,18 @@
 //! An owned array whose element type is known only at run time.
 
-use super::Contents;
 use super::layout::Layout;
 use super::raw::RawView;
-use crate::{DType, Device, Result};
+use super::{Backend, Contents};
+use crate::{DType, Result};
 
 /// A row-major array and the memory that holds it. Its elements may not be initialised yet.
-pub struct Owned<D: Device> {
+pub struct Owned<D: Backend> {
     pub(crate) raw: RawView,
     pub(crate) memory: D::Memory,
     pub(crate) device: D,
 }
 
-impl<D: Device> Owned<D> {
+impl<D: Backend> Owned<D> {
     /// Allocates `layout`, which is row-major and was made for `dtype`.
     #[inline]
     pub(crate) fn allocate(

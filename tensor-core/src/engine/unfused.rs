@@ -12,7 +12,8 @@ use super::owned::Owned;
 use super::raw::RawView;
 use super::scope::Root;
 use super::trace::{Binding, Trace, Tracer};
-use crate::{Device, Element, Result, Tensor};
+use super::{Backend, Contents};
+use crate::Result;
 use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -21,30 +22,29 @@ use tensor_ir::formula::{Output, Step, StepId};
 use tensor_ir::op::Op;
 use tensor_ir::{DType, Machine, Type};
 
-pub fn eval<T: Element, D: Device, N: Node>(node: &N) -> Result<Tensor<T, D>> {
+/// Computes `node` into a new row-major array of `T`.
+pub fn eval<T: Type, D: Backend, N: Node>(node: &N) -> Result<Owned<D>> {
     let mut inputs = PerOperand::new();
     let device = Operands::<D>::collect(node, &mut inputs, None, &[])?.device;
     let layout = Layout::broadcast(inputs.iter().map(|input| &input.layout), T::DTYPE)?;
     if layout.is_empty() {
-        return Tensor::zeros_on(layout.shape(), device);
+        return Owned::allocate(layout, T::DTYPE, device, Contents::Zeros);
     }
     let steps = Steps::new(device);
     steps.store::<T>(0, node.run(&steps, &Root));
     let program = steps.finish();
-    // SAFETY: the sources are the node's own tensors, and the run writes every element.
-    unsafe {
-        let mut outputs = program.run(&program.sources(&[]), layout.shape(), &mut |_, _| {})?;
-        Ok(Tensor::from_owned(outputs.swap_remove(0)))
-    }
+    // SAFETY: the sources are the node's own tensors.
+    let outputs = unsafe { program.run(&program.sources(&[]), layout.shape(), &mut |_, _| {}) };
+    Ok(outputs?.swap_remove(0))
 }
 
 /// The values of one step, in their compute type.
-pub enum Temporary<D: Device> {
+pub enum Temporary<D: Backend> {
     Operand(RawView),
     Owned(Owned<D>),
 }
 
-impl<D: Device> Temporary<D> {
+impl<D: Backend> Temporary<D> {
     pub fn raw(&self) -> &RawView {
         match self {
             Self::Operand(raw) => raw,
@@ -60,7 +60,7 @@ type Kernel<'n, D> = Box<dyn Fn(&[&RawView]) -> Result<Temporary<D>> + 'n>;
 type Rounding<D> = fn(&RawView, &D) -> Result<Owned<D>>;
 
 /// A formula with a kernel for each step.
-pub struct Program<'n, D: Device> {
+pub struct Program<'n, D: Backend> {
     pub trace: Trace<'n>,
     /// The step that each call of `load`, `op`, `select`, `cast` or `host` gave, in their order.
     pub calls: Vec<StepId>,
@@ -69,7 +69,7 @@ pub struct Program<'n, D: Device> {
     device: &'n D,
 }
 
-impl<'n, D: Device> Program<'n, D> {
+impl<'n, D: Backend> Program<'n, D> {
     /// Records a node that stores its results, to run on `device` wherever its tensors are.
     pub fn of<N: Node>(node: &'n N, device: &'n D) -> Self {
         let steps = Steps::new(device);
@@ -140,7 +140,7 @@ impl<'n, D: Device> Program<'n, D> {
 }
 
 /// The evaluator that records a [`Program`].
-struct Steps<'n, D: Device> {
+struct Steps<'n, D: Backend> {
     tracer: Tracer<'n>,
     calls: RefCell<Vec<StepId>>,
     kernels: RefCell<Vec<Kernel<'n, D>>>,
@@ -148,7 +148,7 @@ struct Steps<'n, D: Device> {
     device: &'n D,
 }
 
-impl<'n, D: Device> Steps<'n, D> {
+impl<'n, D: Backend> Steps<'n, D> {
     fn new(device: &'n D) -> Self {
         let (tracer, calls, kernels, roundings) = Default::default();
         Self { tracer, calls, kernels, roundings, device }
@@ -190,7 +190,7 @@ impl<'n, D: Device> Steps<'n, D> {
 }
 
 /// The elements of a tensor of `T`s, in their compute type.
-fn read<T: Type, D: Device>(view: &RawView, device: &D) -> Result<Temporary<D>> {
+fn read<T: Type, D: Backend>(view: &RawView, device: &D) -> Result<Temporary<D>> {
     if const { T::DTYPE.is(T::DTYPE.compute()) } {
         Ok(Temporary::Operand(*view))
     } else {
@@ -198,7 +198,7 @@ fn read<T: Type, D: Device>(view: &RawView, device: &D) -> Result<Temporary<D>> 
     }
 }
 
-fn round<T: Type, D: Device>(view: &RawView, device: &D) -> Result<Owned<D>> {
+fn round<T: Type, D: Backend>(view: &RawView, device: &D) -> Result<Owned<D>> {
     job::eval::<T, D, _>(leaf::<T::Register, D>(view, device), None)
 }
 
@@ -208,11 +208,11 @@ fn leaf<'a, T: Type, D>(view: &'a RawView, device: &'a D) -> Leaf<'a, T, D> {
 }
 
 /// Evaluates a node whose elements are `T`s into a temporary of their compute type.
-fn compute<T: Type, D: Device>(node: impl Node, device: &D) -> Result<Temporary<D>> {
+fn compute<T: Type, D: Backend>(node: impl Node, device: &D) -> Result<Temporary<D>> {
     job::eval::<T::Register, D, _>(node, Some(device)).map(Temporary::Owned)
 }
 
-impl<D: Device> Machine for Steps<'_, D> {
+impl<D: Backend> Machine for Steps<'_, D> {
     type Reg = StepId;
 
     fn literal<T: Type>(&self, word: u64) -> StepId {
@@ -244,7 +244,7 @@ impl<D: Device> Machine for Steps<'_, D> {
     }
 }
 
-fn call<O: Op, T: Type, D: Device>(args: &[&RawView], device: &D) -> Result<Temporary<D>> {
+fn call<O: Op, T: Type, D: Backend>(args: &[&RawView], device: &D) -> Result<Temporary<D>> {
     let arg = |position: usize| leaf::<T, D>(args[position], device);
     macro_rules! run {
         ($b:expr, $c:expr) => {{
@@ -267,7 +267,7 @@ fn call<O: Op, T: Type, D: Device>(args: &[&RawView], device: &D) -> Result<Temp
     }
 }
 
-impl<'n, D: Device> Evaluator<'n> for Steps<'n, D> {
+impl<'n, D: Backend> Evaluator<'n> for Steps<'n, D> {
     fn load<T: Type>(&self, view: &'n RawView, any_device: &'n dyn Any) -> StepId {
         let device = self.device;
         self.define(self.tracer.load::<T>(view, any_device), move |args| {

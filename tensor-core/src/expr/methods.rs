@@ -2,10 +2,10 @@
 
 use super::{Expr, Operand};
 use crate::engine::nodes::{Apply, Argument, Call, Cast, Map, Select, Then, Uniform};
+use crate::engine::or_panic;
 use crate::engine::scope::Token;
 use crate::engine::trace::Trace;
 use crate::engine::widen::widened;
-use crate::engine::{or_panic, unfused};
 use crate::{Cpu, Device, Element, Float, Node, Number, Result, Scalar, Tensor};
 use std::marker::PhantomData;
 use tensor_ir::op;
@@ -120,13 +120,13 @@ pub trait Expression: Operand<<Self as Expression>::Elem, <Self as Expression>::
     #[track_caller]
     fn eval_unfused(self) -> Tensor<Self::Elem, Self::Device> {
         const { NodeOf::<Self>::FACTS.assert_closed() };
-        or_panic(unfused::eval(&self.into_node()))
+        or_panic(Tensor::computed_unfused(self.into_node()))
     }
 
     /// As [`eval_unfused`](Self::eval_unfused), with the errors of [`try_eval`](Self::try_eval).
     fn try_eval_unfused(self) -> Result<Tensor<Self::Elem, Self::Device>> {
         const { NodeOf::<Self>::FACTS.assert_closed() };
-        unfused::eval(&self.into_node())
+        Tensor::computed_unfused(self.into_node())
     }
 
     /// A whole PTX module that computes it on an NVIDIA GPU, with the same bits. Making it needs

@@ -1,5 +1,6 @@
 //! Lazy expressions: the type that operators build, and what can stand in one.
 
+mod assign;
 mod methods;
 mod operators;
 

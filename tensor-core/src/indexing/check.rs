@@ -21,10 +21,9 @@ pub(crate) fn check_indices<I: Integer, D: Device>(
         return Ok(());
     }
     let allowed = -i64::from(padding == Padding::Allowed)..shape[axis] as i64;
+    let distinct = without_repeats(ids.raw(), None)?;
     // SAFETY: these are elements of `ids`.
-    let distinct =
-        unsafe { View::<I, D>::from_raw(without_repeats(ids.raw(), None)?, ids.device()) };
-    match D::first_outside(distinct, allowed)? {
+    match unsafe { ids.device().first_outside::<I>(&distinct, allowed)? } {
         Some(index) => Err(Error::Index { index: index.into(), axis, shape: shape.to_vec() }),
         None => Ok(()),
     }

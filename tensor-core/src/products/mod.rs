@@ -12,25 +12,11 @@ mod decompose;
 mod pairwise;
 mod problem;
 
-pub use problem::{BatchAxis, Matrix, Product};
+pub use crate::device::products::{BatchAxis, Matrix, Product, Products};
 
-use crate::engine::{Backend, kind};
+use crate::engine::kind;
 use crate::{AsView, ComputesIn, Device, Float, Result, Scalar, Tensor, View, ViewMut};
 use problem::Factors;
-
-/// What a device implements for matrix products. It may change in any release.
-#[doc(hidden)]
-pub trait Products: Backend {
-    /// Computes `product`, whose destination is not empty.
-    ///
-    /// # Safety
-    /// It upholds the invariants of [`Product`] on this device, for these element types.
-    unsafe fn multiply<A, B, C>(&self, product: &Product) -> Result<()>
-    where
-        A: ComputesIn<C::Real>,
-        B: ComputesIn<C::Real>,
-        C: Float;
-}
 
 fn matmul<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float, D: Device>(
     a: &View<A, D>,

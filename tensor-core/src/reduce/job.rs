@@ -1,97 +1,18 @@
 //! From a fold to work for a device: makes every check, and plans the layouts.
 
-use super::fold::{Fold, Reducer};
-use super::lines::{Lines, SortJob};
-use super::slots::Slots;
+use crate::device::fold::{Fold, Reducer};
+use crate::device::reduce::ReduceJob;
+use crate::device::slots::Slots;
 use crate::engine::Contents;
 use crate::engine::job::{Operands, PerOperand};
 use crate::engine::layout::Layout;
 use crate::engine::owned::Owned;
-use crate::engine::plan::Plan;
 use crate::engine::raw::RawView;
-use crate::{DType, Device, Element, Error, MAX_RANK, Result};
+use crate::{DType, Device, Error, MAX_RANK, Result};
 use smallvec::SmallVec;
 
 /// One `T` for each result of a reduction.
 pub type PerOutput<T> = SmallVec<[T; 4]>;
-
-/// The reductions of a back end. They may change in any release.
-///
-/// # Safety
-/// Each method writes every element of its outputs, or gives an error.
-#[doc(hidden)]
-pub unsafe trait ReduceBackend {
-    /// Runs `fold`.
-    ///
-    /// # Safety
-    /// `job` was collected from `fold`, and upholds its invariants on this device.
-    unsafe fn reduce<F: Fold>(&self, fold: &F, job: &ReduceJob<'_>) -> Result<()>;
-
-    /// Replaces each line by its running sums.
-    ///
-    /// # Safety
-    /// `data` has that shape and is ours to read and write. It holds `f32`, `f64` or `i64`.
-    unsafe fn scan(&self, data: *mut u8, dtype: DType, lines: Lines) -> Result<()>;
-
-    /// Writes the first elements of each line, in the job's order.
-    ///
-    /// # Safety
-    /// `job` upholds its invariants on this device, and its elements are numbers of type `T`.
-    unsafe fn sort<T: Element>(&self, job: &SortJob<'_>) -> Result<()>;
-}
-
-/// The operands of one reduction.
-///
-/// # Invariants
-/// 1. Inputs are readable, and broadcast to `shape`.
-/// 2. There is an output for each result, of its type or of that type's compute type. They are
-///    writable, are not empty, and share no element with each other or with an input.
-/// 3. Outputs have `shape`, but with length 1 on the reduced axes; or rank 0, if all are reduced.
-pub struct ReduceJob<'a> {
-    /// The tensors that the fold loads, in that order.
-    pub inputs: &'a [&'a RawView],
-    /// The shape of the values.
-    pub shape: &'a [usize],
-    /// How many values there are for each result. It may be 0.
-    pub count: usize,
-    /// The destinations.
-    pub outputs: &'a [RawView],
-    /// For each output, what [`Reducer::finish`] is given.
-    pub divisors: &'a [f64],
-}
-
-impl ReduceJob<'_> {
-    /// Plans the inputs, then the outputs, then a walk whose offsets are the row-major positions
-    /// among the reduced axes, or 0 unless `is_indexed`.
-    ///
-    /// No axis is reversed. The reduced ones are those along which the outputs have stride 0, and
-    /// if `count` is 0 their lengths mean nothing.
-    pub fn plan(&self, plan: &mut Plan, is_indexed: bool) -> Result<()> {
-        let rank = self.shape.len();
-        let (mut shape, mut reduced) = ([1; MAX_RANK], [1; MAX_RANK]);
-        for (axis, &len) in self.shape.iter().enumerate() {
-            shape[axis] = len.max(1);
-            if self.outputs[0].layout.broadcast_stride(axis, rank) == 0 {
-                reduced[axis] = shape[axis];
-            }
-        }
-        let imaginary = |layout| RawView { ptr: std::ptr::null_mut(), layout, dtype: DType::U8 };
-        let positions = imaginary(match is_indexed {
-            true => Layout::row_major(&reduced[..rank], DType::U8)?,
-            false => Layout::SCALAR,
-        });
-        // An axis goes inside only if no input takes long steps along it.
-        let longest_step = |axis: usize| {
-            let steps = self.inputs.iter().map(|input| input.layout.broadcast_stride(axis, rank));
-            steps.map(isize::abs).max().filter(|&step| step > 0).unwrap_or(isize::MAX)
-        };
-        let order = (0..rank).map(|axis| (shape[axis], longest_step(axis)));
-        let leader = imaginary(Layout::from_axes(order, DType::U8)?);
-        let operands = self.inputs.iter().copied().chain(self.outputs).chain([&positions]);
-        plan.build(&shape[..rank], operands, &leader);
-        Ok(())
-    }
-}
 
 /// Reduces every axis, and gives `read` a word for each result, in the compute type.
 #[inline(always)]

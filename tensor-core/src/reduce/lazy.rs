@@ -1,10 +1,11 @@
 //! Reductions as values, which can share a pass and write to existing storage.
 
-use super::fold::{Fold, Joint, Reducer, Single};
+use super::fold::{Joint, Single};
 use super::job::{self, PerOutput, Target};
 use super::reducers::{Extreme, LogSumExp, Mean, Moments, NormL2, NormMax};
 use super::reducers::{Position, Product, Spread, Sum, Truth};
-use super::slots::{Slots, for_each_tuple};
+use crate::device::fold::{Fold, Reducer};
+use crate::device::slots::{Slots, for_each_tuple};
 use crate::engine::nodes::{Call, Cast};
 use crate::engine::or_panic;
 use crate::engine::owned::Owned;

@@ -1,7 +1,8 @@
 //! Scans and sorts, which work on each line along one axis: their checks, for every device.
 
 use super::cpu::top;
-use super::job::{ReduceBackend, joint_layout};
+use super::job::joint_layout;
+use crate::device::reduce::{Lines, ReduceBackend, SortJob};
 use crate::engine::Backend;
 use crate::engine::job::{Job, Operands, PerOperand};
 use crate::engine::layout::Layout;
@@ -15,64 +16,6 @@ use std::any::Any;
 use std::marker::PhantomData;
 use tensor_ir::op::Op;
 use tensor_ir::{Machine, Type};
-
-/// A row-major array as three axes, of which the middle one is worked along. None is empty.
-#[derive(Clone, Copy, Debug)]
-#[allow(missing_docs)]
-pub struct Lines {
-    pub outer: usize,
-    pub len: usize,
-    pub inner: usize,
-}
-
-impl Lines {
-    fn of(shape: &[usize], axis: usize) -> Self {
-        let (outer, inner) = (shape[..axis].iter().product(), shape[axis + 1..].iter().product());
-        Self { outer, len: shape[axis], inner }
-    }
-
-    /// How many there are.
-    pub fn count(self) -> usize {
-        self.outer * self.inner
-    }
-}
-
-/// The operands of a sort or a `topk`.
-///
-/// Elements are ordered by value, with NaN highest and both zeros equal, and then by index.
-///
-/// # Invariants
-/// The input is readable. The outputs are writable, row-major, apart from it and not empty.
-pub struct SortJob<'a> {
-    /// The elements.
-    pub input: &'a RawView,
-    /// The axis of the lines.
-    pub axis: usize,
-    /// The shape of the outputs, whose lines are no longer than the input's.
-    pub kept: Lines,
-    /// Whether the highest values come first. If not, whole lines are kept.
-    pub is_descending: bool,
-    /// Where the first elements of each line go.
-    pub values: *mut u8,
-    /// Where their indices go.
-    pub indices: *mut i64,
-}
-
-// SAFETY: it is only a description; using the addresses takes `unsafe` code of its own.
-unsafe impl Sync for SortJob<'_> {}
-
-impl SortJob<'_> {
-    /// The length and stride of the input's lines.
-    pub fn line(&self) -> (usize, isize) {
-        (self.input.shape()[self.axis], self.input.layout.strides()[self.axis])
-    }
-
-    /// The lengths and strides of its other axes, which number the lines in row-major order.
-    pub fn other_axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
-        let axes = self.input.layout.axes().enumerate();
-        axes.filter(|&(axis, (len, _))| axis != self.axis && len > 1).map(|(_, other)| other)
-    }
-}
 
 fn shape_and_device<N: Node, D: Device>(node: &N) -> Result<(Layout, &D)> {
     let mut inputs = PerOperand::new();

@@ -26,7 +26,6 @@ mod lazy;
 mod lines;
 mod methods;
 pub(crate) mod reducers;
-mod slots;
 mod stages;
 
 pub use lazy::{Destinations, Pending, Reduction, Results};
@@ -37,8 +36,7 @@ pub use methods::Reduce;
 /// What back ends build on. Nothing here is part of the public interface.
 #[doc(hidden)]
 pub mod backend {
-    pub use super::fold::{Fold, Reducer};
-    pub use super::job::{ReduceBackend, ReduceJob};
-    pub use super::lines::{Lines, SortJob};
     pub use super::stages::{Stages, Values};
+    pub use crate::device::fold::{Fold, Reducer};
+    pub use crate::device::reduce::{Lines, ReduceBackend, ReduceJob, SortJob};
 }

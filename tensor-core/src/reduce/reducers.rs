@@ -1,7 +1,8 @@
 //! Every reducer, each defined once for all devices. `T` is the element type that it takes.
 
-use super::fold::{Reducer, stages};
-use super::slots::{IfDouble, Regs};
+use super::fold::stages;
+use crate::device::fold::Reducer;
+use crate::device::slots::{IfDouble, Regs};
 use crate::{DType, Element, Float, Number, Scalar};
 use std::marker::PhantomData;
 use tensor_ir::{Kind, Machine, Type, op};

@@ -1,7 +1,7 @@
 //! A fold as formulas, for a back end that compiles its kernels at run time.
 
-use super::fold::{Fold, Reducer};
-use super::slots::{DTypes, Sink, Slots, Source};
+use crate::device::fold::{Fold, Reducer};
+use crate::device::slots::{DTypes, Sink, Slots, Source};
 use crate::engine::node::Evaluator;
 use crate::engine::nodes::node;
 use tensor_ir::formula::{self, Output, Recorder, StepId};

@@ -3,6 +3,7 @@
 use super::{Tensor, View, ViewMut};
 use crate::cpu::HostMemory;
 use crate::engine::layout::Layout;
+use crate::engine::nodes::Uniform;
 use crate::engine::raw::RawView;
 use crate::engine::{Contents, or_panic};
 use crate::{Cpu, Device, Element, Number, Result};
@@ -54,7 +55,7 @@ constructors! {
     full try_full full_on (shape: impl AsRef<[usize]>, value: T) |device| {
         // SAFETY: the assignment writes every element and reads none.
         let mut tensor = unsafe { Self::uninit(Layout::row_major(shape.as_ref(), T::DTYPE)?, device)? };
-        tensor.try_assign(value)?;
+        tensor.store(Uniform::<T>::new(value))?;
         Ok(tensor)
     }
 
@@ -71,7 +72,7 @@ constructors! {
     #[doc(alias = "identity")]
     eye try_eye eye_on (size: usize) |device| {
         let mut tensor = Self::zeros_on([size, size], device)?;
-        tensor.try_diagonal_mut()?.try_assign(T::ONE)?;
+        tensor.try_diagonal_mut()?.store(Uniform::<T>::new(T::ONE))?;
         Ok(tensor)
     }
 }

@@ -22,10 +22,11 @@ mod write;
 pub use iter::Iter;
 
 use crate::engine::layout::Layout;
+use crate::engine::nodes::{Leaf, node};
 use crate::engine::owned::Owned;
 use crate::engine::raw::RawView;
-use crate::engine::{Contents, job, or_panic};
-use crate::{Cpu, Device, Element, Expression, Node, Result};
+use crate::engine::{Contents, job, or_panic, unfused};
+use crate::{Cpu, Device, Element, Node, Result};
 use std::marker::PhantomData;
 
 /// An owned, row-major array of `T` on device `D`, with from 0 to 8 axes.
@@ -39,7 +40,7 @@ use std::marker::PhantomData;
 /// assert_eq!(a.t().to_vec(), [0.0, 5.0, 2.0, 2.0, 4.0, 4.0]);
 /// ```
 ///
-/// A `&Tensor` is an [`Expression`], and has all of that trait's methods.
+/// A `&Tensor` is an [`Expression`](crate::Expression), and has all of that trait's methods.
 pub struct Tensor<T, D: Device = Cpu> {
     raw: RawView,
     memory: D::Memory,
@@ -49,7 +50,7 @@ pub struct Tensor<T, D: Device = Cpu> {
 
 /// Some elements of a tensor or a slice, borrowed for `'a`, with any strides.
 ///
-/// It is `Copy` and an [`Expression`]. A view of a `View` borrows the data, not the view.
+/// It is `Copy` and an [`Expression`](crate::Expression). A view of a `View` borrows the data, not the view.
 pub struct View<'a, T, D = Cpu> {
     raw: RawView,
     device: &'a D,
@@ -69,6 +70,11 @@ impl<T, D> Clone for View<'_, T, D> {
     fn clone(&self) -> Self {
         *self
     }
+}
+
+node! {
+    [T: Element, D: Device] View<'_, T, D>, Leaf::<T, D>::FACTS,
+    |self, machine, _| machine.load::<T>(self.raw(), self.device())
 }
 
 impl<T: Element, D: Device> Tensor<T, D> {
@@ -102,6 +108,11 @@ impl<T: Element, D: Device> Tensor<T, D> {
         Ok(unsafe { Self::from_owned(job::eval::<T, D, _>(node, None)?) })
     }
 
+    pub(crate) fn computed_unfused(node: impl Node) -> Result<Self> {
+        // SAFETY: `eval` wrote every element.
+        Ok(unsafe { Self::from_owned(unfused::eval::<T, D, _>(&node)?) })
+    }
+
     /// The device that it lives on.
     pub fn device(&self) -> &D {
         &self.device
@@ -117,7 +128,7 @@ impl<T: Element, D: Device> Tensor<T, D> {
 impl<T: Element, D: Device> Clone for Tensor<T, D> {
     #[track_caller]
     fn clone(&self) -> Self {
-        or_panic(self.try_eval())
+        or_panic(Self::computed(self.leaf()))
     }
 }
 

@@ -5,7 +5,7 @@ use crate::engine::layout::Layout;
 use crate::engine::nodes::Leaf;
 use crate::engine::or_panic;
 use crate::engine::raw::RawView;
-use crate::{Cpu, Device, Element, Error, Expression, Result};
+use crate::{Cpu, Device, Element, Error, Result};
 use std::any::Any;
 use std::marker::PhantomData;
 use std::ops::Index;
@@ -198,13 +198,13 @@ fn transfer<T: Element, D: Device, E: Device>(from: View<T, D>, to: &E) -> Resul
     let same_kind = (from.device as &dyn Any).downcast_ref::<E>();
     if let Some(device) = same_kind.filter(|device| device.check_same(to).is_ok()) {
         // SAFETY: the same view, on the same device under its other name.
-        return unsafe { View::<T, E>::from_raw(from.raw, device) }.try_eval();
+        return Tensor::computed(unsafe { View::<T, E>::from_raw(from.raw, device) });
     }
     if !D::IS_HOST && !E::IS_HOST {
         return Tensor::from(to_vec(from)?).into_shape(from.shape())?.to_device(to);
     }
     if !from.is_contiguous() {
-        return transfer(from.try_eval()?.view(), to);
+        return transfer(Tensor::<T, D>::computed(from)?.view(), to);
     }
     let bytes = from.len() * size_of::<T>();
     // SAFETY: both hold `bytes` adjacent bytes, one of them on the host, and the copy writes all
@@ -222,7 +222,7 @@ fn transfer<T: Element, D: Device, E: Device>(from: View<T, D>, to: &E) -> Resul
 
 fn to_vec<T: Element, D: Device>(from: View<T, D>) -> Result<Vec<T>> {
     if !D::IS_HOST && !from.is_contiguous() {
-        return to_vec(from.try_eval()?.view());
+        return to_vec(Tensor::<T, D>::computed(from)?.view());
     }
     let (len, bytes) = (from.len(), from.len() * size_of::<T>());
     let mut values = Vec::<T>::new();
@@ -235,7 +235,7 @@ fn to_vec<T: Element, D: Device>(from: View<T, D>) -> Result<Vec<T>> {
             from.device.download(from.raw.ptr, to, bytes)?;
         } else {
             let raw = RawView::dense(to, len, from.shape(), T::DTYPE)?;
-            ViewMut::<T, D>::from_raw(raw, from.device).try_assign(from)?;
+            ViewMut::<T, D>::from_raw(raw, from.device).store(from)?;
         }
         values.set_len(len);
     }

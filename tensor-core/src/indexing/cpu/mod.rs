@@ -7,11 +7,18 @@ use super::check::widen;
 use super::{Indexing, Picks, Update};
 use crate::engine::layout::MAX_RANK;
 use crate::engine::plan::Plan;
+use crate::engine::raw::RawView;
 use crate::{Cpu, Element, Integer, Result, View};
 use std::ops::Range;
 
 impl Indexing for Cpu {
-    fn first_outside<I: Integer>(ids: View<I>, allowed: Range<i64>) -> Result<Option<i64>> {
+    unsafe fn first_outside<I: Integer>(
+        &self,
+        ids: &RawView,
+        allowed: Range<i64>,
+    ) -> Result<Option<i64>> {
+        // SAFETY: passed on from the caller.
+        let ids = unsafe { View::<I, Self>::from_raw(*ids, self) };
         // An index outside makes one difference negative. With no branch, the loop vectorises.
         let signs = |id: i64| id.wrapping_sub(allowed.start) | (allowed.end - 1).wrapping_sub(id);
         Ok(match ids.as_slice() {

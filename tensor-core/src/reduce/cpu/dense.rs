@@ -7,7 +7,7 @@ use crate::cpu::isa::Supported;
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::Stream;
-use crate::reduce::job::ReduceJob;
+use crate::device::reduce::ReduceJob;
 use smallvec::SmallVec;
 use std::ops::Range;
 

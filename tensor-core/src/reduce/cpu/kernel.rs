@@ -1,12 +1,12 @@
 //! The fused loop: the only part of a reduction that is compiled for each expression.
 
-use super::super::fold::{Fold, Reducer};
-use super::super::slots::Slots;
 use super::states::{States, Zeros, machine};
 use crate::cpu::cache::prefetch;
 use crate::cpu::isa::Supported;
 use crate::cpu::pass::Pass;
 use crate::cpu::stream::{Extent, Stream};
+use crate::device::fold::{Fold, Reducer};
+use crate::device::slots::Slots;
 use tensor_ir::lanes::{Simd, Task};
 use tensor_ir::{Machine, op};
 

@@ -17,13 +17,12 @@ pub(super) mod top;
 pub(crate) use kernel::Ahead;
 pub(crate) use states::{Results, States};
 
-use super::fold::{Fold, Reducer};
-use super::job::{ReduceBackend, ReduceJob};
-use super::lines::{Lines, SortJob};
-use super::slots::{DTypes, Slots};
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
 use crate::cpu::stream::Stream;
+use crate::device::fold::{Fold, Reducer};
+use crate::device::reduce::{Lines, ReduceBackend, ReduceJob, SortJob};
+use crate::device::slots::{DTypes, Slots};
 use crate::{Cpu, DType, Element, Result};
 use kernel::{Direction, Kernel, Sweep};
 use states::{Combine, Work};

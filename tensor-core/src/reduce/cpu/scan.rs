@@ -1,8 +1,8 @@
 //! Running sums, in place. Each line is summed in order, in 64 bits, whichever thread has it.
 
-use super::super::lines::Lines;
 use crate::DType;
 use crate::cpu::pool;
+use crate::device::reduce::Lines;
 use std::ops::Range;
 
 /// Lines that are summed side by side, when they are not along the last axis.

@@ -3,8 +3,8 @@
 //! An element's rank and its index are packed into one integer. Those are distinct, so any way of
 //! ordering them is stable.
 
-use super::super::lines::SortJob;
 use crate::cpu::pool;
+use crate::device::reduce::SortJob;
 use crate::{DType, Element, Error, Result};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 

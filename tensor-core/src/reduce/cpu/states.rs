@@ -1,11 +1,11 @@
 //! Arrays of a reducer's states, and the loops on them, which are compiled once for each reducer.
 
-use super::super::fold::Reducer;
-use super::super::slots::{Regs, Sink, Slots, Source};
 use crate::DType;
 use crate::cpu::isa::Supported;
 use crate::cpu::pass::Pass;
 use crate::cpu::stream::Extent;
+use crate::device::fold::Reducer;
+use crate::device::slots::{Regs, Sink, Slots, Source};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use tensor_ir::Type;

@@ -12,9 +12,9 @@ use crate::cpu::isa::Supported;
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::Stream;
+use crate::device::reduce::ReduceJob;
 use crate::engine::job::PerOperand;
 use crate::engine::plan::Plan;
-use crate::reduce::job::ReduceJob;
 use std::ops::Range;
 
 /// # Safety

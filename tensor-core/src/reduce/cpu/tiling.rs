@@ -7,8 +7,8 @@ use super::Loops;
 use super::kernel::Direction;
 use crate::MAX_RANK;
 use crate::cpu::isa::Supported;
+use crate::device::reduce::ReduceJob;
 use crate::engine::plan::{Plan, Walk};
-use crate::reduce::job::ReduceJob;
 
 type Index = [usize; MAX_RANK];
 

@@ -3,10 +3,9 @@
 //! A buffer holds each line's highest elements so far, followed by its next piece. Equal elements
 //! are therefore in order of index, and selecting from the buffer breaks ties as it should.
 
+use crate::device::reduce::{Lines, ReduceBackend, SortJob};
 use crate::engine::layout::Layout;
 use crate::engine::raw::RawView;
-use crate::reduce::job::ReduceBackend;
-use crate::reduce::lines::{Lines, SortJob};
 use crate::{Cpu, DType, Element, Result, Tensor, cpu::pool};
 
 /// Elements in a piece, unless more than a quarter of them would be kept.

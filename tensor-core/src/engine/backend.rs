@@ -1,23 +1,9 @@
-//! Where tensors live, and the few things that each such place must implement.
+//! What the engine needs of a device: memory, and the elementwise map.
 #![allow(unsafe_code)]
 
-use crate::engine::job::Job;
-use crate::indexing::Indexing;
-use crate::products::Products;
-use crate::reduce::backend::ReduceBackend;
-use crate::regions::Folding;
-use crate::sparse::engine::SparseKernels;
-use crate::{DType, Node, Result};
-use std::fmt::Debug;
-
-/// A place where tensors live and expressions run: [`Cpu`](crate::Cpu), or `Cuda` from the
-/// `tensor-cuda` crate. Code that is generic over `D: Device` runs on both.
-///
-/// Only this project's crates may implement it.
-pub trait Device:
-    Backend + Folding + Indexing + Products + ReduceBackend + SparseKernels + Debug
-{
-}
+use super::job::Job;
+use super::node::Node;
+use crate::{DType, Result};
 
 /// What fresh memory holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -132,7 +132,7 @@ macro_rules! for_each_tuple {
         $callback!(A 0, B 1, C 2, E 3);
     };
 }
-pub(super) use for_each_tuple;
+pub(crate) use for_each_tuple;
 
 macro_rules! tuple_slots {
     ($($S:ident $i:tt),*) => {
