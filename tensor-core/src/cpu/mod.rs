@@ -6,6 +6,7 @@
 //! threads.
 #![allow(unsafe_code)]
 
+pub(crate) mod buffer;
 mod bytewise;
 pub(crate) mod cache;
 pub(crate) mod copy;

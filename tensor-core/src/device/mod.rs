@@ -11,14 +11,15 @@ pub(crate) mod products;
 pub(crate) mod reduce;
 pub(crate) mod regions;
 pub(crate) mod slots;
+pub(crate) mod sparse;
 
 use crate::Cpu;
 use crate::engine::Backend;
-use crate::sparse::engine::SparseKernels;
 use indexing::Indexing;
 use products::Products;
 use reduce::ReduceBackend;
 use regions::Folding;
+use sparse::SparseKernels;
 use std::fmt::Debug;
 
 /// A place where tensors live and expressions run: [`Cpu`], or `Cuda` from the `tensor-cuda`

@@ -4,9 +4,9 @@
 //! dealt into a few hundred buckets of adjacent lines, and each bucket is then sorted in the cache,
 //! on whichever thread is free. Duplicates merge in the order in which they were given.
 
-use super::buffer::{collected, share_pieces, zeroed};
-use super::structure::{Structure, accumulate};
 use crate::Result;
+use crate::cpu::buffer::{collected, share_pieces, zeroed};
+use crate::device::sparse::structure::{Structure, accumulate};
 
 /// Dealing writes to each bucket's ends at once, and those should all stay in the cache.
 const MOST_BUCKETS: usize = 256;

@@ -1,8 +1,9 @@
 //! A matrix without its format, so that CSR and CSC share all their code.
 
 use super::SparseElement;
-use super::resident::Resident;
-use super::structure::Structure;
+use crate::device::sparse::Entries;
+use crate::device::sparse::resident::Resident;
+use crate::device::sparse::structure::Structure;
 use crate::{Device, Expression, Result, Tensor, View, ViewMut};
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ pub struct Compressed<T, D: Device> {
     /// One value for each entry or, in a pattern, a single 1. Kernels rely on that.
     values: Tensor<T, D>,
     is_pattern: bool,
-    pub(super) resident: Arc<Resident<D>>,
+    resident: Arc<Resident<D>>,
 }
 
 impl<T: SparseElement, D: Device> Compressed<T, D> {
@@ -56,8 +57,14 @@ impl<T: SparseElement, D: Device> Compressed<T, D> {
         self.values.device()
     }
 
+    /// What a device's kernels take.
+    pub(super) fn entries(&self) -> Entries<'_, D> {
+        let Self { structure, resident, is_pattern, .. } = self;
+        Entries { structure, resident, is_pattern: *is_pattern, values: *self.values().raw() }
+    }
+
     /// The number of entries.
-    pub fn nnz(&self) -> usize {
+    pub(super) fn nnz(&self) -> usize {
         self.structure.nnz()
     }
 
@@ -66,12 +73,12 @@ impl<T: SparseElement, D: Device> Compressed<T, D> {
     }
 
     /// A value for each entry. Their stride is 1, or 0 if they are all one element.
-    pub fn values(&self) -> View<'_, T, D> {
+    pub(super) fn values(&self) -> View<'_, T, D> {
         self.values.broadcast_to([self.nnz()])
     }
 
     /// Adjacent values, which a pattern is first given.
-    pub fn values_mut(&mut self) -> Result<ViewMut<'_, T, D>> {
+    pub(super) fn values_mut(&mut self) -> Result<ViewMut<'_, T, D>> {
         if self.is_pattern {
             self.values = Tensor::ones_on([self.nnz()], self.device())?;
             self.is_pattern = false;

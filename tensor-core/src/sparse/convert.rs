@@ -1,8 +1,8 @@
 //! The same matrix in another form.
 
-use super::buffer::collected;
 use super::format::{Format, orient};
 use super::{Csc, Csr, Sparse, SparseElement};
+use crate::cpu::buffer::collected;
 use crate::engine::or_panic;
 use crate::{Device, Result, Tensor};
 

@@ -1,11 +1,11 @@
 //! Making matrices from data that is checked, never trusted.
 
 use super::assemble::{Payload, assemble};
-use super::buffer::{collected, push, reserved, zeroed};
 use super::compressed::Compressed;
 use super::format::{ByRows, Format, orient};
-use super::structure::{Structure, check_count};
 use super::{Sparse, SparseElement};
+use crate::cpu::buffer::{collected, push, reserved, zeroed};
+use crate::device::sparse::structure::{Structure, check_count};
 use crate::{AsView, Cpu, Device, Error, Result};
 use std::fmt::Display;
 use std::iter::{repeat, repeat_n};

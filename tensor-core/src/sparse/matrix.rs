@@ -1,21 +1,12 @@
 //! The matrix type: its shape, its stored arrays, its transpose and its device.
 #![allow(unsafe_code)]
 
+use super::SparseElement;
 use super::compressed::Compressed;
 use super::format::{ByColumns, ByRows, Format, orient};
 use crate::engine::or_panic;
-use crate::{Cpu, Device, Error, Float, Result, Tensor, View, ViewMut};
+use crate::{Cpu, Device, Error, Result, Tensor, View, ViewMut};
 use std::marker::PhantomData;
-
-/// What a sparse matrix can hold: `f32` or `f64`. Sealed.
-#[diagnostic::on_unimplemented(
-    message = "a sparse matrix cannot hold `{Self}`",
-    note = "its element types are f32 and f64"
-)]
-pub trait SparseElement: Float<Real = Self> {}
-
-impl SparseElement for f32 {}
-impl SparseElement for f64 {}
 
 /// A sparse matrix stored by rows: compressed sparse row.
 pub type Csr<T, D = Cpu> = Sparse<T, ByRows, D>;

@@ -16,8 +16,6 @@
 //! for every thread count.
 
 mod assemble;
-mod backend;
-mod buffer;
 mod compressed;
 mod convert;
 mod cpu;
@@ -28,24 +26,22 @@ mod matrix;
 mod product;
 mod random;
 mod reduce;
-mod resident;
 mod sample;
 mod select;
 #[cfg(feature = "sprs")]
 mod sprs;
-mod structure;
 
+pub use crate::device::sparse::SparseElement;
 pub use format::{ByColumns, ByRows, Format};
-pub use matrix::{Csc, Csr, Sparse, SparseElement};
+pub use matrix::{Csc, Csr, Sparse};
 pub use product::{Factor, matmul, spmm};
 pub use sample::sddmm;
 
 /// What back ends build on. Nothing here is part of the public interface.
 #[doc(hidden)]
 pub mod engine {
-    pub use super::backend::{Blend, Oriented, SparseKernels};
-    pub use super::compressed::Compressed;
-    pub use super::resident::{Lists, LongLists, PIECE};
+    pub use crate::device::sparse::resident::{Lists, LongLists, Numbers, PIECE};
+    pub use crate::device::sparse::{Blend, Entries, SparseKernels};
 }
 
 #[cfg(doctest)]

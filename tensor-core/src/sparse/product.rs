@@ -1,13 +1,22 @@
 //! Products of a sparse and a dense factor, in either order.
 #![allow(unsafe_code)]
 
-use super::backend::{Blend, Oriented};
+use super::compressed::Compressed;
 use super::{Format, Sparse, SparseElement};
+use crate::device::sparse::Blend;
 use crate::engine::layout::Layout;
 use crate::{AsView, AsViewMut, Cpu, Device, Error, Expression, Result, Tensor, View, ViewMut};
 
 mod sealed {
     use super::*;
+
+    /// A matrix of `[lines, width]`, or its transpose.
+    pub struct Oriented<'a, T, D: Device> {
+        /// The matrix.
+        pub stored: &'a Compressed<T, D>,
+        /// Whether its lines are the columns.
+        pub is_transposed: bool,
+    }
 
     pub enum Form<'a, T, D: Device> {
         Dense(View<'a, T, D>),
@@ -16,7 +25,7 @@ mod sealed {
 
     pub trait Sealed {}
 }
-use sealed::{Form, Sealed};
+use sealed::{Form, Oriented, Sealed};
 
 /// One side of a product: a sparse matrix, a tensor or a view, by value or by reference. Sealed.
 #[diagnostic::on_unimplemented(
@@ -120,18 +129,19 @@ impl<'a, T: SparseElement, D: Device> Product<'a, T, D> {
             });
         }
         let (copy, device) = (packed(b)?, b.device());
-        let (a, b) = (Oriented { ..self.sparse }, copy.as_ref().map_or(b, Tensor::view));
+        let (a, b) = (self.sparse.stored.entries(), copy.as_ref().map_or(b, Tensor::view));
+        let is_transposed = self.sparse.is_transposed;
         // SAFETY: `new` and `run` checked the devices and the shapes, and that nothing is empty.
         // With `beta = 0` the kernel writes all of its destination and reads none of it.
         unsafe {
             if has_adjacent_columns(c.view()) {
-                return device.sparse_product(a, b, blend, c);
+                return device.sparse_product(&a, is_transposed, b.raw(), blend, c.raw());
             }
             let mut result = match blend.beta == T::ZERO {
                 true => Tensor::uninit(Layout::row_major(c.shape(), T::DTYPE)?, device)?,
                 false => c.view().try_eval()?,
             };
-            device.sparse_product(a, b, blend, result.view_mut())?;
+            device.sparse_product(&a, is_transposed, b.raw(), blend, result.view_mut().raw())?;
             c.try_assign(&result)
         }
     }
@@ -208,7 +218,7 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
         matmul(self, dense.as_view())
     }
 
-    pub(super) fn oriented(&self) -> Oriented<'_, T, D> {
+    fn oriented(&self) -> Oriented<'_, T, D> {
         Oriented { stored: &self.stored, is_transposed: !F::BY_ROWS }
     }
 }

@@ -1,9 +1,9 @@
 //! Random matrices.
 
-use super::buffer::{collected, reserved};
 use super::create::checked_shape;
-use super::structure::check_count;
 use super::{Format, Sparse, SparseElement};
+use crate::cpu::buffer::{collected, reserved};
+use crate::device::sparse::structure::check_count;
 use crate::random::Rng;
 use crate::{Error, Result, Tensor};
 

@@ -1,12 +1,11 @@
 //! Sums, and the largest entries of each row.
 #![allow(unsafe_code)]
 
-use super::buffer::{share_pieces, zeroed};
 use super::compressed::{Compressed, value_of};
 use super::{Format, Sparse, SparseElement};
+use crate::cpu::buffer::{share_pieces, zeroed};
 use crate::engine::layout::{Layout, resolve};
-use crate::prelude::*;
-use crate::{DType, Error, Result};
+use crate::{DType, Device, Error, Reduce, Result, Tensor};
 use std::cmp::Ordering;
 
 impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
@@ -34,7 +33,13 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
         let mut sums = Tensor::zeros_on([self.shape()[0]], self.device())?;
         if self.nnz() > 0 {
             // SAFETY: the sums are new, one for each row, and there are entries.
-            unsafe { self.device().sparse_row_sums(self.oriented(), &mut sums)? };
+            unsafe {
+                self.device().sparse_row_sums::<T>(
+                    &self.stored.entries(),
+                    !F::BY_ROWS,
+                    sums.view_mut().raw(),
+                )?
+            };
         }
         Ok(sums)
     }

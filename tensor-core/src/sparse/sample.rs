@@ -1,10 +1,10 @@
 //! Where a sparse matrix meets dense operands at its stored positions only.
 #![allow(unsafe_code)]
 
-use super::backend::Blend;
 use super::format::orient;
 use super::product::{cannot_multiply, packed, scale};
 use super::{Format, Sparse, SparseElement};
+use crate::device::sparse::Blend;
 use crate::{AsView, AsViewMut, Device, Error, Result, Tensor, View, ViewMut};
 
 /// Sets the entries of `s` to those of `alpha * a.matmul(b) + beta * s`, for dense matrices `a` and
@@ -68,7 +68,7 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
         }
         let dense = if F::BY_ROWS { dense } else { dense.into_t_mut() };
         // SAFETY: the device and the shape were checked, and there are entries.
-        unsafe { self.device().sparse_place(&self.stored, blend, dense) }
+        unsafe { self.device().sparse_place(&self.stored.entries(), blend, dense.raw()) }
     }
 
     fn blend_from(&mut self, dense: View<T, D>, blend: Blend<T>) -> Result<()> {
@@ -96,7 +96,9 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
         if self.nnz() == 0 || blend.alpha == T::ZERO {
             return scale(self.try_values_mut()?, blend.beta);
         }
-        // SAFETY: the caller vouches for the factors, and there are entries with values.
-        unsafe { factors.0.device().sparse_sample(&mut self.stored, factors, blend) }
+        let factors = (factors.0.raw(), factors.1.as_ref().map(View::raw));
+        // SAFETY: the caller vouches for the factors, and there are entries with values, which are
+        // borrowed exclusively.
+        unsafe { self.device().sparse_sample(&self.stored.entries(), factors, blend) }
     }
 }

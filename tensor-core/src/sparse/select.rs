@@ -1,9 +1,9 @@
 //! Copying some rows or columns.
 
-use super::buffer::{collected, reserved};
 use super::compressed::Compressed;
-use super::structure::{Structure, check_count};
 use super::{Format, Sparse, SparseElement};
+use crate::cpu::buffer::{collected, reserved};
+use crate::device::sparse::structure::{Structure, check_count};
 use crate::{Device, Error, Result};
 use std::ops::{Bound, Range, RangeBounds};
 

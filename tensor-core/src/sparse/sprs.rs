@@ -1,7 +1,7 @@
 //! Conversions to and from the matrices of the `sprs` crate.
 
-use super::buffer::collected;
 use super::{Csc, Csr, Format, Sparse, SparseElement};
+use crate::cpu::buffer::collected;
 use crate::{Device, Error, Result};
 use sprs::{CsMatBase, CsMatI, SpIndex};
 use std::ops::Deref;

@@ -3,9 +3,10 @@
 //! Every result is summed by one group of lanes in a fixed order and stored once, so there are no
 //! atomics, and a run always gives the same bits.
 
+use tensor_core::DType;
+use tensor_core::engine::raw::RawView;
 use tensor_core::sparse::SparseElement;
 use tensor_core::sparse::engine::Blend;
-use tensor_core::{DType, View};
 use tensor_ir::ptx::{Arguments, Kernel, Pointer, Ty, Value, WARP};
 
 /// The address and the strides of a dense matrix or vector.
@@ -16,9 +17,9 @@ pub struct Dense {
 }
 
 impl Dense {
-    pub fn of<T: SparseElement>(view: View<T, crate::Cuda>) -> Self {
-        let stride = |axis: usize| view.strides().get(axis).copied().unwrap_or(0);
-        Self { address: view.raw().ptr, strides: [stride(0), stride(1)] }
+    pub fn of(view: &RawView) -> Self {
+        let stride = |axis: usize| view.layout.strides().get(axis).copied().unwrap_or(0);
+        Self { address: view.ptr, strides: [stride(0), stride(1)] }
     }
 
     fn pass(self, arguments: &mut Arguments) {

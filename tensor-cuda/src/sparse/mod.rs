@@ -6,19 +6,21 @@ mod kernels;
 use crate::Cuda;
 use kernels::{Action, Dense, EachEntry, Gather, Groups, Terms};
 use tensor_core::engine::layout::Layout;
+use tensor_core::engine::raw::RawView;
 use tensor_core::sparse::SparseElement;
-use tensor_core::sparse::engine::{Blend, Compressed, Oriented, PIECE, SparseKernels};
-use tensor_core::{Result, Tensor, View, ViewMut};
+use tensor_core::sparse::engine::{Blend, Entries, Numbers, PIECE, SparseKernels};
+use tensor_core::{Result, Tensor};
 
 impl SparseKernels for Cuda {
     unsafe fn sparse_product<T: SparseElement>(
         &self,
-        a: Oriented<T, Cuda>,
-        b: View<T, Cuda>,
+        a: &Entries<Cuda>,
+        is_transposed: bool,
+        b: &RawView,
         blend: Blend<T>,
-        c: ViewMut<T, Cuda>,
+        c: &RawView,
     ) -> Result<()> {
-        let (lists, rows, width) = (a.stored.lists(a.is_transposed)?, c.shape()[0], c.shape()[1]);
+        let (lists, rows, width) = (a.lists(is_transposed, self)?, c.shape()[0], c.shape()[1]);
         let groups = |lists: usize, terms: usize| Groups::new(lists * width, terms / lists, width);
         let short = Gather {
             terms: if lists.entries.is_some() { Terms::Regrouped } else { Terms::InOrder },
@@ -26,25 +28,25 @@ impl SparseKernels for Cuda {
             ends: lists.offsets.as_ptr().wrapping_add(1),
             longest: PIECE,
             indices: lists.indices.as_ptr(),
-            places: lists.entries.as_ref().map_or(std::ptr::null(), Tensor::as_ptr),
-            values: Dense::of(a.stored.values()),
+            places: lists.entries.as_ref().map_or(std::ptr::null(), Numbers::as_ptr),
+            values: Dense::of(&a.values),
             b: Dense::of(b),
-            c: Dense::of(c.view()),
+            c: Dense::of(c),
             width,
             blend,
-            groups: groups(rows, a.stored.nnz()),
+            groups: groups(rows, a.nnz()),
         };
         // SAFETY: the lists are valid for the shapes that the caller vouches for. Each row of `c`
         // is written once, as a long list or a short one, and all the sums are before one is read.
         unsafe {
             if let Some(long) = &lists.long {
-                let pieces = long.starts.len();
+                let pieces = long.starts.count();
                 let sums =
                     Tensor::<T, _>::uninit(Layout::row_major(&[pieces, width], T::DTYPE)?, self)?;
                 self.gather_lists(&Gather {
                     starts: long.starts.as_ptr(),
                     ends: long.ends.as_ptr(),
-                    c: Dense::of(sums.view()),
+                    c: Dense::of(sums.raw()),
                     blend: Blend::REPLACE,
                     groups: groups(pieces, pieces * PIECE),
                     ..short
@@ -55,8 +57,8 @@ impl SparseKernels for Cuda {
                     ends: long.first_pieces.as_ptr().wrapping_add(1),
                     longest: pieces,
                     places: long.lists.as_ptr(),
-                    b: Dense::of(sums.view()),
-                    groups: groups(long.lists.len(), pieces),
+                    b: Dense::of(sums.raw()),
+                    groups: groups(long.lists.count(), pieces),
                     ..short
                 })?;
             }
@@ -66,8 +68,8 @@ impl SparseKernels for Cuda {
 
     unsafe fn sparse_sample<T: SparseElement>(
         &self,
-        matrix: &mut Compressed<T, Cuda>,
-        (first, second): (View<T, Cuda>, Option<View<T, Cuda>>),
+        matrix: &Entries<Cuda>,
+        (first, second): (&RawView, Option<&RawView>),
         blend: Blend<T>,
     ) -> Result<()> {
         let action = if second.is_some() { Action::Dot } else { Action::Read };
@@ -77,12 +79,25 @@ impl SparseKernels for Cuda {
 
     unsafe fn sparse_place<T: SparseElement>(
         &self,
-        matrix: &Compressed<T, Cuda>,
+        matrix: &Entries<Cuda>,
         blend: Blend<T>,
-        dense: ViewMut<T, Cuda>,
+        dense: &RawView,
     ) -> Result<()> {
         // SAFETY: the caller vouches for the shape, and `dense` is borrowed exclusively.
-        unsafe { self.for_each_entry(Action::Place, matrix, [dense.view(); 2], blend) }
+        unsafe { self.for_each_entry(Action::Place, matrix, [dense; 2], blend) }
+    }
+
+    unsafe fn sparse_row_sums<T: SparseElement>(
+        &self,
+        a: &Entries<Cuda>,
+        is_transposed: bool,
+        sums: &RawView,
+    ) -> Result<()> {
+        let one = Tensor::<T, _>::ones_on([], self)?;
+        let ones = one.raw().broadcast_to([a.shape()[usize::from(!is_transposed)], 1])?;
+        let column = sums.reshape([sums.shape()[0], 1])?;
+        // SAFETY: these are the shapes of a product with one column.
+        unsafe { self.sparse_product::<T>(a, is_transposed, &ones, Blend::REPLACE, &column) }
     }
 }
 
@@ -103,17 +118,17 @@ impl Cuda {
     unsafe fn for_each_entry<T: SparseElement>(
         &self,
         action: Action,
-        matrix: &Compressed<T, Cuda>,
-        [first, second]: [View<T, Cuda>; 2],
+        matrix: &Entries<Cuda>,
+        [first, second]: [&RawView; 2],
         blend: Blend<T>,
     ) -> Result<()> {
-        let (lists, dtype) = (matrix.lists(false)?, T::DTYPE);
+        let (lists, dtype) = (matrix.lists(false, self)?, T::DTYPE);
         let len = if action == Action::Dot { first.shape()[1] } else { 0 };
         let each = EachEntry {
             offsets: lists.offsets.as_ptr(),
             lines: first.shape()[0],
             indices: lists.indices.as_ptr(),
-            values: Dense::of(matrix.values()),
+            values: Dense::of(&matrix.values),
             first: Dense::of(first),
             second: Dense::of(second),
             len,

@@ -7,11 +7,10 @@ use super::strips::{Operands, Strip, estimate, prefetch_bytes};
 use super::{Dense, matvec};
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
+use crate::device::sparse::structure::{LONG, Structure};
+use crate::device::sparse::{Blend, Entries};
 use crate::products::cpu::vector::{Vector, finish};
 use crate::sparse::SparseElement;
-use crate::sparse::backend::Blend;
-use crate::sparse::compressed::Compressed;
-use crate::sparse::structure::{LONG, Structure};
 use crate::{Cpu, Result, Tensor, View, ViewMut};
 use std::ops::Range;
 use tensor_ir::lanes::Simd;
@@ -20,12 +19,12 @@ use tensor_ir::lanes::Simd;
 /// `b` is `[width, n]` and `c` is `[lines, n]`, with adjacent columns, and `a` has entries.
 pub unsafe fn product<T: SparseElement>(
     isa: Supported,
-    a: &Compressed<T, Cpu>,
+    a: &Entries<Cpu>,
     b: View<T>,
     blend: Blend<T>,
     c: ViewMut<T>,
 ) -> Result<()> {
-    let (structure, operands) = (&*a.structure, Operands::new(a, b, blend, c.view()));
+    let (structure, operands) = (a.structure, Operands::new(a, b, blend, c.view()));
     let long = structure.long_lines();
     // SAFETY: the caller vouches for the operands, and each line is given to one thread, once.
     unsafe {

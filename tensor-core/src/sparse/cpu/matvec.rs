@@ -2,9 +2,9 @@
 
 use super::strips::Operands;
 use crate::cpu::isa::Supported;
+use crate::device::sparse::structure::LONG;
 use crate::products::cpu::vector::{Vector, finish, plus_product_of};
 use crate::sparse::SparseElement;
-use crate::sparse::structure::LONG;
 use std::marker::PhantomData;
 use std::ops::Range;
 use tensor_ir::lanes::{Simd, Task};

@@ -14,10 +14,10 @@ mod strips;
 mod sums;
 
 use super::SparseElement;
-use super::backend::{Blend, Oriented, SparseKernels};
-use super::compressed::Compressed;
 use crate::cpu::isa::Supported;
-use crate::{Cpu, Result, Tensor, View, ViewMut};
+use crate::device::sparse::{Blend, Entries, SparseKernels};
+use crate::engine::raw::RawView;
+use crate::{Cpu, Result, View, ViewMut};
 
 /// A dense matrix, or the values as a column, that threads share.
 #[derive(Clone, Copy)]
@@ -33,8 +33,12 @@ unsafe impl<T> Sync for Dense<T> {}
 impl<T: SparseElement> Dense<T> {
     /// It may be written only if `view` came from a `ViewMut`.
     fn of(view: View<T>) -> Self {
-        let stride = |axis: usize| view.strides().get(axis).copied().unwrap_or(0);
-        Self { first: view.raw().ptr.cast(), down: stride(0), across: stride(1) }
+        Self::of_raw(view.raw())
+    }
+
+    fn of_raw(view: &RawView) -> Self {
+        let stride = |axis: usize| view.layout.strides().get(axis).copied().unwrap_or(0);
+        Self { first: view.ptr.cast(), down: stride(0), across: stride(1) }
     }
 
     #[inline(always)]
@@ -63,28 +67,35 @@ impl<T: SparseElement> Dense<T> {
 impl SparseKernels for Cpu {
     unsafe fn sparse_product<T: SparseElement>(
         &self,
-        a: Oriented<T, Cpu>,
-        b: View<T>,
+        a: &Entries<Cpu>,
+        is_transposed: bool,
+        b: &RawView,
         blend: Blend<T>,
-        c: ViewMut<T>,
+        c: &RawView,
     ) -> Result<()> {
-        let kernel = if a.is_transposed { scatter::product } else { gather::product };
+        let kernel = if is_transposed { scatter::product } else { gather::product };
         // SAFETY: passed on from the caller.
-        unsafe { kernel(Supported::current()?, a.stored, b, blend, c) }
+        unsafe {
+            let (b, c) = (View::from_raw(*b, self), ViewMut::from_raw(*c, self));
+            kernel(Supported::current()?, a, b, blend, c)
+        }
     }
 
     unsafe fn sparse_sample<T: SparseElement>(
         &self,
-        matrix: &mut Compressed<T, Cpu>,
-        factors: (View<T>, Option<View<T>>),
+        matrix: &Entries<Cpu>,
+        factors: (&RawView, Option<&RawView>),
         blend: Blend<T>,
     ) -> Result<()> {
         // SAFETY: passed on from the caller.
         unsafe {
             match factors {
-                (by_line, Some(by_index)) => sample::dots(matrix, [by_line, by_index], blend),
+                (by_line, Some(by_index)) => {
+                    let factors = [by_line, by_index].map(|raw| View::from_raw(*raw, self));
+                    sample::dots(matrix, factors, blend)
+                }
                 (dense, None) => {
-                    sample::exchange::<T, true>(matrix, Dense::of(dense), blend);
+                    sample::exchange::<T, true>(matrix, Dense::of_raw(dense), blend);
                     Ok(())
                 }
             }
@@ -93,21 +104,26 @@ impl SparseKernels for Cpu {
 
     unsafe fn sparse_place<T: SparseElement>(
         &self,
-        matrix: &Compressed<T, Cpu>,
+        matrix: &Entries<Cpu>,
         blend: Blend<T>,
-        dense: ViewMut<T>,
+        dense: &RawView,
     ) -> Result<()> {
-        // SAFETY: the caller vouches for the shape, and `dense` is borrowed exclusively.
-        unsafe { sample::exchange::<T, false>(matrix, Dense::of(dense.view()), blend) };
+        // SAFETY: passed on from the caller.
+        unsafe { sample::exchange::<T, false>(matrix, Dense::of_raw(dense), blend) };
         Ok(())
     }
 
     unsafe fn sparse_row_sums<T: SparseElement>(
         &self,
-        a: Oriented<T, Cpu>,
-        sums: &mut Tensor<T>,
+        a: &Entries<Cpu>,
+        is_transposed: bool,
+        sums: &RawView,
     ) -> Result<()> {
-        let sums = sums.as_slice_mut().expect("a tensor is row-major");
-        if a.is_transposed { sums::by_index(a.stored, sums) } else { sums::by_line(a.stored, sums) }
+        // SAFETY: passed on from the caller.
+        let (values, mut sums) =
+            unsafe { (View::<T>::from_raw(a.values, self), ViewMut::<T>::from_raw(*sums, self)) };
+        let values = (!a.is_pattern).then(|| values.as_slice().expect("values are adjacent"));
+        let kernel = if is_transposed { sums::by_index } else { sums::by_line };
+        kernel(a.structure, values, sums.as_slice_mut().expect("the sums are row-major"))
     }
 }

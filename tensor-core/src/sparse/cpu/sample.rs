@@ -4,11 +4,10 @@ use super::Dense;
 use super::strips::{estimate, is_scattered, prefetch_bytes};
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
+use crate::device::sparse::structure::Structure;
+use crate::device::sparse::{Blend, Entries};
 use crate::products::cpu::vector::{Vector, finish};
 use crate::sparse::SparseElement;
-use crate::sparse::backend::Blend;
-use crate::sparse::compressed::Compressed;
-use crate::sparse::structure::Structure;
 use crate::{Cpu, Result, View};
 use std::ops::Range;
 use tensor_ir::lanes::{Simd, Task};
@@ -18,11 +17,11 @@ use tensor_ir::lanes::{Simd, Task};
 /// # Safety
 /// `dense` is `[lines, width]`. What is written is borrowed exclusively, and is no pattern.
 pub unsafe fn exchange<T: SparseElement, const INWARD: bool>(
-    matrix: &Compressed<T, Cpu>,
+    matrix: &Entries<Cpu>,
     dense: Dense<T>,
     Blend { alpha, beta }: Blend<T>,
 ) {
-    let (structure, values) = (&*matrix.structure, Dense::of(matrix.values()));
+    let (structure, values) = (matrix.structure, Dense::of_raw(&matrix.values));
     pool::share(structure.nnz(), estimate(structure.cost(), 8), &|entries| {
         for (line, run) in structure.runs(entries) {
             for (entry, &index) in run.clone().zip(&structure.indices()[run]) {
@@ -39,16 +38,16 @@ pub unsafe fn exchange<T: SparseElement, const INWARD: bool>(
 ///
 /// # Safety
 /// The factors are `[lines, k]` and `[width, k]`, with adjacent columns, and `matrix` has entries
-/// with values.
+/// with values, which are borrowed exclusively.
 pub unsafe fn dots<T: SparseElement>(
-    matrix: &mut Compressed<T, Cpu>,
+    matrix: &Entries<Cpu>,
     factors: [View<T>; 2],
     blend: Blend<T>,
 ) -> Result<()> {
     let (isa, len) = (Supported::current()?, factors[0].shape()[1]);
     let [by_line, by_index] = factors.map(Dense::of);
-    let values = Dense::of(matrix.values_mut()?.view());
-    let (task, structure) = (Dots { by_line, by_index, len, values, blend }, &*matrix.structure);
+    let values = Dense::of_raw(&matrix.values);
+    let (task, structure) = (Dots { by_line, by_index, len, values, blend }, matrix.structure);
     pool::share(structure.nnz(), estimate(structure.cost(), len + 16), &|entries| {
         // SAFETY: the caller vouches for the shapes, and these entries are this thread's.
         unsafe { isa.enter(&task, structure, entries) }

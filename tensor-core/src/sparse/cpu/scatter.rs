@@ -10,12 +10,11 @@ use super::Dense;
 use super::strips::{Operands, Strip, estimate, prefetch_bytes};
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
+use crate::device::sparse::structure::Structure;
+use crate::device::sparse::{Blend, Entries};
 use crate::engine::layout::Layout;
 use crate::products::cpu::vector::Vector;
 use crate::sparse::SparseElement;
-use crate::sparse::backend::Blend;
-use crate::sparse::compressed::Compressed;
-use crate::sparse::structure::Structure;
 use crate::{Cpu, Result, Tensor, View, ViewMut};
 use std::ops::Range;
 use tensor_ir::lanes::Simd;
@@ -37,12 +36,12 @@ const SCALED_BYTES: usize = 2 << 10;
 /// `b` is `[lines, n]` and `c` is `[width, n]`, with adjacent columns, and `a` has entries.
 pub unsafe fn product<T: SparseElement>(
     isa: Supported,
-    a: &Compressed<T, Cpu>,
+    a: &Entries<Cpu>,
     b: View<T>,
     blend: Blend<T>,
     mut c: ViewMut<T>,
 ) -> Result<()> {
-    let (structure, operands) = (&*a.structure, Operands::new(a, b, blend, c.view()));
+    let (structure, operands) = (a.structure, Operands::new(a, b, blend, c.view()));
     let work = estimate(structure.cost(), operands.width);
     let per_part = c.len().saturating_mul(ENTRIES_PER_ELEMENT).max(LEAST_ENTRIES_PER_PART);
     let is_banded = structure.reach() < structure.width() / 256;

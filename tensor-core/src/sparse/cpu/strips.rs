@@ -3,10 +3,9 @@
 use super::Dense;
 use crate::cpu::cache::{CACHE_LINE, prefetch};
 use crate::cpu::isa::Supported;
+use crate::device::sparse::structure::Structure;
+use crate::device::sparse::{Blend, Entries};
 use crate::sparse::SparseElement;
-use crate::sparse::backend::Blend;
-use crate::sparse::compressed::Compressed;
-use crate::sparse::structure::Structure;
 use crate::{Cpu, View};
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -61,10 +60,10 @@ pub struct Operands<'a, T> {
 }
 
 impl<'a, T: SparseElement> Operands<'a, T> {
-    pub fn new(a: &'a Compressed<T, Cpu>, b: View<T>, blend: Blend<T>, c: View<T>) -> Self {
-        let (structure, width) = (&*a.structure, c.shape()[1]);
+    pub fn new(a: &'a Entries<Cpu>, b: View<T>, blend: Blend<T>, c: View<T>) -> Self {
+        let (structure, width) = (a.structure, c.shape()[1]);
         let (offsets, indices) = (structure.offsets(), structure.indices());
-        let [values, b, c] = [a.values(), b, c].map(Dense::of);
+        let [values, b, c] = [&a.values, b.raw(), c.raw()].map(Dense::of_raw);
         let prefetches = is_scattered::<T>(structure, width);
         Self {
             offsets,
@@ -74,7 +73,7 @@ impl<'a, T: SparseElement> Operands<'a, T> {
             c,
             width,
             blend,
-            is_pattern: a.is_pattern(),
+            is_pattern: a.is_pattern,
             is_ragged: structure.is_ragged(),
             prefetches,
         }

@@ -1,9 +1,10 @@
 //! Row and column sums, which carry enough extra precision for their error not to grow.
 
+use crate::Result;
+use crate::cpu::buffer::{share_pieces, zeroed};
+use crate::device::sparse::structure::Structure;
 use crate::sparse::SparseElement;
-use crate::sparse::buffer::{share_pieces, zeroed};
-use crate::sparse::compressed::{Compressed, value_of};
-use crate::{Cpu, Result};
+use crate::sparse::compressed::value_of;
 
 /// A running sum. For `f32`, an `f64` is precise enough; `f64` also keeps what each addition lost.
 #[derive(Clone, Copy, Default)]
@@ -30,13 +31,16 @@ impl Total {
     }
 }
 
-/// Writes the sum of each line.
-pub fn by_line<T: SparseElement>(matrix: &Compressed<T, Cpu>, sums: &mut [T]) -> Result<()> {
-    let (structure, values) = (&*matrix.structure, matrix.host_values()?);
+/// Writes the sum of each line. A pattern has no `values`.
+pub fn by_line<T: SparseElement>(
+    structure: &Structure,
+    values: Option<&[T]>,
+    sums: &mut [T],
+) -> Result<()> {
     share_pieces(structure.pieces_of(sums, 1), structure.cost(), |(lines, sums)| {
         for (line, sum) in lines.zip(sums) {
             let entries = structure.entries(line);
-            *sum = match &values {
+            *sum = match values {
                 Some(values) => {
                     values[entries].iter().copied().fold(Total::default(), Total::plus).rounded()
                 }
@@ -48,11 +52,15 @@ pub fn by_line<T: SparseElement>(matrix: &Compressed<T, Cpu>, sums: &mut [T]) ->
 }
 
 /// Writes the sum of the entries that have each index.
-pub fn by_index<T: SparseElement>(matrix: &Compressed<T, Cpu>, sums: &mut [T]) -> Result<()> {
-    let (values, mut totals) = (matrix.host_values()?, zeroed::<Total>(sums.len())?);
-    for (entry, &index) in matrix.structure.indices().iter().enumerate() {
+pub fn by_index<T: SparseElement>(
+    structure: &Structure,
+    values: Option<&[T]>,
+    sums: &mut [T],
+) -> Result<()> {
+    let mut totals = zeroed::<Total>(sums.len())?;
+    for (entry, &index) in structure.indices().iter().enumerate() {
         let total = &mut totals[index as usize];
-        *total = total.plus(value_of(values.as_deref(), entry));
+        *total = total.plus(value_of(values, entry));
     }
     sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = total.rounded());
     Ok(())

@@ -3,21 +3,21 @@
 //! A *line* is a row of a CSR matrix or a column of a CSC one, and an *index* is a place along a
 //! line. An *entry* is numbered by its place in the storage.
 
-use super::buffer::{collected, reserved, zeroed};
+use crate::cpu::buffer::{collected, reserved, zeroed};
 use crate::{Error, Result};
 use std::ops::Range;
 
 /// The most rows, columns or entries.
-pub(super) const LIMIT: usize = u32::MAX as usize;
+pub(crate) const LIMIT: usize = u32::MAX as usize;
 
 /// A line with more entries than this is *long*: products cut it up, so that threads can share it.
-pub(super) const LONG: usize = 4096;
+pub(crate) const LONG: usize = 4096;
 
 /// How many entries or lines the hints about a structure are taken from.
 const SAMPLES: usize = 32;
 
 /// Refuses a count that the indices cannot hold.
-pub(super) fn check_count(count: usize, what: &str) -> Result<()> {
+pub(crate) fn check_count(count: usize, what: &str) -> Result<()> {
     if count > LIMIT {
         return Err(Error::Shape(format!(
             "a sparse matrix has 32-bit indices, so it can have {LIMIT} {what}, not {count}"
@@ -48,7 +48,7 @@ pub struct Structure {
 
 impl Structure {
     /// The caller has made the invariants hold.
-    pub(super) fn new(width: usize, offsets: Vec<u32>, indices: Vec<u32>) -> Self {
+    pub(crate) fn new(width: usize, offsets: Vec<u32>, indices: Vec<u32>) -> Self {
         let lines = offsets.len() - 1;
         let is_long = |line: &usize| (offsets[line + 1] - offsets[*line]) as usize > LONG;
         let long_lines = (0..lines).filter(is_long).map(|line| line as u32).collect();
@@ -78,7 +78,7 @@ impl Structure {
 
     /// How far an entry's index typically is from its counterpart's in the line before: about 1 in
     /// a band, and a good part of the width in a random matrix. It is a hint for the cache.
-    pub(super) fn reach(&self) -> usize {
+    pub(crate) fn reach(&self) -> usize {
         self.reach
     }
 
@@ -100,77 +100,77 @@ impl Structure {
     }
 
     /// Whether there are many short lines of varying length, whose ends a processor cannot predict.
-    pub(super) fn is_ragged(&self) -> bool {
+    pub(crate) fn is_ragged(&self) -> bool {
         self.is_ragged
     }
 
-    pub(super) fn shape(&self, by_rows: bool) -> &[usize] {
+    pub(crate) fn shape(&self, by_rows: bool) -> &[usize] {
         if by_rows { &self.extents[..2] } else { &self.extents[1..] }
     }
 
     #[inline]
-    pub(super) fn lines(&self) -> usize {
+    pub(crate) fn lines(&self) -> usize {
         self.extents[0]
     }
 
     /// The length of a line.
     #[inline]
-    pub(super) fn width(&self) -> usize {
+    pub(crate) fn width(&self) -> usize {
         self.extents[1]
     }
 
     #[inline]
-    pub(super) fn nnz(&self) -> usize {
+    pub(crate) fn nnz(&self) -> usize {
         self.indices.len()
     }
 
     #[inline]
-    pub(super) fn offsets(&self) -> &[u32] {
+    pub(crate) fn offsets(&self) -> &[u32] {
         &self.offsets
     }
 
     #[inline]
-    pub(super) fn indices(&self) -> &[u32] {
+    pub(crate) fn indices(&self) -> &[u32] {
         &self.indices
     }
 
     /// The lines with more than [`LONG`] entries, in order.
-    pub(super) fn long_lines(&self) -> &[u32] {
+    pub(crate) fn long_lines(&self) -> &[u32] {
         &self.long_lines
     }
 
     /// The entries of some adjacent lines.
     #[inline]
-    pub(super) fn span(&self, lines: Range<usize>) -> Range<usize> {
+    pub(crate) fn span(&self, lines: Range<usize>) -> Range<usize> {
         self.offsets[lines.start] as usize..self.offsets[lines.end] as usize
     }
 
     /// The entries of one line.
     #[inline]
-    pub(super) fn entries(&self, line: usize) -> Range<usize> {
+    pub(crate) fn entries(&self, line: usize) -> Range<usize> {
         self.span(line..line + 1)
     }
 
     /// The indices of one line.
     #[inline]
-    pub(super) fn line(&self, line: usize) -> &[u32] {
+    pub(crate) fn line(&self, line: usize) -> &[u32] {
         &self.indices[self.entries(line)]
     }
 
     /// The two offsets of each piece of a line, when it is cut after every `len` entries.
-    pub(super) fn cut(&self, line: usize, len: usize) -> impl ExactSizeIterator<Item = [u32; 2]> {
+    pub(crate) fn cut(&self, line: usize, len: usize) -> impl ExactSizeIterator<Item = [u32; 2]> {
         let (start, end) = (self.offsets[line], self.offsets[line + 1]);
         (start..end).step_by(len).map(move |start| [start, start + (end - start).min(len as u32)])
     }
 
     /// The line that holds an entry.
-    pub(super) fn line_of(&self, entry: usize) -> usize {
+    pub(crate) fn line_of(&self, entry: usize) -> usize {
         self.offsets.partition_point(|&offset| offset as usize <= entry) - 1
     }
 
     /// Cuts some adjacent entries into those of each line.
     #[inline]
-    pub(super) fn runs(
+    pub(crate) fn runs(
         &self,
         entries: Range<usize>,
     ) -> impl Iterator<Item = (usize, Range<usize>)> {
@@ -184,12 +184,12 @@ impl Structure {
     }
 
     /// What handling every line costs, if a line costs as much as an entry.
-    pub(super) fn cost(&self) -> usize {
+    pub(crate) fn cost(&self) -> usize {
         self.nnz() + self.lines()
     }
 
     /// The lines that start within a part of `0..cost()`. Parts that tile that tile the lines.
-    pub(super) fn lines_costing(&self, part: Range<usize>) -> Range<usize> {
+    pub(crate) fn lines_costing(&self, part: Range<usize>) -> Range<usize> {
         let first_from = |cost: usize| {
             let (mut low, mut high) = (0, self.lines());
             while low < high {
@@ -207,7 +207,7 @@ impl Structure {
 
     /// Cuts the lines into pieces of about equal cost, each with its part of `results`, which has
     /// `each` elements for a line.
-    pub(super) fn pieces_of<'a, R>(
+    pub(crate) fn pieces_of<'a, R>(
         &self,
         mut results: &'a mut [R],
         each: usize,
@@ -220,13 +220,13 @@ impl Structure {
     }
 
     /// The line and the index of each entry.
-    pub(super) fn positions(&self) -> impl Iterator<Item = [usize; 2]> + Clone {
+    pub(crate) fn positions(&self) -> impl Iterator<Item = [usize; 2]> + Clone {
         (0..self.lines())
             .flat_map(|line| self.line(line).iter().map(move |&index| [line, index as usize]))
     }
 
     /// The same positions grouped by index, by a counting sort, with `payload(entry)` for each.
-    pub(super) fn regrouped<V: Copy + Default>(
+    pub(crate) fn regrouped<V: Copy + Default>(
         &self,
         payload: impl Fn(usize) -> V,
     ) -> Result<(Self, Vec<V>)> {
@@ -248,7 +248,7 @@ impl Structure {
 
     /// A structure of `width` with a line for each of `runs`, and the values that go with it. A run
     /// is some adjacent entries of one line, whose indices less `origin` are below `width`.
-    pub(super) fn picked<V: Copy>(
+    pub(crate) fn picked<V: Copy>(
         &self,
         runs: impl ExactSizeIterator<Item = Range<usize>> + Clone,
         (origin, width): (usize, usize),
@@ -272,7 +272,7 @@ impl Structure {
 }
 
 /// Turns counts into running totals.
-pub(super) fn accumulate(counts: &mut [u32]) {
+pub(crate) fn accumulate(counts: &mut [u32]) {
     let mut total = 0;
     for count in counts {
         total += *count;

@@ -1,10 +1,23 @@
 //! What a device implements for sparse matrices. Everything else is written once, on top of it.
-#![allow(unsafe_code)]
 
-use super::SparseElement;
-use super::compressed::Compressed;
+pub(crate) mod resident;
+pub(crate) mod structure;
+
 use crate::engine::Backend;
-use crate::{Device, Result, Tensor, View, ViewMut};
+use crate::engine::raw::RawView;
+use crate::{Float, Result};
+use resident::Resident;
+use structure::Structure;
+
+/// What a sparse matrix can hold: `f32` or `f64`. Sealed.
+#[diagnostic::on_unimplemented(
+    message = "a sparse matrix cannot hold `{Self}`",
+    note = "its element types are f32 and f64"
+)]
+pub trait SparseElement: Float<Real = Self> {}
+
+impl SparseElement for f32 {}
+impl SparseElement for f64 {}
 
 /// The coefficients of `destination = alpha * result + beta * destination`.
 ///
@@ -21,34 +34,34 @@ impl<T: SparseElement> Blend<T> {
     pub const REPLACE: Self = Self { alpha: T::ONE, beta: T::ZERO };
 }
 
-/// A matrix of `[lines, width]`, or its transpose.
-pub struct Oriented<'a, T, D: Device> {
-    /// The matrix.
-    pub stored: &'a Compressed<T, D>,
-    /// Whether its lines are the columns.
-    pub is_transposed: bool,
+/// The entries of a matrix of `[lines, width]` on a device.
+pub struct Entries<'a, D: Backend> {
+    pub(crate) structure: &'a Structure,
+    pub(crate) resident: &'a Resident<D>,
+    pub(crate) is_pattern: bool,
+    /// A value for each entry. Their stride is 1, or 0 if they are all one element.
+    pub values: RawView,
 }
 
 /// The sparse kernels of a device. They may change in any release.
 ///
-/// For all of them, the operands are on this device and have the shapes stated, and the matrix has
-/// at least one entry.
+/// For all of them, the operands are readable on this device, hold `T`s and have the shapes stated.
+/// Only the call reaches what it writes, and the matrix has at least one entry.
 #[doc(hidden)]
 pub trait SparseKernels: Backend {
-    /// Blends the product of `a` and `b` into `c`.
+    /// Blends the product of `a`, or of its transpose, and `b` into `c`.
     ///
     /// # Safety
     /// The shapes are `[m, k]`, `[k, n]` and `[m, n]`, and `n` is at least 1. The dense matrices
     /// have adjacent columns.
     unsafe fn sparse_product<T: SparseElement>(
         &self,
-        a: Oriented<T, Self>,
-        b: View<T, Self>,
+        a: &Entries<Self>,
+        is_transposed: bool,
+        b: &RawView,
         blend: Blend<T>,
-        c: ViewMut<T, Self>,
-    ) -> Result<()>
-    where
-        Self: Device;
+        c: &RawView,
+    ) -> Result<()>;
 
     /// Blends into each value the dot product of row `line` of the first factor and row `index` of
     /// the second or, with only one factor, its element `[line, index]`.
@@ -58,12 +71,10 @@ pub trait SparseKernels: Backend {
     /// `matrix` is no pattern.
     unsafe fn sparse_sample<T: SparseElement>(
         &self,
-        matrix: &mut Compressed<T, Self>,
-        factors: (View<T, Self>, Option<View<T, Self>>),
+        matrix: &Entries<Self>,
+        factors: (&RawView, Option<&RawView>),
         blend: Blend<T>,
-    ) -> Result<()>
-    where
-        Self: Device;
+    ) -> Result<()>;
 
     /// Blends each value into the element `[line, index]` of `dense`, and leaves the others.
     ///
@@ -71,28 +82,19 @@ pub trait SparseKernels: Backend {
     /// Its shape is `[lines, width]`.
     unsafe fn sparse_place<T: SparseElement>(
         &self,
-        matrix: &Compressed<T, Self>,
+        matrix: &Entries<Self>,
         blend: Blend<T>,
-        dense: ViewMut<T, Self>,
-    ) -> Result<()>
-    where
-        Self: Device;
+        dense: &RawView,
+    ) -> Result<()>;
 
-    /// Writes the sum of each row of `a`.
+    /// Writes the sum of each row of `a`, or of its transpose.
     ///
     /// # Safety
-    /// `sums` is a new vector with an element for each.
+    /// `sums` is initialised and row-major, with an element for each.
     unsafe fn sparse_row_sums<T: SparseElement>(
         &self,
-        a: Oriented<T, Self>,
-        sums: &mut Tensor<T, Self>,
-    ) -> Result<()>
-    where
-        Self: Device,
-    {
-        let one = Tensor::ones_on([], self)?;
-        let ones = one.try_broadcast_to([a.stored.structure.shape(!a.is_transposed)[1], 1])?;
-        // SAFETY: these are the shapes of a product with one column.
-        unsafe { self.sparse_product(a, ones, Blend::REPLACE, sums.try_unsqueeze_mut(1)?) }
-    }
+        a: &Entries<Self>,
+        is_transposed: bool,
+        sums: &RawView,
+    ) -> Result<()>;
 }

@@ -1,6 +1,6 @@
 //! Vectors whose size comes from the caller: failing to get one is an error, never an abort.
 
-use crate::cpu::{ask_for_huge_pages, pool};
+use super::{ask_for_huge_pages, pool};
 use crate::{Error, Result};
 use std::sync::{Mutex, PoisonError};
 
@@ -9,7 +9,7 @@ fn refused<V>(len: usize) -> Error {
 }
 
 /// An empty vector with room for `len` elements.
-pub(super) fn reserved<V>(len: usize) -> Result<Vec<V>> {
+pub(crate) fn reserved<V>(len: usize) -> Result<Vec<V>> {
     let mut vector = Vec::<V>::new();
     vector.try_reserve_exact(len).map_err(|_| refused::<V>(len))?;
     ask_for_huge_pages(vector.as_mut_ptr().cast(), len * size_of::<V>());
@@ -17,14 +17,14 @@ pub(super) fn reserved<V>(len: usize) -> Result<Vec<V>> {
 }
 
 /// `len` default values.
-pub(super) fn zeroed<V: Clone + Default>(len: usize) -> Result<Vec<V>> {
+pub(crate) fn zeroed<V: Clone + Default>(len: usize) -> Result<Vec<V>> {
     let mut vector = reserved(len)?;
     vector.resize(len, V::default());
     Ok(vector)
 }
 
 /// The `len` items of an iterator.
-pub(super) fn collected<V>(len: usize, items: impl IntoIterator<Item = V>) -> Result<Vec<V>> {
+pub(crate) fn collected<V>(len: usize, items: impl IntoIterator<Item = V>) -> Result<Vec<V>> {
     let mut vector = reserved(len)?;
     items.into_iter().for_each(|item| vector.push(item));
     Ok(vector)
@@ -32,7 +32,7 @@ pub(super) fn collected<V>(len: usize, items: impl IntoIterator<Item = V>) -> Re
 
 /// Appends to a vector whose final length is not known.
 #[inline]
-pub(super) fn push<V>(vector: &mut Vec<V>, item: V) -> Result<()> {
+pub(crate) fn push<V>(vector: &mut Vec<V>, item: V) -> Result<()> {
     vector.try_reserve(1).map_err(|_| refused::<V>(vector.len().saturating_mul(2)))?;
     vector.push(item);
     Ok(())
@@ -40,7 +40,7 @@ pub(super) fn push<V>(vector: &mut Vec<V>, item: V) -> Result<()> {
 
 /// Gives each piece to `work`, on several threads if `nanoseconds` for all of them makes that
 /// worthwhile, and collects the results in order.
-pub(super) fn share_pieces<P: Send, R: Send>(
+pub(crate) fn share_pieces<P: Send, R: Send>(
     pieces: impl IntoIterator<Item = P>,
     nanoseconds: usize,
     work: impl Fn(P) -> R + Sync,
