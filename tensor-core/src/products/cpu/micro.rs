@@ -7,6 +7,7 @@ use super::vector::Vector;
 use crate::Float;
 use crate::cpu::cache::prefetch;
 use crate::products::Matrix;
+use std::hint::select_unpredictable;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use tensor_ir::lanes::{Simd, Task};
@@ -89,101 +90,103 @@ impl<C: Float<Real = C>> Block<C> {
             // Two short tiles waste nothing on eight rows.
             let is_short = left <= SHORT_ROWS || (left > TILE_ROWS && left <= 2 * SHORT_ROWS);
             let rows = left.min(if is_short { SHORT_ROWS } else { TILE_ROWS });
-            let (mut column, mut panel) = (0, self.b.first.ptr.cast::<C>());
-            while column < self.columns {
-                // SAFETY: the tile starts within the block.
-                unsafe {
-                    if is_short {
-                        self.tile::<S, SHORT_ROWS>(isa, row, rows, column, panel);
-                    } else {
-                        self.tile::<S, TILE_ROWS>(isa, row, rows, column, panel);
-                    }
+            // SAFETY: these rows are within the block.
+            unsafe {
+                if is_short {
+                    self.row_of_tiles::<S, SHORT_ROWS>(isa, row, rows);
+                } else {
+                    self.row_of_tiles::<S, TILE_ROWS>(isa, row, rows);
                 }
-                column += S::LANES;
-                panel = panel.wrapping_add(self.b.stride);
             }
             row += rows;
         }
     }
 
     /// Computes `ROWS` whole rows, repeating the last of `rows`, and stores those that exist.
+    ///
+    /// Meanwhile it asks for the next rows of `a`, which may be far out of the cache, at an even
+    /// pace: in a burst they would hold up the panels.
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "iterators are calls in an unoptimised build")]
-    unsafe fn tile<S: Simd, const ROWS: usize>(
-        &self,
-        isa: S,
-        row: usize,
-        rows: usize,
-        column: usize,
-        mut panel: *const C,
-    ) {
+    unsafe fn row_of_tiles<S: Simd, const ROWS: usize>(&self, isa: S, row: usize, rows: usize) {
         const { assert!(S::LANES <= MOST_COLUMNS) };
-        let c = Matrix { across: 1, ..self.c }.from::<C>(row, column);
         let mut a = [std::ptr::null::<C>(); ROWS];
         for i in 0..ROWS {
             a[i] = self.a.at(row + i.min(rows - 1), 0);
-            prefetch(c.at::<C>(i.min(rows - 1), S::LANES - 1));
         }
-        let mut sums = [Vector::splat(isa, C::ZERO); ROWS];
-        let mut depth = 0;
-        macro_rules! step {
-            ($($ahead:literal)*) => {$(
-                let right = Vector::load(isa, panel);
-                let mut i = 0;
-                while i < ROWS {
-                    let left = Vector::splat(isa, *a[i].add(depth + $ahead));
-                    sums[i] = sums[i].plus_product(left, right);
-                    i += 1;
-                }
-                panel = panel.wrapping_offset(self.b.first.down);
-            )*};
-        }
-        // SAFETY: `depth` stays within the rows of `a` and the panel. A whole tile is within `c`,
-        // and any other goes through `edge`, of which only the part within `c` is copied.
-        unsafe {
-            // The last tile of these rows asks for the next, which may be far out of the cache.
-            if column + S::LANES >= self.columns {
-                const LINE: usize = 16;
-                let next = self.a.down.wrapping_mul(ROWS as isize);
-                while depth + LINE <= self.depth {
-                    for i in 0..ROWS {
-                        prefetch(a[i].add(depth).wrapping_offset(next));
+        let (mut c, mut first) = (self.c.at::<C>(row, 0), self.b.first.ptr.cast::<C>());
+        let (tiles, size) = (self.columns.div_ceil(S::LANES), size_of::<C>());
+        let (mut next, mut asked) =
+            (a[0].wrapping_offset(self.a.down.wrapping_mul(ROWS as isize)), 0);
+        let pace = (4 * ROWS * size).div_ceil(tiles);
+        for tile in 0..tiles {
+            for i in 0..ROWS {
+                let down = self.c.down.wrapping_mul(i as isize);
+                prefetch(c.wrapping_offset(down).wrapping_add(S::LANES - 1));
+            }
+            let mut sums = [Vector::splat(isa, C::ZERO); ROWS];
+            let (mut depth, mut panel) = (0, first);
+            macro_rules! step {
+                ($($ahead:literal)*) => {$(
+
+                    let right = Vector::load(isa, panel);
+                    let mut i = 0;
+                    while i < ROWS {
+                        let left = Vector::splat(isa, *a[i].add(depth + $ahead));
+                        sums[i] = sums[i].plus_product(left, right);
+                        i += 1;
                     }
-                    let end = depth + LINE;
-                    while depth < end {
+                    panel = panel.wrapping_offset(self.b.first.down);
+                )*};
+            }
+            // SAFETY: `depth` stays within the rows of `a` and the panel. A whole tile is within
+            // `c`, and any other goes through `edge`, of which only the part within `c` is copied.
+            unsafe {
+                if tiles >= ROWS {
+                    // One row for each tile takes the fewest instructions.
+                    let wanted = if tile < ROWS { next } else { a[0] };
+                    next = next.wrapping_offset(self.a.down);
+                    while depth + 4 <= self.depth {
+                        prefetch(wanted.wrapping_add(depth));
                         step!(0 1 2 3);
                         depth += 4;
                     }
                 }
-            }
-            while depth + 4 <= self.depth {
-                step!(0 1 2 3);
-                depth += 4;
-            }
-            while depth < self.depth {
-                step!(0);
-                depth += 1;
-            }
+                while depth + 4 <= self.depth {
+                    prefetch(next.wrapping_byte_add(asked));
+                    let is_last = asked + pace >= self.depth * size;
+                    next = select_unpredictable(is_last, next.wrapping_offset(self.a.down), next);
+                    asked = select_unpredictable(is_last, 0, asked + pace);
+                    step!(0 1 2 3);
+                    depth += 4;
+                }
+                while depth < self.depth {
+                    step!(0);
+                    depth += 1;
+                }
 
-            let columns = S::LANES.min(self.columns - column);
-            let is_whole = rows == ROWS && columns == S::LANES;
-            let mut edge = MaybeUninit::<[[C; MOST_COLUMNS]; ROWS]>::uninit();
-            let to = if is_whole { c } else { Matrix::rows(edge.as_mut_ptr(), S::LANES) };
-            let alpha = Vector::splat(isa, self.alpha);
-            if is_whole && self.beta != C::ZERO {
-                let beta = Vector::splat(isa, self.beta);
-                for i in 0..ROWS {
-                    let old = beta.times(Vector::load(isa, to.at::<C>(i, 0)));
-                    old.plus(alpha.times(sums[i])).store(isa, to.at::<C>(i, 0));
+                let columns = S::LANES.min(self.columns - tile * S::LANES);
+                let is_whole = rows == ROWS && columns == S::LANES;
+                let mut edge = MaybeUninit::<[[C; MOST_COLUMNS]; ROWS]>::uninit();
+                let result = Matrix { ptr: c.cast(), down: self.c.down, across: 1 };
+                let to = if is_whole { result } else { Matrix::rows(edge.as_mut_ptr(), S::LANES) };
+                let alpha = Vector::splat(isa, self.alpha);
+                if is_whole && self.beta != C::ZERO {
+                    let beta = Vector::splat(isa, self.beta);
+                    for i in 0..ROWS {
+                        let old = beta.times(Vector::load(isa, to.at::<C>(i, 0)));
+                        old.plus(alpha.times(sums[i])).store(isa, to.at::<C>(i, 0));
+                    }
+                } else {
+                    for i in 0..ROWS {
+                        alpha.times(sums[i]).store(isa, to.at::<C>(i, 0));
+                    }
                 }
-            } else {
-                for i in 0..ROWS {
-                    alpha.times(sums[i]).store(isa, to.at::<C>(i, 0));
+                if !is_whole {
+                    merge_edge(to, result, [rows, columns], self.beta);
                 }
             }
-            if !is_whole {
-                merge_edge(to, c, [rows, columns], self.beta);
-            }
+            (c, first) = (c.wrapping_add(S::LANES), first.wrapping_add(self.b.stride));
         }
     }
 }
