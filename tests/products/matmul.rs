@@ -94,7 +94,7 @@ proptest! {
 #[test]
 fn sizes_past_one_block_match_plain_loops() {
     use Storage::*;
-    let long_vectors = [[1, 4200, 3], [1, 9, 4200], [4200, 1, 9], [1, 301, 701]];
+    let long_vectors = [[1, 33_000, 2], [1, 1, 33_000], [1, 9, 8200], [4200, 1, 9], [1, 301, 701]];
     for sizes in
         [[7, 18, 600], [2, 300, 512], [110, 17, 5], [3, 1100, 4]].into_iter().chain(long_vectors)
     {

@@ -1,14 +1,14 @@
-//! Products on the CPU: [`tiny`] for a few elements, [`matvec`] and [`few`] where a matrix is read
-//! only once, and [`blocked`] for the rest.
+//! Products on the CPU: [`tiny`] for a few elements, [`streamed`] where a matrix is read only once,
+//! and [`blocked`] for the rest.
 //!
 //! The route depends on the shapes, types and strides alone. So do the places where a sum is cut, and
 //! an element gets the same arithmetic wherever its tile ends, so threads never change a bit.
 
 mod blocked;
 mod convert;
-mod few;
-mod matvec;
 mod micro;
+mod streamed;
+mod terms;
 mod tiny;
 pub(crate) mod vector;
 
@@ -47,12 +47,9 @@ unsafe fn by_rows<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
 ) {
     // SAFETY: passed on from the caller.
     unsafe {
-        if let Some(form) = matvec::Form::of(product) {
-            matvec::run::<A, B, C>(isa, product, form);
-        } else if let Some(form) = few::form_of(product) {
-            few::run::<A, B, C>(isa, product, form);
-        } else {
-            blocked::run::<A, B, C>(isa, product);
+        match streamed::form_of(product) {
+            Some(form) => streamed::run::<A, B, C>(isa, product, form),
+            None => blocked::run::<A, B, C>(isa, product),
         }
     }
 }

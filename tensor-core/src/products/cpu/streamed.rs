@@ -1,0 +1,225 @@
+//! One row or a few times a matrix, as when a model takes a few tokens at once.
+//!
+//! Packing the matrix would take longer than the arithmetic. So it is read once, where it lies and
+//! in its own type, by the loops of [`terms`](super::terms).
+
+use super::convert::convert;
+use super::terms::{DOT_ROWS, Form, MOST_ROWS, Reorder, Terms};
+use super::vector::{Vector, finish, is_dealt};
+use crate::cpu::{isa::Supported, pool, scratch::with_scratch};
+use crate::products::{Matrix, Product};
+use crate::{ComputesIn, Element, Float};
+use std::marker::PhantomData;
+use std::ops::Range;
+use tensor_ir::lanes::{Simd, Task};
+
+/// Pieces are whole cache lines of any type.
+const UNIT: usize = 32;
+/// For one row, the most terms and the most sums that one call of a loop takes. Long runs of the
+/// matrix stream best, and this many stay in the second-level cache.
+const LONGEST: usize = 32 << 10;
+/// For several rows, the same of all of them together, unless that leaves each fewer than 1024.
+const BUFFER: usize = 6 << 10;
+/// Each piece buffers `a` again, so pieces are not made narrower than this just to even out threads.
+const LEAST_WIDTH: usize = 256;
+/// Elements between the rows of a buffer, which keep them out of each other's cache sets.
+const PADDING: usize = 16;
+
+/// The form of `b`, if this module is the quickest for `product`.
+pub fn form_of(&Product { m, n, k, b, .. }: &Product) -> Option<Form> {
+    // The smaller the matrix, the nearer the cache that it is packed from.
+    let most_rows = match n * k {
+        ..0x4000 => 1,
+        0x4000..0x8_0000 => MOST_ROWS / 2,
+        _ => MOST_ROWS,
+    };
+    match (m, b.down, b.across) {
+        _ if m > most_rows => None,
+        (1, 1, _) if k > 1 => Some(Form::Columns),
+        (1, _, across) => (across == 1 || n == 1).then_some(Form::Rows),
+        // Each dot product ends with a sum across lanes, which only long columns repay.
+        (_, 1, _) => (k >= 32 * m.max(DOT_ROWS)).then_some(Form::Columns),
+        (_, _, across) => (across == 1 && n >= 2 * UNIT).then_some(Form::Rows),
+    }
+}
+
+/// How a product is cut up. `slabs` and `depth` affect the bits, so they ignore the threads.
+#[derive(Clone, Copy)]
+struct Cuts {
+    form: Form,
+    /// The parts of `k` that are summed apart and then added, so that threads can share one row
+    /// times a narrow matrix without cutting the rows of that.
+    slabs: usize,
+    /// The terms that one call of a loop takes.
+    depth: usize,
+    /// The columns of a piece.
+    width: usize,
+    buffers_a: bool,
+    /// Whether the loops read `b` in the order that [`Reorder`] makes up for.
+    is_dealt: bool,
+}
+
+impl Cuts {
+    fn new<A, B: Float>(product: &Product, form: Form, nanoseconds: usize) -> Self {
+        const LEAST_SLAB_BYTES: usize = 128 << 10;
+        const LEAST_SLAB_DEPTH: usize = 64;
+        let Product { m, n, k, a, .. } = *product;
+        let pieces = pool::pieces(nanoseconds);
+        let threads = pool::threads().min(pieces);
+        let longest = if m == 1 { LONGEST } else { (BUFFER / m).max(1024) };
+        // Cutting rows shortens the runs of adjacent memory, so they are cut no more than they
+        // must be.
+        let (narrow, most_pieces) = match form {
+            Form::Columns => (UNIT, (n / LEAST_WIDTH).max(1).next_multiple_of(threads)),
+            Form::Rows => (BUFFER, threads),
+        };
+        let possible = (n * k * size_of::<B>() / LEAST_SLAB_BYTES).min(k / LEAST_SLAB_DEPTH);
+        let has_slabs = m == 1 && n <= narrow && product.batch.is_empty();
+        let slabs = if has_slabs { 1 << possible.clamp(1, 8).ilog2() } else { 1 };
+        let wanted = pieces.min(most_pieces).div_ceil(product.count() * slabs);
+        let (terms, is_dealt) = (k.div_ceil(slabs), m == 1 && is_dealt::<B>());
+        Self {
+            form,
+            slabs,
+            depth: terms.div_ceil(terms.div_ceil(longest)).next_multiple_of(UNIT),
+            width: n.div_ceil(n.div_ceil(longest).next_multiple_of(wanted)).next_multiple_of(UNIT),
+            buffers_a: m > 1
+                || size_of::<A>() != size_of::<B::Real>()
+                || a.across != 1
+                || (is_dealt && form == Form::Columns),
+            is_dealt,
+        }
+    }
+
+    /// Sets `rows` by `columns` of `sums` to the sum of some `terms` of `a` times `b`.
+    ///
+    /// # Safety
+    /// All three are valid over those, and so is `buffer` over `depth` if `a` needs it. The rows of
+    /// `sums` and `buffer` are adjacent elements of `C`.
+    unsafe fn sum<A: ComputesIn<C>, B: ComputesIn<C>, C: Float>(
+        &self,
+        isa: Supported,
+        [a, b, sums, buffer]: [Matrix; 4],
+        [rows, columns]: [usize; 2],
+        terms: Range<usize>,
+    ) {
+        let reorders = |form: Form| const { is_dealt::<B>() } && self.is_dealt && self.form == form;
+        // SAFETY: each step stays within `terms`, and fills the buffer before it is read.
+        unsafe {
+            (0..rows).for_each(|row| sums.at::<C>(row, 0).write_bytes(0, columns));
+            for start in terms.clone().step_by(self.depth) {
+                let depth = self.depth.min(terms.end - start);
+                let (mut a, b) = (a.from::<A>(0, start), b.from::<B>(start, 0));
+                if self.buffers_a {
+                    convert::<A, C>(isa, [rows, depth], a, buffer);
+                    a = buffer;
+                }
+                if reorders(Form::Columns) {
+                    isa.enter(&Reorder { first: a.at::<C>(0, 0), len: depth }, &(), self.form);
+                }
+                let terms = Terms::<B> { a, b, sums, rows, columns, depth, element: PhantomData };
+                isa.enter(&terms, &(), self.form);
+            }
+            if reorders(Form::Rows) {
+                isa.enter(&Reorder { first: sums.at::<C>(0, 0), len: columns }, &(), self.form);
+            }
+        }
+    }
+}
+
+/// # Safety
+/// `product` upholds its invariants for these types, its `k` is not 0, and it has this form.
+pub unsafe fn run<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
+    isa: Supported,
+    product: &Product,
+    form: Form,
+) {
+    let Product { m, n, k, .. } = *product;
+    let rate = if m == 1 { 16 / size_of::<B>() } else { (8 * m).min(32) };
+    let nanoseconds = super::estimate(product, rate);
+    let cuts = Cuts::new::<A, B>(product, form, nanoseconds);
+    let Cuts { slabs, depth, width, .. } = cuts;
+    let (across, slab_depth, size) = (n.div_ceil(width), k.div_ceil(slabs), size_of::<C::Real>());
+    let (alpha, beta) = (C::Real::from_f64(product.alpha), C::Real::from_f64(product.beta));
+    // SAFETY: it is called for a row of `c` that no other thread has, when its sums are complete.
+    let finish = |sums: Matrix, c: Matrix, columns: usize| unsafe {
+        isa.enter(&Finish::<C> { sums, slabs, c, alpha, beta }, &(), columns);
+    };
+
+    // Slabs leave their sums in a shared buffer. Without them, each thread has its own.
+    let (shared_len, own_len) =
+        if slabs > 1 { (slabs * across * width, 0) } else { (0, m * (width + PADDING)) };
+    let a_len = if cuts.buffers_a { m * (depth + PADDING) } else { 0 };
+    with_scratch(shared_len * size, |shared| {
+        let shared = Matrix::rows(shared, across * width);
+        pool::share(product.count() * slabs * across, nanoseconds, &|pieces| {
+            with_scratch((own_len + a_len) * size, |scratch| {
+                let own = Matrix::rows(scratch, width + PADDING);
+                let buffer = Matrix::rows(scratch.wrapping_add(own_len * size), depth + PADDING);
+                for piece in pieces {
+                    let (slab, column) = (piece / across % slabs, piece % across * width);
+                    let [a, b, c] = product.matrices::<A, B, C>(piece / across / slabs);
+                    let sums = if slabs > 1 { shared.from::<C::Real>(slab, column) } else { own };
+                    let (b, columns) = (b.from::<B>(0, column), width.min(n - column));
+                    let terms = slab * slab_depth..k.min((slab + 1) * slab_depth);
+                    // SAFETY: the pieces lie within the product, and share no element of the sums.
+                    unsafe {
+                        cuts.sum::<A, B, C::Real>(isa, [a, b, sums, buffer], [m, columns], terms);
+                    }
+                    if slabs == 1 {
+                        for row in 0..m {
+                            finish(own.from::<C::Real>(row, 0), c.from::<C>(row, column), columns);
+                        }
+                    }
+                }
+            });
+        });
+        if slabs > 1 {
+            finish(shared, product.c, n);
+        }
+    });
+}
+
+/// Sets some elements of the row `c` to `alpha * sum + beta * c`, where `sum` is the total of the
+/// rows of `sums`. Running it requires them to be valid.
+struct Finish<T: Float> {
+    sums: Matrix,
+    slabs: usize,
+    c: Matrix,
+    alpha: T::Real,
+    beta: T::Real,
+}
+
+impl<T: Float> Task for Finish<T> {
+    type Shared = ();
+    type Own = usize;
+    type Output = ();
+
+    #[inline(always)]
+    unsafe fn run<S: Simd>(&self, isa: S, _: &(), columns: usize) {
+        let Self { sums, slabs, c, alpha, beta } = *self;
+        let mut column = 0;
+        // SAFETY: every index is below `columns` or `slabs`.
+        unsafe {
+            while c.across == 1 && column + S::LANES <= columns {
+                let mut sum = Vector::load(isa, sums.at::<T::Real>(0, column));
+                for slab in 1..slabs {
+                    sum = sum.plus(Vector::load(isa, sums.at::<T::Real>(slab, column)));
+                }
+                let (to, mut value) = (c.at::<T>(0, column), Vector::splat(isa, alpha).times(sum));
+                if beta != T::Real::ZERO {
+                    value = value.plus(Vector::splat(isa, beta).times(Vector::load(isa, to)));
+                }
+                value.store(isa, to);
+                column += S::LANES;
+            }
+            for column in column..columns {
+                let mut sum = *sums.at::<T::Real>(0, column);
+                for slab in 1..slabs {
+                    sum = sum + *sums.at::<T::Real>(slab, column);
+                }
+                finish(c.at::<T>(0, column), alpha, sum, beta);
+            }
+        }
+    }
+}
