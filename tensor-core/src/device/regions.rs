@@ -4,6 +4,9 @@ use crate::engine::Backend;
 use crate::engine::raw::RawView;
 use crate::{Float, Result};
 
+/// The most cells that are summed in the compute type. More are summed in `f64`.
+pub const SHORT_SUM: usize = 64;
+
 /// Boxes of an input, one for each element of an output.
 ///
 /// # Invariants
@@ -29,8 +32,8 @@ pub struct Regions {
 pub trait Folding: Backend {
     /// Sets each output to the sum of its box, over the divisor of its position if there are any.
     ///
-    /// A box of more than [`SHORT_SUM`](tensor_ir::ptx::regions::SHORT_SUM) cells, skipped ones
-    /// included, is summed and divided in `f64`.
+    /// A box of more than [`SHORT_SUM`] cells, skipped ones included, is summed and divided in
+    /// `f64`.
     ///
     /// # Safety
     /// `regions` upholds its invariants on this device, for an input of `In` and an output of `Out`.

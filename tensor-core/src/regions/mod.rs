@@ -7,7 +7,7 @@
 
 mod cpu;
 
-pub use crate::device::regions::{Folding, Regions};
+pub use crate::device::regions::{Folding, Regions, SHORT_SUM};
 
 use crate::{Device, Float, Result, Tensor, View, ViewMut};
 

@@ -46,7 +46,6 @@ mod index;
 mod kernel;
 mod memory;
 mod operations;
-pub mod regions;
 mod table;
 mod tracer;
 mod ty;

@@ -4,12 +4,12 @@ use super::GROUP;
 use crate::Float;
 use crate::cpu::isa::Supported;
 use crate::engine::raw::RawView;
+use crate::regions::SHORT_SUM;
 use std::marker::PhantomData;
 use tensor_ir::Type;
 use tensor_ir::cast::{cast, select};
 use tensor_ir::lanes::{Scalar, Simd, Task};
 use tensor_ir::op::{self, Op};
-use tensor_ir::ptx::regions::SHORT_SUM;
 
 /// Where some channels of an image are. `ptr` is where position zero of the first would be, which
 /// a buffer may not hold.

@@ -6,15 +6,12 @@
 //! stride from one entry to the next, and the output's three lengths; the images, if any; the
 //! divisors, or the places and their strides, if any; and the number of outputs.
 
-use super::{Kernel, Pointer, Ty, Value};
-use crate::DType;
-
-/// The most cells that are summed in the compute type. More are summed in `f64`.
-pub const SHORT_SUM: usize = 64;
+use tensor_core::DType;
+use tensor_core::regions::SHORT_SUM;
+use tensor_ir::ptx::{Kernel, Pointer, Ty, Value};
 
 /// What is done with a box.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub enum Fold {
     Sum { has_divisors: bool },
     Max { has_places: bool },

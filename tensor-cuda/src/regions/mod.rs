@@ -1,13 +1,15 @@
 //! Launches of the folds behind pooling and segment operations.
 #![allow(unsafe_code)]
 
+mod kernel;
+
 use crate::Cuda;
 use crate::launch::extent;
+use kernel::{Fold, Variant, build};
 use tensor_core::engine::raw::RawView;
 use tensor_core::regions::{Folding, Regions};
 use tensor_core::{Float, Result};
 use tensor_ir::ptx::Arguments;
-use tensor_ir::ptx::regions::{Fold, Variant, build};
 
 impl Folding for Cuda {
     unsafe fn sum_regions<In: Float, Out: Float<Real = In::Real>>(
