@@ -61,7 +61,7 @@ impl Cuda {
         build: impl FnOnce(&Kernel),
     ) -> Result<Entry<'_>> {
         self.module(name, key, || {
-            let kernel = Kernel::new(name);
+            let kernel = empty_kernel(name);
             build(&kernel);
             kernel.finish()
         })
@@ -178,4 +178,10 @@ pub fn too_many_operands() -> Error {
 fn parameter_sizes(module: &str) -> Vec<u8> {
     let declared = module.lines().filter_map(|line| line.trim_start().strip_prefix(".param ."));
     declared.map(|rest| if rest.get(1..3) == Some("64") { 8 } else { 4 }).collect()
+}
+
+/// Has this crate compile the operations that come with a [`Kernel`], instead of each of its users.
+#[inline(never)]
+fn empty_kernel(name: &str) -> Kernel {
+    Kernel::new(name)
 }

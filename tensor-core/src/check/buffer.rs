@@ -99,6 +99,7 @@ impl Buffer {
     }
 
     /// Compares it with a buffer of the same type and shape.
+    #[inline]
     pub fn measure(&self, expected: &Self, tolerance: Tolerance) -> Report {
         let (dtype, shape) = (self.raw.dtype, self.raw.shape());
         assert!(dtype == expected.raw.dtype && shape == expected.raw.shape());

@@ -51,6 +51,7 @@ impl Arrangement {
     }
 
     /// Places `operand`, of which 0 is the destination and `inputs` the last.
+    #[inline]
     pub fn place(self, shape: &[usize], operand: usize, inputs: usize) -> Placement {
         let mut placement = Placement::dense(shape);
         let Some(last) = shape.len().checked_sub(1) else { return placement };
@@ -86,6 +87,7 @@ pub(super) enum Values {
 
 impl Values {
     /// The element of `input` at each position, the same for every run with this `seed`.
+    #[inline]
     pub fn source(
         self,
         dtype: DType,
@@ -155,6 +157,7 @@ impl Case<'_> {
 
 /// What the failures have in common. Each case comes with the row-major position of its first
 /// mismatch, if it has one.
+#[inline]
 pub(super) fn patterns<'a>(outcomes: &[(Case<'a>, Option<usize>)]) -> Vec<String> {
     let failures: Vec<_> = outcomes.iter().filter_map(|&(case, at)| Some((case, at?))).collect();
     let mut summary = format!("{} of {} cases fail", failures.len(), outcomes.len());

@@ -42,6 +42,7 @@ impl Fault {
     }
 
     /// The value of `step` with this fault, if it can have it.
+    #[inline]
     fn plant(self, formula: &Formula, step: StepId, values: &[Option<Value>]) -> Option<Value> {
         match values[step]?.dtype {
             DType::F32 => self.plant_as::<f32>(formula, step, values).map(Value::from),
@@ -91,6 +92,7 @@ impl Fault {
 }
 
 /// A hint for each kind of fault that explains the mismatches in the report on `output`.
+#[inline]
 pub(super) fn diagnose(
     reference: &Reference,
     output: usize,

@@ -219,6 +219,7 @@ impl<D: Device> Grid<D> {
 }
 
 impl Settings {
+    #[inline]
     fn cases(&self) -> Result<Vec<Case<'_>>> {
         if let Some(range) = &self.range
             && !(range.start < range.end && range.start.is_finite() && range.end.is_finite())
@@ -246,6 +247,7 @@ impl Settings {
     }
 
     /// `run` gets a case, a seed, and whether to explain a failure.
+    #[inline]
     fn sweep(&self, run: &mut dyn FnMut(Case, u64, bool) -> Result<Report>) -> Result<Report> {
         let (mut kept, mut outcomes) = (None::<Report>, Vec::new());
         for (seed, case) in self.cases()?.into_iter().enumerate() {

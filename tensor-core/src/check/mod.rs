@@ -26,6 +26,9 @@
 //! check::assert_close(formula.eval(), &ideal, Tolerance::ulps(1));
 //! ```
 
+// The large functions here that are not generic are `#[inline]`. That leaves them to be compiled by
+// the tests that call them, and not in the first build of every user.
+
 mod arguments;
 mod block;
 mod buffer;

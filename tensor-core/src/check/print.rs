@@ -61,6 +61,7 @@ impl Piece {
 }
 
 /// The name of the tensor that a step reads, if it reads one.
+#[inline]
 pub(super) fn name(trace: &Trace<'_>, step: StepId) -> Option<String> {
     let is_tensor = |binding: &&Binding| matches!(binding, Binding::Tensor(_));
     match trace.formula.steps[step] {
@@ -73,12 +74,14 @@ pub(super) fn name(trace: &Trace<'_>, step: StepId) -> Option<String> {
 }
 
 /// The part of the formula that gives `step`.
+#[inline]
 pub(super) fn value(trace: &Trace<'_>, step: StepId) -> String {
     let (lets, values) = render(trace, &[step]);
     lets + &values[0]
 }
 
 /// The whole formula, as assignments.
+#[inline]
 pub(super) fn block(trace: &Trace<'_>) -> String {
     let roots: Vec<_> = trace.formula.outputs.iter().map(|output| output.value).collect();
     let (lets, values) = render(trace, &roots);
@@ -87,6 +90,7 @@ pub(super) fn block(trace: &Trace<'_>) -> String {
 }
 
 /// The `let`s that `roots` need, and then each root.
+#[inline]
 fn render(trace: &Trace<'_>, roots: &[StepId]) -> (String, Vec<String>) {
     let steps = &trace.formula.steps;
     // A block casts each value that it stores, which changes only the half types.
@@ -122,6 +126,7 @@ fn render(trace: &Trace<'_>, roots: &[StepId]) -> (String, Vec<String>) {
     (lets.concat(), roots.iter().map(|&root| take(&mut pieces, root).text).collect())
 }
 
+#[inline]
 fn spell(trace: &Trace<'_>, id: StepId, args: Vec<Piece>) -> Piece {
     let mut args = args.into_iter();
     let mut next = || args.next().expect("a step has its arguments");
@@ -159,6 +164,7 @@ fn spell(trace: &Trace<'_>, id: StepId, args: Vec<Piece>) -> Piece {
     }
 }
 
+#[inline]
 fn operator(code: OpCode, symbol: &'static str, dtype: DType) -> (&'static str, Level) {
     let level = match code {
         OpCode::BitOr if dtype == DType::Bool => return ("||", Level::Or),
@@ -175,6 +181,7 @@ fn operator(code: OpCode, symbol: &'static str, dtype: DType) -> (&'static str, 
 }
 
 /// Floats do not associate, so `a + (b + c)` keeps its parentheses.
+#[inline]
 fn infix(left: Piece, (symbol, level): (&str, Level), right: Piece) -> Piece {
     let is_chained = level == Level::Comparison && left.level == level;
     let opens_generics = left.ends_in_type && matches!(symbol, "<" | "<<");
@@ -209,6 +216,7 @@ impl<T: Element, D, N: Node> fmt::Debug for Expr<T, D, N> {
     }
 }
 
+#[inline]
 fn describe(trace: &Trace<'_>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     let output = trace.formula.outputs[0];
     let mut fields = f.debug_struct(&format!("Expr<{}>", output.dtype));

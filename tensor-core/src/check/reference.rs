@@ -98,6 +98,7 @@ impl<'n> Reference<'n> {
     }
 
     /// Runs the program. `visit` sees the values of each step, and may give one to replace them.
+    #[inline]
     fn run(
         &self,
         sources: &[Option<Buffer>],
@@ -120,6 +121,7 @@ impl<'n> Reference<'n> {
     }
 
     /// The value at `index` of each step that is needed.
+    #[inline]
     pub fn steps_at(&self, index: &[usize]) -> Result<Vec<Option<Value>>> {
         let mut values = vec![None; self.sources.len()];
         self.run(&self.sources, self.shape(), &mut |step, view| {
@@ -132,6 +134,7 @@ impl<'n> Reference<'n> {
 
     /// The element of `output` at `index`, if `distort` may change the value of each step. It is
     /// given the values so far, that step's own included.
+    #[inline]
     pub fn replay(
         &self,
         output: usize,
@@ -152,11 +155,13 @@ impl<'n> Reference<'n> {
     }
 
     /// Compares `actual` with an output.
+    #[inline]
     pub fn measure(&self, output: usize, actual: &Buffer, tolerance: Tolerance) -> Report {
         actual.measure(&self.after[output], tolerance)
     }
 
     /// Adds the formula to the report on an output and, if it failed, the inputs and any hints.
+    #[inline]
     pub fn explain(&self, output: usize, report: &mut Report) -> Result<()> {
         let trace = self.trace();
         report.formula = Some(match self.is_block {

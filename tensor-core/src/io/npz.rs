@@ -204,6 +204,7 @@ impl Bundle<'_> {
         self.write_zip(path.as_ref(), CompressionMethod::DEFLATE)
     }
 
+    #[inline] // So that only a program that calls it compiles it.
     fn write_zip(&self, path: &Path, method: CompressionMethod) -> Result<()> {
         fault::at(path, || {
             if let Some(key) = self.metadata.keys().next() {

@@ -132,6 +132,7 @@ impl Safetensors {
 }
 
 /// The header, and the offset of the data.
+#[inline] // So that only a program that calls it compiles it.
 fn read_header(file: &mut dyn Read, file_len: u64) -> io::Result<(Metadata, u64)> {
     check_length("header's length", PREFIX, file_len.min(PREFIX))?;
     let mut prefix = [0; PREFIX as usize];

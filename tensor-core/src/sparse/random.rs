@@ -39,6 +39,7 @@ impl<T: SparseElement, F: Format> Sparse<T, F> {
 
 /// The row-major places of `count` elements, in order. They are at most half of all, so each round
 /// of drawing what is missing leaves at most about half as much.
+#[inline] // So that only a program that calls it compiles it.
 fn distinct_cells([rows, columns]: [usize; 2], count: usize, rng: &mut Rng) -> Result<Vec<u64>> {
     let mut cells = reserved::<u64>(count)?;
     while cells.len() < count {

@@ -1,6 +1,7 @@
 //! One kernel under construction: its parameters, variables and control flow.
 
 use super::code::{Code, Key, Term};
+use super::operations::Operations;
 use super::table::{Primitive, instruction};
 use super::{HEADER, IntoValue, Ty, Value};
 use std::borrow::Cow;
@@ -15,6 +16,7 @@ pub struct Kernel {
     pub(super) declarations: RefCell<String>,
     code: RefCell<Code>,
     names: Cell<u32>,
+    pub(super) operations: &'static Operations,
 }
 
 /// A register that can be assigned again: how a value leaves a branch or goes round a loop.
@@ -42,6 +44,7 @@ fn move_instruction(ty: Ty) -> &'static str {
 
 impl Kernel {
     /// An empty kernel whose entry is called `name`.
+    #[inline]
     pub fn new(name: &str) -> Self {
         Self {
             name: name.to_owned(),
@@ -50,6 +53,7 @@ impl Kernel {
             declarations: RefCell::default(),
             code: RefCell::default(),
             names: Cell::new(0),
+            operations: &Operations::ALL,
         }
     }
 

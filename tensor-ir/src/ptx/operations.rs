@@ -71,12 +71,12 @@ impl Kernel {
         assert!(signature.domain.contains(dtype), "`{}` of {dtype}", signature.name);
         let dtype = dtype.compute();
         let key = (signature.name, Some(dtype), args.iter().map(|arg| arg.term).collect());
-        self.once(key, || code.visit(Apply { dtype, args }))
+        self.once(key, || (self.operations.apply)(code, dtype, args))
     }
 
     /// Converts an element. From a half type to itself, it rounds as a store would.
     pub fn cast<'k>(&'k self, from: DType, to: DType, value: Value<'k>) -> Value<'k> {
-        with_type!(from, From => with_type!(to, To => convert::<From, To>(value)))
+        (self.operations.cast)(from, to, value)
     }
 
     /// Computes the outputs of `formula` from one value for each input, and for each output what
@@ -107,6 +107,29 @@ impl Kernel {
         }
         formula.outputs.iter().map(|output| values[output.value]).collect()
     }
+}
+
+/// The code of every operation and cast, which is most of this crate's and which few programs run.
+///
+/// Only `#[inline]` functions name it. So it is compiled by the crate that calls [`Kernel::new`],
+/// and not in the first build of every user.
+pub(super) struct Operations {
+    apply: for<'k> fn(OpCode, DType, &[Value<'k>]) -> Value<'k>,
+    cast: fn(DType, DType, Value<'_>) -> Value<'_>,
+}
+
+impl Operations {
+    pub(super) const ALL: Self = Self { apply, cast };
+}
+
+#[inline]
+fn apply<'k>(code: OpCode, dtype: DType, args: &[Value<'k>]) -> Value<'k> {
+    code.visit(Apply { dtype, args })
+}
+
+#[inline]
+fn cast(from: DType, to: DType, value: Value<'_>) -> Value<'_> {
+    with_type!(from, From => with_type!(to, To => convert::<From, To>(value)))
 }
 
 /// Keeps the 64 casts out of one stack frame.

@@ -41,6 +41,7 @@ pub const THREADS: u32 = 256;
 ///
 /// # Panics
 /// If the formula calls a closure.
+#[inline]
 pub fn elementwise(formula: &Formula) -> String {
     let interface = Interface::of(formula);
     let mut module = format!("{interface}\n{HEADER}");
