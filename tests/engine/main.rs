@@ -1,5 +1,8 @@
 //! Tensors, views and operator expressions on the CPU, as a user meets them.
 
+#[path = "../support/allocator.rs"]
+mod allocator;
+
 mod allocation;
 mod bad_input;
 mod edge_cases;

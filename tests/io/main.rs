@@ -1,5 +1,8 @@
 //! Files, ndarray and serde. `peers.py` wrote the fixtures, with NumPy, SciPy and safetensors.
 
+#[path = "../support/allocator.rs"]
+mod allocator;
+
 mod fuzz;
 mod matrix_market;
 mod ndarray;

@@ -1,8 +1,6 @@
 //! Scratch files, the tensors of the fixtures, and a watch on allocations.
-#![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+use crate::allocator::LARGEST;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -95,8 +93,6 @@ pub fn npy(header: &str, data: &[u8]) -> Vec<u8> {
         .concat()
 }
 
-thread_local!(static LARGEST: Cell<usize> = const { Cell::new(0) });
-
 /// Runs `work`, and asserts that this thread asked for no more than 2 MiB at once.
 #[track_caller]
 pub fn without_large_allocations<R>(work: impl FnOnce() -> R) -> R {
@@ -104,23 +100,4 @@ pub fn without_large_allocations<R>(work: impl FnOnce() -> R) -> R {
     let result = work();
     assert!(LARGEST.get() <= 2 << 20, "{} bytes were allocated", LARGEST.get());
     result
-}
-
-struct Watched;
-
-#[global_allocator]
-static ALLOCATOR: Watched = Watched;
-
-// SAFETY: the system's allocator does the work.
-unsafe impl GlobalAlloc for Watched {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        LARGEST.set(LARGEST.get().max(layout.size()));
-        // SAFETY: passed on from the caller.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, ptr: *mut u8, layout: Layout) {
-        // SAFETY: passed on from the caller.
-        unsafe { System.dealloc(ptr, layout) }
-    }
 }

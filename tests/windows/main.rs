@@ -1,5 +1,7 @@
 //! Convolution, pooling, resizing and segment operations on the CPU.
 
+#[path = "../support/allocator.rs"]
+mod allocator;
 #[allow(dead_code)]
 #[path = "../support/strided.rs"]
 mod strided;

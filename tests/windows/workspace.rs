@@ -1,32 +1,8 @@
 //! A kernel's workspace does not grow with its input.
-#![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+use crate::allocator::LARGEST;
 use tensor_core::nn::{self, ConvOptions};
 use tensor_core::{prelude::*, with_threads};
-
-thread_local!(static LARGEST: Cell<usize> = const { Cell::new(0) });
-
-/// Keeps each thread's largest request.
-struct Watching;
-
-// SAFETY: it passes every request on.
-unsafe impl GlobalAlloc for Watching {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        LARGEST.set(LARGEST.get().max(layout.size()));
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, ptr: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(ptr, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Watching = Watching;
 
 #[test]
 fn the_workspace_is_far_smaller_than_the_columns_of_the_batch() {
