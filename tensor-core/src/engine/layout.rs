@@ -242,3 +242,9 @@ pub fn resolve(position: i128, len: usize) -> Option<usize> {
     let absolute = if position < 0 { position + len as i128 } else { position };
     usize::try_from(absolute).ok().filter(|&absolute| absolute < len)
 }
+
+/// The product of some lengths. It saturates, which no shape accepts.
+#[inline]
+pub(crate) fn volume<const AXES: usize>(lens: [usize; AXES]) -> usize {
+    lens.into_iter().fold(1, usize::saturating_mul)
+}

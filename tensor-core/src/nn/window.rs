@@ -1,6 +1,7 @@
 //! The checked geometry of sliding windows, for convolution and pooling.
 
 use super::window_options::PerAxis;
+use crate::engine::layout::volume;
 use crate::{Error, Result};
 use std::ops::Range;
 
@@ -153,9 +154,4 @@ impl Windows {
     pub fn positions(&self) -> usize {
         volume(self.outputs())
     }
-}
-
-/// The product of some lengths. It saturates, which no shape accepts.
-pub(super) fn volume<const AXES: usize>(lens: [usize; AXES]) -> usize {
-    lens.into_iter().fold(1, usize::saturating_mul)
 }

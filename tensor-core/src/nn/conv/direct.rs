@@ -14,9 +14,10 @@ use super::blocks::{Block, Blocks, MOST_HOST_BYTES, room};
 use super::panel::{Offsets, Panels, Scattered};
 use super::shapes::Convolution;
 use crate::cpu::{isa::Supported, pool};
+use crate::engine::layout::volume;
 use crate::nn::columns::Patch;
 use crate::nn::staging::Buffer;
-use crate::nn::window::{Slide, volume};
+use crate::nn::window::Slide;
 use crate::{Cpu, Element, Float, Result, Slice, View, ViewMut, s};
 use std::ops::Range;
 

@@ -1,7 +1,8 @@
 //! The checked shapes of a convolution.
 
+use crate::engine::layout::volume;
 use crate::nn::ConvOptions;
-use crate::nn::window::{Windows, check_images, volume};
+use crate::nn::window::{Windows, check_images};
 use crate::{Error, Result};
 
 pub(super) struct Convolution {

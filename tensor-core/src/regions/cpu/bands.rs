@@ -3,7 +3,8 @@
 //! Away from the edges, the spans of sliding windows repeat. Bands of the output whose spans differ
 //! only by a shift can then be folded together, as if each were a channel.
 
-use super::{GROUP, clipped, spatial, volume};
+use super::{GROUP, clipped, spatial};
+use crate::engine::layout::volume;
 use crate::engine::raw::RawView;
 use crate::regions::Regions;
 use std::ops::Range;

@@ -11,6 +11,7 @@ mod worker;
 
 use super::{Folding, Regions};
 use crate::cpu::{isa::Supported, pool};
+use crate::engine::layout::volume;
 use crate::engine::raw::RawView;
 use crate::{Cpu, Float, Result};
 use bands::Bands;
@@ -56,10 +57,6 @@ fn spatial(view: &RawView) -> [usize; 3] {
 
 fn lens_of(part: &[Range<usize>; 3]) -> [usize; 3] {
     [part[0].len(), part[1].len(), part[2].len()]
-}
-
-fn volume(lens: [usize; 3]) -> usize {
-    lens[0] * lens[1] * lens[2]
 }
 
 /// A span of the table, within an axis of `len`.

@@ -2,9 +2,10 @@
 
 use super::bands::Bands;
 use super::fold::{Grid, Tile};
-use super::{GROUP, Pass, clipped, lens_of, spatial, volume};
+use super::{GROUP, Pass, clipped, lens_of, spatial};
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::isa::Supported;
+use crate::engine::layout::volume;
 use crate::engine::raw::RawView;
 use crate::regions::Regions;
 use std::ops::Range;
