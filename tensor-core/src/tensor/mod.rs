@@ -9,6 +9,7 @@
 //! 3. The elements of a `Tensor` or a `ViewMut` are distinct, and nothing else reaches them.
 #![allow(unsafe_code)]
 
+mod arguments;
 mod create;
 mod display;
 mod host;
@@ -16,9 +17,11 @@ mod iter;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod read;
+mod transfer;
 mod views;
 mod write;
 
+pub use arguments::{AsView, AsViewMut};
 pub use iter::Iter;
 
 use crate::engine::layout::Layout;
@@ -161,67 +164,3 @@ impl<'a, T: Element, D: Device> ViewMut<'a, T, D> {
         self.device
     }
 }
-
-mod sealed {
-    pub trait Sealed {}
-}
-
-/// A read-only argument: a tensor or a view, by value or by reference. Sealed.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a tensor or a view of `{T}` on `{D}`",
-    note = "an expression must be evaluated first, with `.eval()`"
-)]
-pub trait AsView<T, D = Cpu>: sealed::Sealed {
-    /// Borrows its elements.
-    fn as_view(&self) -> View<'_, T, D>;
-}
-
-/// An argument to write to: a `&mut Tensor`, a `ViewMut` or a `&mut ViewMut`. Sealed.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a mutable tensor or view of `{T}` on `{D}`",
-    label = "expected `&mut tensor` or a `ViewMut`"
-)]
-pub trait AsViewMut<T, D = Cpu>: AsView<T, D> {
-    /// Borrows its elements exclusively.
-    fn as_view_mut(&mut self) -> ViewMut<'_, T, D>;
-}
-
-macro_rules! as_view {
-    ($($ty:ty),*) => {$(
-        impl<T, D: Device> sealed::Sealed for $ty {}
-
-        impl<T: Element, D: Device> AsView<T, D> for $ty {
-            #[inline]
-            fn as_view(&self) -> View<'_, T, D> {
-                self.view()
-            }
-        }
-    )*};
-}
-as_view!(Tensor<T, D>, View<'_, T, D>, ViewMut<'_, T, D>);
-
-macro_rules! through_references {
-    ($($ty:ty),*) => {$(
-        impl<A: sealed::Sealed> sealed::Sealed for $ty {}
-
-        impl<T, D, A: AsView<T, D>> AsView<T, D> for $ty {
-            #[inline]
-            fn as_view(&self) -> View<'_, T, D> {
-                (**self).as_view()
-            }
-        }
-    )*};
-}
-through_references!(&A, &mut A);
-
-macro_rules! as_view_mut {
-    ($($ty:ty),*) => {$(
-        impl<T: Element, D: Device> AsViewMut<T, D> for $ty {
-            #[inline]
-            fn as_view_mut(&mut self) -> ViewMut<'_, T, D> {
-                self.view_mut()
-            }
-        }
-    )*};
-}
-as_view_mut!(&mut Tensor<T, D>, ViewMut<'_, T, D>, &mut ViewMut<'_, T, D>);
