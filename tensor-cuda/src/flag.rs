@@ -5,7 +5,7 @@ use crate::Cuda;
 use crate::allocator::Buffer;
 use tensor_core::Result;
 use tensor_core::engine::{Backend, Contents};
-use tensor_ir::ptx::{Atomic, Pointer, Ty, Value};
+use tensor_ir::ptx::{Pointer, Ty, Value};
 
 /// A word on the device that keeps the lowest position raised, so that the report never depends on
 /// the order of the threads. A kernel declares it with `k.output("flag", DType::I64)`.
@@ -29,7 +29,7 @@ impl<'g> Flag<'g> {
 
     /// In a kernel: reports `position`, which is not negative, where `is_bad` holds.
     pub fn raise<'k>(flag: Pointer<'k>, is_bad: Value<'k>, position: Value<'k>) {
-        flag.when(is_bad).atomic(Atomic::Min, position.to(Ty::U64));
+        flag.when(is_bad).atomic_min(position.to(Ty::U64));
     }
 
     /// Waits for the queued work, and gives the lowest position that it raised.

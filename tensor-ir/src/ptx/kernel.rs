@@ -128,11 +128,6 @@ impl Kernel {
         self.pure("mov.u32 $0, %nctaid.x;", Ty::U32, &[])
     }
 
-    /// Any other special register of 32 bits, such as `%ctaid.y`.
-    pub fn special(&self, name: &str) -> Value<'_> {
-        self.read(format!("mov.u32 $0, {name};"), Ty::U32, &[])
-    }
-
     /// The thread's position in the whole grid, along x.
     pub fn global_thread(&self, ty: Ty) -> Value<'_> {
         self.block().to(ty).mul_add(self.threads().to(ty), self.thread().to(ty))
@@ -203,13 +198,6 @@ impl Kernel {
     #[track_caller]
     pub fn grid_stride<'k>(&'k self, len: Value<'k>, body: impl FnOnce(Value<'k>)) {
         self.for_(self.global_thread(len.ty()), len, self.global_threads(len.ty()), body);
-    }
-
-    /// Ends the threads where `condition` holds. Use it only where no barrier or shuffle follows,
-    /// or for a whole block.
-    #[track_caller]
-    pub fn exit_if(&self, condition: Value<'_>) {
-        self.if_(condition, || self.effect("ret;", &[]));
     }
 
     /// Waits for every thread of the block, and makes their stores visible to one another.

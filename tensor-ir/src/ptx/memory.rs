@@ -1,4 +1,4 @@
-//! Loads, stores and atomics, on elements of any type in global or shared memory.
+//! Loads, stores and an atomic minimum, on elements of any type in global or shared memory.
 
 use super::tracer::Traced;
 use super::{IntoValue, Kernel, Ty, Value};
@@ -30,17 +30,6 @@ pub struct Pointer<'k> {
     space: Space,
     /// Accesses happen only where it holds.
     guard: Value<'k>,
-}
-
-/// An atomic update of an integer. Those of floats depend on their order, so there are none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Atomic {
-    Add,
-    Min,
-    Max,
-    Or,
-    Exchange,
 }
 
 impl Kernel {
@@ -197,23 +186,15 @@ impl<'k> Pointer<'k> {
         }
     }
 
-    /// Updates an element of 4 or 8 bytes as an integer of `value`'s type, and gives the old one.
+    /// Lowers an element of 4 or 8 bytes to `value`, atomically, as an integer of that type.
     #[track_caller]
-    pub fn atomic(self, update: Atomic, value: Value<'k>) -> Value<'k> {
+    pub fn atomic_min(self, value: Value<'k>) {
         let (k, ty) = (self.base.kernel, value.ty());
         assert!(!ty.is_float() && ty.bits() as usize == 8 * self.dtype.size(), "atomic {ty:?}");
-        let (name, kind) = match update {
-            Atomic::Add => ("add", 'u'),
-            Atomic::Min => ("min", if ty.is_signed() { 's' } else { 'u' }),
-            Atomic::Max => ("max", if ty.is_signed() { 's' } else { 'u' }),
-            Atomic::Or => ("or", 'b'),
-            Atomic::Exchange => ("exch", 'b'),
-        };
+        let kind = if ty.is_signed() { 's' } else { 'u' };
         let (space, bits, address) = (self.writable_space(), ty.bits(), self.address(2));
-        let text = format!("atom.{space}.{name}.{kind}{bits} $0, {address}, $1;");
-        let old = k.register(ty);
-        self.emit(text, &[old], &[value], true);
-        old
+        let text = format!("atom.{space}.min.{kind}{bits} $0, {address}, $1;");
+        self.emit(text, &[k.register(ty)], &[value], true);
     }
 
     /// For `count` elements: how many go in one access, and the bytes in each of its registers.

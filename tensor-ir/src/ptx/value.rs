@@ -63,11 +63,11 @@ macro_rules! integer_constants {
 integer_constants!(i32 u32 i64 u64 usize);
 
 macro_rules! unary {
-    ($($(#[$doc:meta])* $name:ident $primitive:ident $(-> $result:ident)?;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident $primitive:ident;)*) => {$(
         $(#[$doc])*
         #[track_caller]
         pub fn $name(self) -> Self {
-            self.apply(Primitive::$primitive, [$(Ty::$result,)? self.ty()][0], &[self])
+            self.apply(Primitive::$primitive, self.ty(), &[self])
         }
     )*};
 }
@@ -116,10 +116,6 @@ impl<'k> Value<'k> {
         trunc Trunc;
         /// Rounds to the nearest integer, ties to even.
         round_ties_even RoundTiesEven;
-        /// How many bits are set, as a `U32`.
-        count_ones CountOnes -> U32;
-        /// How many of the highest bits are clear, as a `U32`.
-        leading_zeros LeadingZeros -> U32;
     }
 
     binary! {

@@ -12,11 +12,6 @@ impl Kernel {
     pub fn warp(&self) -> Value<'_> {
         self.thread() >> WARP.ilog2()
     }
-
-    /// Waits for every lane of the warp, and makes their stores visible to one another.
-    pub fn warp_barrier(&self) {
-        self.effect("bar.warp.sync 0xFFFFFFFF;", &[]);
-    }
 }
 
 impl<'k> Value<'k> {
@@ -30,21 +25,9 @@ impl<'k> Value<'k> {
         self.exchange("shfl.sync.bfly.b32 $0, $1, $2, 31, 0xFFFFFFFF;", mask)
     }
 
-    /// The value `distance` lanes higher, or the lane's own past the end.
-    pub fn shuffle_down(self, distance: impl IntoValue<'k>) -> Self {
-        self.exchange("shfl.sync.down.b32 $0, $1, $2, 31, 0xFFFFFFFF;", distance)
-    }
-
     /// The value `distance` lanes lower, or the lane's own before the start.
     pub fn shuffle_up(self, distance: impl IntoValue<'k>) -> Self {
         self.exchange("shfl.sync.up.b32 $0, $1, $2, 0, 0xFFFFFFFF;", distance)
-    }
-
-    /// A `U32` with a bit for each lane, set where this `Bool` holds.
-    #[track_caller]
-    pub fn ballot(self) -> Self {
-        assert_eq!(self.ty(), Ty::Bool, "the type of a vote");
-        self.kernel.read("vote.sync.ballot.b32 $0, $1, 0xFFFFFFFF;", Ty::U32, &[self])
     }
 
     fn exchange(self, text: &'static str, lane: impl IntoValue<'k>) -> Self {
