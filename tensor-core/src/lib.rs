@@ -65,6 +65,7 @@ struct Recipes;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/guide.md")]
+#[doc = include_str!("../../docs/indexing.md")]
 #[doc = include_str!("../../docs/nn.md")]
 #[doc = include_str!("../../docs/products.md")]
 #[doc = include_str!("../../docs/random.md")]
