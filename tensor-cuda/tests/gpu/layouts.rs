@@ -120,6 +120,24 @@ fn tiles_turn_operands_of_every_width_together() {
 }
 
 #[test]
+fn tiles_turn_a_second_destination_both_ways() {
+    let (gpu, loaded) = watched_gpu(strict());
+    let numbered = |shape: [usize; 2]| Tensor::<f32, _>::iota_on(45 * 70, &gpu)?.into_shape(shape);
+    let (mut a, mut b) = (numbered([45, 70]).unwrap(), numbered([70, 45]).unwrap());
+    let mut turned = b.t_mut();
+    tensor! {
+        a += turned;
+        turned -= 2.0 * a;
+    }
+    assert_eq!(loaded.entries(), ["tiles"]);
+    let (a, b) = (a.to_host().unwrap(), b.to_host().unwrap());
+    for (i, j) in (0..45).flat_map(|i| (0..70).map(move |j| (i, j))) {
+        let (old_a, old_b) = ((70 * i + j) as f32, (45 * j + i) as f32);
+        assert_eq!((a[[i, j]], b[[j, i]]), (old_a + old_b, -2.0 * old_a - old_b));
+    }
+}
+
+#[test]
 fn a_dense_run_may_start_anywhere() {
     let gpu = gpu();
     let x = Tensor::<f32>::iota(40);

@@ -30,8 +30,9 @@ impl<'k> Frame<'k> {
         Self { kernel, formula, inputs, outputs, tensors }
     }
 
-    pub fn is_output(&self, tensor: usize) -> bool {
-        tensor + self.outputs.len() >= self.tensors.len()
+    /// The position of the first output among the tensors.
+    pub fn first_output(&self) -> usize {
+        self.tensors.len() - self.outputs.len()
     }
 
     /// Computes `count` elements. `load` and `store` are given a tensor's position and address.
@@ -45,7 +46,7 @@ impl<'k> Frame<'k> {
         arrange: impl Fn(usize, Vec<Value<'k>>) -> Vec<Value<'k>>,
         store: impl Fn(usize, Pointer<'k>, &[Value<'k>]),
     ) {
-        let first_output = self.tensors.len() - self.outputs.len();
+        let first_output = self.first_output();
         let pointers = self.inputs.iter().filter_map(|input| input.pointer);
         let loaded: Vec<_> = (pointers.chain(self.outputs.iter().copied()).enumerate())
             .map(|(tensor, pointer)| match tensor.checked_sub(first_output) {

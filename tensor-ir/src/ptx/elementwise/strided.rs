@@ -19,7 +19,8 @@ pub enum Pattern {
     /// tensor is dense and aligned for them, or is an input that is broadcast.
     Rows,
     /// A tile of the last two axes for each block. A tensor that is denser along the first of them
-    /// is accessed along it, and turned in shared memory.
+    /// is accessed along it, and turned in shared memory. The first output sets the order of the
+    /// axes, and is never turned.
     Tiles,
     /// Consecutive threads take consecutive elements. It needs nothing of the strides.
     Elements,
@@ -139,7 +140,7 @@ impl<'k> Entry<'k> {
             at[self.last] = at[self.last] * lanes;
             let load = |tensor: usize, pointer: Pointer<'k>| {
                 let pointer = pointer.at(self.strides[tensor].offset(&at));
-                if self.frame.is_output(tensor) {
+                if tensor >= self.frame.first_output() {
                     return pointer.load_vector(lanes);
                 }
                 let is_dense = self.strides[tensor].along[self.last].ne(0);
@@ -186,7 +187,8 @@ impl<'k> Entry<'k> {
         let (fast, slow) = (k.thread() & (TILE - 1), k.thread() >> TILE.ilog2());
         let is_turned = |tensor: usize| {
             let along = &self.strides[tensor].along;
-            along[last - 1].ne(0) & along[last - 1].abs().lt(along[last].abs())
+            let is_denser = along[last - 1].ne(0) & along[last - 1].abs().lt(along[last].abs());
+            is_denser & (tensor != self.frame.first_output())
         };
 
         // The spare column puts the elements of each column in different banks.
@@ -217,17 +219,22 @@ impl<'k> Entry<'k> {
         k.for_(k.block().to(ty), self.count, k.blocks().to(ty), |tile| {
             let mut corner = self.shape.coordinates(tile);
             corner[last - 1..].iter_mut().for_each(|at| *at = *at * TILE);
-            let room = [rows - corner[last - 1], columns - corner[last]];
+            let room =
+                [rows - corner[last - 1], columns - corner[last]].map(|room| room.to(ty.signed()));
             let element = |tensor: usize, pointer: Pointer<'k>, share: usize| {
                 let (strides, is_turned) = (&self.strides[tensor], is_turned(tensor));
                 let order =
                     |[a, b]: [Value<'k>; 2]| (is_turned.select(b, a), is_turned.select(a, b));
                 let (slow_room, fast_room) = order(room);
                 let (slow_step, fast_step) = order([strides.along[last - 1], strides.along[last]]);
-                let start = fast.to(ty.signed()).mul_add(fast_step, strides.offset(&corner));
-                let slow = slow + share * TILE_ROWS;
-                let exists = fast.to(ty).lt(fast_room) & slow.to(ty).lt(slow_room);
-                pointer.at(slow.to(ty.signed()).mul_add(slow_step, start)).when(exists)
+                let [fast, slow] = [fast, slow].map(|at| at.to(ty.signed()));
+                let start =
+                    slow.mul_add(slow_step, fast.mul_add(fast_step, strides.offset(&corner)));
+                // The step may wrap only where it leads to no element.
+                let step = slow_step * TILE_ROWS;
+                let left = fast.lt(fast_room).select(slow_room - slow, 0);
+                let element = (0..share).fold(pointer.at(start), |before, _| before.at(step));
+                element.when(left.gt(share * TILE_ROWS))
             };
             self.scatter(TILE_SHARE, element, turn);
         });
