@@ -118,6 +118,21 @@ fn many_short_slices_and_a_few_long_ones_are_read_on_several_threads() {
 }
 
 #[test]
+fn threads_that_share_out_the_rows_of_a_table_add_as_plain_loops_do() {
+    let row_major = [Storage::RowMajor; 3];
+    with_threads(3, || {
+        check_slices(&[900, 47], 0, &[5000], row_major);
+        check_slices(
+            &[2, 300, 80],
+            1,
+            &[2000],
+            [Storage::RowMajor, Storage::Flipped, Storage::RowMajor],
+        );
+        check_slices(&[9, 8300], 0, &[30], row_major);
+    });
+}
+
+#[test]
 fn threads_keep_the_order_of_duplicates() {
     let values = Stored::<f32>::new(&[1500, 300], Storage::RowMajor, |i| noise(i, 1));
     let rows = Stored::new(&[1500], Storage::RowMajor, |i| (hash(i, 2) % 7) as i64);

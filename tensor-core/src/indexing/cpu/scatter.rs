@@ -1,21 +1,30 @@
 //! The scatter. A *lane* is a line of positions along the indexed axis. Lanes never pick the same
-//! element, so threads share them out, and each walks its own in order.
+//! element, so threads share them out, and each walks its own in order. Where an index picks a
+//! short row of adjacent elements, they share out the rows of the table instead.
 
+use super::runs::{Owner, Runs};
 use super::{Rows, Triple, moved};
-use crate::cpu::{cache::prefetch, pool};
+use crate::cpu::cache::{CACHE_LINE, prefetch};
+use crate::cpu::{isa::Supported, pool};
 use crate::indexing::check::widen;
 use crate::indexing::{Picks, Update};
 use crate::{DType, Element, Error, Integer, Result};
 use std::marker::PhantomData;
-use std::slice::{from_raw_parts, from_raw_parts_mut};
+use std::mem::MaybeUninit;
 use std::sync::{Mutex, PoisonError};
 use tensor_ir::Type;
 use tensor_ir::lanes::{Scalar, Simd};
 
 /// Neighbouring lanes are not parted into fewer than this, so that threads share few cache lines.
 const LEAST_WIDTH: usize = 64;
-/// How many rows in advance the table is asked for.
-const AHEAD: usize = 8;
+/// Nor is a row into fewer bytes than this: a core that reads ahead would take the next one's part.
+const LEAST_PART_BYTES: usize = 16 << 10;
+/// Each owner reads all the indices, so a row should have this many bytes for each.
+const BYTES_PER_OWNER: usize = 32;
+/// With fewer bytes of the table than this for each owner, its pages do not share out evenly.
+const TABLE_BYTES_PER_OWNER: usize = 32 << 10;
+/// The strides across lanes that make each index pick adjacent elements.
+const ADJACENT: Triple = [1, 0, 1];
 
 /// # Safety
 /// As [`Indexing::scatter`](crate::indexing::Indexing::scatter).
@@ -33,6 +42,7 @@ pub unsafe fn run<T: Element, I: Integer>(
     }
     let len = picks.values.shape()[axis];
     let lanes = Lanes::<T, I> {
+        isa: Supported::current()?,
         rows: &rows,
         len,
         along,
@@ -41,34 +51,48 @@ pub unsafe fn run<T: Element, I: Integer>(
         types: PhantomData,
     };
 
-    let nanoseconds = picks.values.layout.len() / if rows.strides[1] == 0 { 4 } else { 1 };
+    let nanoseconds = picks.values.layout.len() / if rows.strides[1] == 0 { 6 } else { 1 };
     let threads = pool::threads().min(pool::pieces(nanoseconds));
-    let width = rows.len.div_ceil(threads.div_ceil(rows.count())).next_multiple_of(LEAST_WIDTH);
-    let parts = rows.len.div_ceil(width);
     let sorts = matches!(update, Update::Add(_)) && T::DTYPE != T::DTYPE.compute();
+    let (wanted, bytes) = (threads.div_ceil(rows.count()), rows.len.saturating_mul(size_of::<T>()));
+    let has_runs = rows.strides == ADJACENT && !sorts;
+    let parts = if has_runs { (bytes / LEAST_PART_BYTES).clamp(1, wanted) } else { wanted };
+    let width = rows.len.div_ceil(parts).next_multiple_of(LEAST_WIDTH);
+    let parts = rows.len.div_ceil(width);
+    let mut owners =
+        if has_runs { (bytes / BYTES_PER_OWNER).clamp(1, wanted.div_ceil(parts)) } else { 1 };
+    if owners > 1 {
+        // SAFETY: the caller vouches for the picks.
+        owners = owners.min(unsafe { lanes.span() } / TABLE_BYTES_PER_OWNER).max(1);
+    }
     let orders = Mutex::new(if sorts { reserve(threads, len)? } else { Vec::new() });
     let spare_orders = || orders.lock().unwrap_or_else(PoisonError::into_inner);
 
-    pool::share(rows.count() * parts, nanoseconds, &|pieces| {
+    let each = parts * owners;
+    pool::share(rows.count() * each, nanoseconds, &|pieces| {
         let mut order = if sorts { spare_orders().pop().unwrap_or_default() } else { Vec::new() };
-        let (mut starts, mut start) = (rows.starts(pieces.start / parts), [0; 3]);
+        let (mut starts, mut start) = (rows.starts(pieces.start / each), [0; 3]);
         for piece in pieces.clone() {
-            let column = if parts == 1 { 0 } else { piece % parts * width };
-            if column == 0 || piece == pieces.start {
+            let (part, number) =
+                if each == 1 { (0, 0) } else { (piece % each / owners, piece % owners) };
+            if (part, number) == (0, 0) || piece == pieces.start {
                 start = starts.next().unwrap_or(start);
             }
+            let (column, owner) = (part * width, Owner { number, count: owners });
             let first = moved(start, rows.strides, column as isize);
             let width = width.min(rows.len - column);
-            // SAFETY: the caller vouches for the picks, and no two threads get the same lane.
+            // SAFETY: the caller vouches for the picks, and no two threads get the same lane
+            // as the same owner.
             unsafe {
                 match update {
-                    Update::Replace => lanes.update(first, width, |_, value| value),
+                    Update::Replace => lanes.update(first, width, owner, |_, value| value),
                     Update::Add(factor) if const { !T::DTYPE.is(T::DTYPE.compute()) } => {
                         lanes.add_halves(first, width, f32::from_word(factor), &mut order);
                     }
                     Update::Add(factor) => {
-                        lanes
-                            .update(first, width, move |old, value| add_scaled(old, factor, value));
+                        lanes.update(first, width, owner, move |old, value| {
+                            add_scaled(old, factor, value)
+                        });
                     }
                 }
             }
@@ -110,6 +134,7 @@ fn add_scaled<T: Type>(sum: T, factor: u64, value: T) -> T {
 }
 
 struct Lanes<'a, T, I> {
+    isa: Supported,
     rows: &'a Rows,
     len: usize,
     along: Triple,
@@ -126,59 +151,90 @@ impl<T: Element, I: Integer> Lanes<'_, T, I> {
         (table.cast(), ids.cast(), values.cast())
     }
 
-    /// The element that a position picks, if any.
-    #[inline(always)]
-    unsafe fn target(&self, [to, id, _]: Triple) -> Option<*mut T> {
-        let (table, ids, _) = self.origins();
-        // SAFETY: the position exists.
-        let id = widen(unsafe { *ids.offset(id) }) as isize;
-        (id >= 0).then(|| table.wrapping_offset(to + id * self.step))
+    /// The bytes of the table between the least and the greatest of a sample of the first lane.
+    unsafe fn span(&self) -> usize {
+        const SAMPLES: usize = 16;
+        let positions = (0..self.len as isize).step_by(self.len / SAMPLES + 1);
+        // SAFETY: the positions exist.
+        let ids =
+            positions.map(|at| widen(unsafe { *self.origins().1.offset(at * self.along[1]) }));
+        let count = ids.clone().max().unwrap_or(0) - ids.min().unwrap_or(0);
+        count as usize * self.step.unsigned_abs() * size_of::<T>()
     }
 
+    /// Unless the lanes are [`ADJACENT`], there is only one owner.
     #[inline(always)]
-    unsafe fn update(&self, first: Triple, width: usize, combine: impl Fn(T, T) -> T) {
-        let (values, across) = (self.origins().2, self.across);
-        let start = |position: usize| moved(first, self.along, position as isize);
+    unsafe fn update(
+        &self,
+        first: Triple,
+        width: usize,
+        owner: Owner,
+        combine: impl Fn(T, T) -> T,
+    ) {
         // SAFETY: the positions exist, and an index other than -1 is in range.
         unsafe {
-            if width == 1 {
-                return self.update_line(first, self.along, self.len, &combine);
-            }
-            for position in 0..self.len {
-                if across != [1, 0, 1] {
-                    self.update_line(start(position), across, width, &combine);
-                    continue;
-                }
-                if let Some(later) = self.target(start((position + AHEAD).min(self.len - 1))) {
-                    prefetch(later);
-                }
-                if let Some(to) = self.target(start(position)) {
-                    let from = from_raw_parts(values.offset(start(position)[2]), width);
-                    let pairs = from_raw_parts_mut(to, width).iter_mut().zip(from);
-                    pairs.for_each(|(to, &from)| *to = combine(*to, from));
+            if width == 1 && owner.count == 1 {
+                let next = self.rows.outer.first().map_or(0, |axis| axis.1[0]);
+                self.update_line::<true>(first, self.along, self.len, next, &combine);
+            } else if self.across == ADJACENT {
+                self.update_runs(first, owner, &Runs::new(width, combine));
+            } else {
+                for position in 0..self.len {
+                    let start = moved(first, self.along, position as isize);
+                    self.update_line::<false>(start, self.across, width, 0, &combine);
                 }
             }
         }
     }
 
+    /// Lists the runs that `owner` has, with no branch, and updates them a batch at a time.
+    unsafe fn update_runs(&self, first: Triple, owner: Owner, runs: &Runs<T, impl Fn(T, T) -> T>) {
+        const BATCH: usize = 256;
+        let (table, ids, values) = self.origins();
+        let mut pairs = [MaybeUninit::uninit(); BATCH];
+        for start in (0..self.len).step_by(BATCH) {
+            let mut count = 0;
+            // SAFETY: the positions exist, and an index other than -1 is in range.
+            unsafe {
+                for position in start..self.len.min(start + BATCH) {
+                    let [to, id, from] = moved(first, self.along, position as isize);
+                    let id = widen(*ids.offset(id)) as isize;
+                    let to = table.wrapping_offset(to + id * self.step);
+                    pairs[count].write((to, values.offset(from)));
+                    count += usize::from((id >= 0) & owner.has(to));
+                }
+                self.isa.enter(runs, pairs[..count].assume_init_ref(), ());
+            }
+        }
+    }
+
     /// Updates `len` positions that are `strides` apart, in order.
+    ///
+    /// The next line's part of the table is `next` elements on. If the picks are dense enough to
+    /// need most of that, it is asked for meanwhile, since no hardware can foresee them.
     #[inline(never)]
-    unsafe fn update_line(
+    unsafe fn update_line<const IS_LANE: bool>(
         &self,
         first: Triple,
         strides: Triple,
         len: usize,
+        next: isize,
         combine: &impl Fn(T, T) -> T,
     ) {
         // Several indices are read first, so that no load waits for the address of a store.
         const BATCH: usize = 4;
         let (table, ids, values) = self.origins();
         let [table_stride, ids_stride, values_stride] = strides;
+        // The table does not move along a lane, and knowing so saves a register.
+        let table_stride = if IS_LANE { 0 } else { table_stride };
         let (step, len) = (self.step, len as isize);
         // SAFETY: the positions exist, and an index other than -1 is in range.
         unsafe {
             let (mut table, mut ids, mut values) =
                 (table.offset(first[0]), ids.offset(first[1]), values.offset(first[2]));
+            let pace = next.unsigned_abs() * size_of::<T>() / (len as usize / BATCH).max(1);
+            let (mut later, pace) =
+                if pace <= CACHE_LINE { (table.wrapping_offset(next), pace) } else { (table, 0) };
             let mut next_id = || {
                 let id = widen(*ids) as isize;
                 ids = ids.wrapping_offset(ids_stride);
@@ -192,6 +248,10 @@ impl<T: Element, I: Integer> Lanes<'_, T, I> {
                     (table.wrapping_offset(table_stride), values.wrapping_offset(values_stride));
             };
             for _ in 0..len / BATCH as isize {
+                if IS_LANE {
+                    prefetch(later);
+                    later = later.wrapping_byte_add(pace);
+                }
                 std::array::from_fn::<_, BATCH, _>(|_| next_id()).into_iter().for_each(&mut apply);
             }
             (0..len % BATCH as isize).for_each(|_| apply(next_id()));
