@@ -10,6 +10,9 @@ use crate::indexing::check::{Padding, check_indices};
 use crate::indexing::lookup::{reshaped, scatter};
 use crate::{AsView, AsViewMut, Device, Error, Float, Result, Tensor, View, ViewMut};
 
+/// The indices that are read at once, so that no load waits for the address of a store.
+const BATCH: usize = 4;
+
 /// The shapes of pooled values and of their images, each with its spatial axes as one.
 fn flattened(pooled: &[usize], images: &[usize]) -> Result<[[usize; 3]; 2]> {
     check_images(images)?;
@@ -72,10 +75,13 @@ fn in_one_pass<T: Float, D: Device>(
     let indices = indices.on_host()?.as_slice().filter(|indices| !indices.is_empty())?;
     let first = as_real_mut(planes, &[total]).filter(ViewMut::is_contiguous)?.raw().ptr.cast();
     let mut planes = Planes { first, len, total, cleared: 0, adds: update != Update::Replace };
+    if count < BATCH {
+        // SAFETY: the planes are the host's and row-major, and there is one for each `count` values.
+        return unsafe { planes.put_few(count, indices, values) };
+    }
     for (number, (indices, values)) in indices.chunks(count).zip(values.chunks(count)).enumerate() {
-        // Several indices are read at once, so that no load waits for the address of a store.
         let ((indices, last_indices), (values, last_values)) =
-            (indices.as_chunks::<4>(), values.as_chunks::<4>());
+            (indices.as_chunks::<BATCH>(), values.as_chunks::<BATCH>());
         // SAFETY: the planes are the host's and row-major, and there is one for each chunk.
         unsafe {
             for (indices, values) in indices.iter().zip(values) {
@@ -112,6 +118,31 @@ impl<R: Float> Planes<R> {
         self.cleared = end;
     }
 
+    /// Clears all the planes, and puts `count` values in each. With so few, clearing is all the work.
+    /// It also requires that there are enough planes.
+    unsafe fn put_few(&mut self, count: usize, indices: &[i64], values: &[R]) -> Option<()> {
+        // SAFETY: each place is within its plane.
+        unsafe {
+            self.clear_to(self.total);
+            for position in 0..count {
+                for (number, at) in (position..indices.len()).step_by(count).enumerate() {
+                    let place =
+                        usize::try_from(indices[at]).ok().filter(|&place| place < self.len)?;
+                    self.update(number * self.len + place, values[at]);
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// It also requires that element `at` has been cleared.
+    #[inline(always)]
+    unsafe fn update(&self, at: usize, value: R) {
+        // SAFETY: passed on from the caller.
+        let to = unsafe { &mut *self.first.add(at) };
+        *to = if self.adds { *to + value } else { value };
+    }
+
     /// It also requires that there is a plane `number`.
     #[inline(always)]
     unsafe fn put<const N: usize>(
@@ -132,8 +163,7 @@ impl<R: Float> Planes<R> {
                 self.clear_to(self.total.min(last + Self::AHEAD));
             }
             for (place, &value) in places.into_iter().zip(values) {
-                let to = self.first.add(start + place as usize);
-                *to = if self.adds { *to + value } else { value };
+                self.update(start + place as usize, value);
             }
         }
         Some(())
