@@ -107,11 +107,17 @@ fn heavy_rows_and_scattering_give_the_same_bits_on_every_thread_count() {
     let band: Vec<_> = (0..20_000usize).map(|i| (i / 4, i / 4 + i % 4)).collect();
     let (rows, columns): (Vec<_>, Vec<_>) = band.into_iter().unzip();
     let banded = Csr::from_positions([5000, 5003], &rows, &columns).unwrap();
+    // A band that wraps around, and has a long stretch of empty lines.
+    let lines = (0..3000).chain(3500..20_000);
+    let (rows, columns): (Vec<_>, Vec<_>) =
+        lines.flat_map(|i| [0, 1, 40].map(|offset| (i, (i + offset) % 20_000usize))).unzip();
+    let wrapping = Csr::from_positions([20_000; 2], &rows, &columns).unwrap();
     for (m, widths) in [
         (heavy([300, 9000], 20_000), [1, 17]),
         (heavy([40, 70_000], 3000), [1, 2]),
         (heavy([444, 56], 9000), [1, 141]),
         (banded, [1, 16]),
+        (wrapping, [1, 3]),
     ] {
         let by_columns = m.to_csc().unwrap();
         for width in widths {

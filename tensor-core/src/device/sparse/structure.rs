@@ -13,6 +13,9 @@ pub(crate) const LIMIT: usize = u32::MAX as usize;
 /// A line with more entries than this is *long*: products cut it up, so that threads can share it.
 pub(crate) const LONG: usize = 4096;
 
+/// The lines in a *group*, for which the least and the greatest index are kept.
+pub(crate) const GROUP: usize = 128;
+
 /// How many entries or lines the hints about a structure are taken from.
 const SAMPLES: usize = 32;
 
@@ -42,6 +45,7 @@ pub struct Structure {
     offsets: Vec<u32>,
     indices: Vec<u32>,
     long_lines: Vec<u32>,
+    covers: Vec<Range<u32>>,
     reach: usize,
     is_ragged: bool,
 }
@@ -53,13 +57,32 @@ impl Structure {
         let is_long = |line: &usize| (offsets[line + 1] - offsets[*line]) as usize > LONG;
         let long_lines = (0..lines).filter(is_long).map(|line| line as u32).collect();
         let extents = [lines, width, lines];
-        let structure = Self { extents, offsets, indices, long_lines, reach: 0, is_ragged: false };
+        let covers = Vec::new();
+        let structure =
+            Self { extents, offsets, indices, long_lines, covers, reach: 0, is_ragged: false };
         debug_assert!(structure.is_valid());
-        Self {
-            reach: structure.measure_reach(),
-            is_ragged: structure.measure_raggedness(),
-            ..structure
-        }
+        let (reach, is_ragged) = (structure.measure_reach(), structure.measure_raggedness());
+        let is_banded = reach < width / 256;
+        let covers = if is_banded { structure.measure_covers() } else { Vec::new() };
+        Self { covers, reach, is_ragged, ..structure }
+    }
+
+    fn measure_covers(&self) -> Vec<Range<u32>> {
+        let cover = |first: usize| {
+            let (mut start, mut end) = (self.width() as u32, 0);
+            for line in first..self.lines().min(first + GROUP) {
+                if let indices @ &[least, ..] = self.line(line) {
+                    (start, end) = (start.min(least), end.max(indices[indices.len() - 1] + 1));
+                }
+            }
+            start..end
+        };
+        (0..self.lines()).step_by(GROUP).map(cover).collect()
+    }
+
+    /// If the matrix is banded, the least range that holds the indices of each [`GROUP`] of lines.
+    pub(crate) fn covers(&self) -> Option<&[Range<u32>]> {
+        (!self.covers.is_empty()).then_some(&self.covers)
     }
 
     fn measure_reach(&self) -> usize {

@@ -1,7 +1,7 @@
 //! The product of lines and a vector of adjacent elements, where no row fills a register.
 
 use super::strips::Operands;
-use crate::cpu::isa::Supported;
+use crate::cpu::{cache::prefetch, isa::Supported};
 use crate::device::sparse::structure::LONG;
 use crate::products::cpu::vector::{Vector, finish, plus_product_of};
 use crate::sparse::SparseElement;
@@ -112,6 +112,8 @@ impl<T: SparseElement, const ONES: bool> Lines<'_, T, ONES> {
     #[inline(always)]
     unsafe fn terms_first<S: Simd>(isa: S, operands: &Operands<T>, mut lines: Range<usize>) {
         const LINES_AT_ONCE: usize = 64;
+        /// How many entries in advance an element of `b` is asked for.
+        const AHEAD: usize = 64;
         let (offsets, mut terms) = (operands.offsets, [T::ZERO; LONG + WINDOW]);
         while !lines.is_empty() {
             let (first, mut count) =
@@ -124,6 +126,11 @@ impl<T: SparseElement, const ONES: bool> Lines<'_, T, ONES> {
             // their terms and a window more, because no line is long.
             unsafe {
                 while entry + S::LANES <= end {
+                    if operands.prefetches && entry + AHEAD + S::LANES <= operands.indices.len() {
+                        for lane in 0..S::LANES {
+                            prefetch(operands.b.first.add(operands.index(entry + AHEAD + lane)));
+                        }
+                    }
                     let [values, elements] = Self::vectors(isa, operands, entry);
                     values.times(elements).store(isa, terms.as_mut_ptr().add(entry - first));
                     entry += S::LANES;

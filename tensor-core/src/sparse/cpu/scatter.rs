@@ -10,7 +10,7 @@ use super::Dense;
 use super::strips::{Operands, Strip, estimate, prefetch_bytes};
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
-use crate::device::sparse::structure::Structure;
+use crate::device::sparse::structure::{GROUP, Structure};
 use crate::device::sparse::{Blend, Entries};
 use crate::engine::layout::Layout;
 use crate::products::cpu::vector::Vector;
@@ -27,10 +27,8 @@ const ENTRIES_PER_ELEMENT: usize = 4;
 const SEARCH_NANOSECONDS: usize = 100;
 /// Slabs are multiples of this many columns: whole cache lines, and whole registers of any size.
 const SLAB: usize = 32;
-/// Narrower rows are all scaled first: finding which the next lines reach would take longer.
+/// Narrower rows are all scaled first, in one pass that is quicker than many short ones.
 const LEAST_SCALED_LATE: usize = 48;
-/// About how much of a banded result is scaled at a time.
-const SCALED_BYTES: usize = 2 << 10;
 
 /// # Safety
 /// `b` is `[lines, n]` and `c` is `[width, n]`, with adjacent columns, and `a` has entries.
@@ -44,7 +42,7 @@ pub unsafe fn product<T: SparseElement>(
     let (structure, operands) = (a.structure, Operands::new(a, b, blend, c.view()));
     let work = estimate(structure.cost(), operands.width);
     let per_part = c.len().saturating_mul(ENTRIES_PER_ELEMENT).max(LEAST_ENTRIES_PER_PART);
-    let is_banded = structure.reach() < structure.width() / 256;
+    let is_banded = structure.covers().is_some();
     let parts = if is_banded { 1 } else { (a.nnz() / per_part).clamp(1, MOST_PARTS) };
     let worthwhile =
         if is_banded { usize::MAX } else { work / structure.lines() / SEARCH_NANOSECONDS };
@@ -52,7 +50,13 @@ pub unsafe fn product<T: SparseElement>(
     // Bands are free in a banded matrix, and whole rows stream better than slabs of them.
     let slab = operands.width.div_ceil(if is_banded { 1 } else { threads }).next_multiple_of(SLAB);
     let slabs = operands.width.div_ceil(slab);
-    let bands = bands(structure, threads.div_ceil(slabs).min(worthwhile / slabs));
+    let mut count = threads.div_ceil(slabs).min(worthwhile / slabs);
+    // Where few lines reach two bands, more of them even out the threads.
+    let middle = structure.covers().map(|covers| covers[covers.len() / 2].len());
+    if count > 1 && middle.is_some_and(|len| len < structure.width() / (64 * count)) {
+        count = pool::pieces(work).min(4 * count);
+    }
+    let bands = bands(structure, count);
 
     let layout = Layout::row_major(&[parts - 1, structure.width(), operands.width], T::DTYPE)?;
     // SAFETY: each is written with a `beta` of 0, and the units cover it.
@@ -72,7 +76,14 @@ pub unsafe fn product<T: SparseElement>(
             let operands = Operands { b, c, width: slab.min(operands.width - column), ..operands };
             let beta = if part == 0 { blend.beta } else { T::ZERO };
             // SAFETY: the caller vouches for the operands, and this box of this result is ours.
-            unsafe { band.product(isa, &operands, beta, lines) };
+            unsafe {
+                if let Some(covers) = structure.covers() {
+                    band.add_groups(isa, &operands, beta, covers);
+                } else {
+                    scale(&operands, band.start as usize..band.end as usize, beta);
+                    band.add(isa, &operands, lines);
+                }
+            }
         }
     });
     (0..parts - 1).try_for_each(|part| c.try_update(|c| c + others.slice_axis(0, part)))
@@ -105,12 +116,13 @@ unsafe fn scale<T: SparseElement>(operands: &Operands<T>, rows: Range<usize>, be
 struct Band {
     start: u32,
     end: u32,
+    /// Whether it has every entry of the lines that it is given.
     is_whole: bool,
 }
 
 /// Up to `count` bands that tile the width, with about as many entries each.
 fn bands(structure: &Structure, count: usize) -> Vec<Band> {
-    const SAMPLES_PER_BAND: usize = 128;
+    const SAMPLES_PER_BAND: usize = 64;
     let mut bounds = vec![0];
     if count > 1 {
         let step = (structure.nnz() / (count * SAMPLES_PER_BAND)) | 1;
@@ -145,35 +157,49 @@ impl Band {
         place(self.start)..place(self.end)
     }
 
-    /// Scales the band by `beta`, and adds the product of `lines` to it.
+    /// Scales the band by `beta`, and adds the product of all the groups of lines that reach it.
     ///
-    /// Rows are scaled just before the first line that reaches them, so that those of a banded
-    /// matrix come from memory once.
+    /// Wide rows are scaled just before the first such group, so that they come from memory once.
     ///
     /// # Safety
-    /// As for [`Strip::run`], but the band need not be initialised if `beta` is 0.
-    unsafe fn product<T: SparseElement>(
+    /// As for [`Strip::run`], but the band need not be initialised if `beta` is 0. `covers` are
+    /// those of the operands.
+    unsafe fn add_groups<T: SparseElement>(
         self,
         isa: Supported,
         operands: &Operands<T>,
         beta: T,
-        mut lines: Range<usize>,
+        covers: &[Range<u32>],
     ) {
-        let mut unscaled = self.start as usize..self.end as usize;
-        let step = SCALED_BYTES.div_ceil(operands.width * size_of::<T>());
-        let is_worthwhile = beta != T::ONE && operands.width >= LEAST_SCALED_LATE;
+        let (lines, mut scaled) = (operands.offsets.len() - 1, self.start as usize);
         // SAFETY: passed on from the caller. No line runs before its rows are scaled.
         unsafe {
-            while is_worthwhile && !unscaled.is_empty() && !lines.is_empty() {
-                let some = lines.start..lines.end.min(lines.start + step);
-                let lasts = some.clone().filter_map(|line| self.entries(operands, line).last());
-                let end =
-                    lasts.map(|last| operands.index(last) + 1).fold(unscaled.start, usize::max);
-                scale(operands, unscaled.start..end, beta);
-                (unscaled.start, lines.start) = (end, some.end);
-                operands.run(isa, self, some);
+            for (group, cover) in covers.iter().enumerate() {
+                let (start, end) = (cover.start.max(self.start), cover.end.min(self.end));
+                if start < end {
+                    let needed = if operands.width < LEAST_SCALED_LATE { self.end } else { end };
+                    scale(operands, scaled..needed as usize, beta);
+                    scaled = scaled.max(needed as usize);
+                    let band = Self { is_whole: *cover == (start..end), ..self };
+                    band.add(isa, operands, group * GROUP..lines.min((group + 1) * GROUP));
+                }
             }
-            scale(operands, unscaled, beta);
+            scale(operands, scaled..self.end as usize, beta);
+        }
+    }
+
+    /// Adds the product of `lines` to the band.
+    ///
+    /// # Safety
+    /// As for [`Strip::run`].
+    unsafe fn add<T: SparseElement>(
+        self,
+        isa: Supported,
+        operands: &Operands<T>,
+        lines: Range<usize>,
+    ) {
+        // SAFETY: passed on from the caller.
+        unsafe {
             match (operands.width == 1 && operands.c.down == 1, operands.is_pattern) {
                 (false, _) => operands.run(isa, self, lines),
                 (true, false) => self.vector::<T, false>(operands, lines),
@@ -192,27 +218,22 @@ impl Band {
         operands: &Operands<T>,
         lines: Range<usize>,
     ) {
-        let Operands { values, b, c, blend, .. } = *operands;
+        let operands @ Operands { values, b, c, blend, .. } = *operands;
         // SAFETY: as in `run`, for one column.
         unsafe {
-            for line in lines {
+            let add = |line: usize, entries: Range<usize>| {
                 let factor = blend.alpha * *b.row(line);
-                let updated = |entry: usize| {
-                    let index = operands.index(entry);
-                    // The check stops the loops being unrolled, which costs short lines a fifth.
-                    assert!(index < self.end as usize);
-                    let to = c.first.add(index);
-                    (to, *to + if ONES { factor } else { *values.first.add(entry) * factor })
-                };
-                let Range { start: mut entry, end } = self.entries(operands, line);
-                operands.prefetch_entries::<ONES>(entry);
-                // A line's indices differ, so two elements can be read before either is written.
-                // That takes a second branch, which a ragged matrix would mispredict.
-                while !operands.is_ragged && entry + 2 <= end {
-                    let (first, second) = (updated(entry), updated(entry + 1));
-                    (*first.0, *second.0, entry) = (first.1, second.1, entry + 2);
+                operands.prefetch_entries::<ONES>(entries.start);
+                for entry in entries {
+                    let to = c.first.add(operands.index(entry));
+                    *to = *to + if ONES { factor } else { *values.first.add(entry) * factor };
+                    // This stops the loop being unrolled, which costs short lines a fifth.
+                    std::hint::black_box(());
                 }
-                (entry..end).map(updated).for_each(|(to, sum)| *to = sum);
+            };
+            match self.is_whole {
+                true => lines.for_each(|line| add(line, operands.entries(line))),
+                false => lines.for_each(|line| add(line, self.entries(&operands, line))),
             }
         }
     }
