@@ -97,7 +97,9 @@ impl<'a> Reference<'a> {
 
     /// The worst error in `f64`.
     pub fn worst(&self, row: &Row) -> Worst {
-        let values = &self.0[row.name()];
+        let name = row.name();
+        let values = (self.0.get(name))
+            .unwrap_or_else(|| panic!("add {name} to scripts/reference-values.py, and run that"));
         let inputs: Vec<_> = values.iter().map(|value| value.0).collect();
         let mut worst = Worst::default();
         for (&(at, nearest, above), got) in
