@@ -19,8 +19,9 @@ use tensor_ir::lanes::{Scalar, Simd};
 const LEAST_WIDTH: usize = 64;
 /// Nor is a row into fewer bytes than this: a core that reads ahead would take the next one's part.
 const LEAST_PART_BYTES: usize = 16 << 10;
-/// Each owner reads all the indices, so a row should have this many bytes for each.
-const BYTES_PER_OWNER: usize = 32;
+/// Each owner reads all the indices, and the values next to its own, so a row should have this many
+/// bytes for each.
+const BYTES_PER_OWNER: usize = CACHE_LINE;
 /// With fewer bytes of the table than this for each owner, its pages do not share out evenly.
 const TABLE_BYTES_PER_OWNER: usize = 32 << 10;
 /// The strides across lanes that make each index pick adjacent elements.
