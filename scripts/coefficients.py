@@ -131,8 +131,7 @@ polynomial("EXP_TAIL", "(e^r - 1 - r - r²/2) / r³, for |r| ≤ ln 2 / 2.",
 polynomial("EXP2", "2^r, for |r| ≤ 1/2.", lambda r: 2**r, relative, (-0.5, 0.5), (7, 12), fixed=(1,))
 polynomial("EXP2_WIDE", "2^r, for |r| ≤ 1/2, in `f64` for an `f32` result.",
            lambda r: 2**r, relative, (-0.5, 0.5), (0, 7), fixed=(1,), wide=True)
-polynomial("TANH", "(r coth r - 1) / r², in r², for |r| ≤ ln 2 / 4.",
-           lambda z: (mp.sqrt(z) * mp.coth(mp.sqrt(z)) - 1) / z, lambda z, _: z, (0, R * R / 4), (2, 5))
+polynomial("TANH", "(tanh r - r) / r³, in r², for |r| ≤ ln 2 / 4.", *odd_tail(mp.tanh), (0, R * R / 4), (2, 6))
 polynomial("SIGMOID", "(r coth(r/2) - 2) / r², in r², for |r| ≤ ln 2 / 2.",
            lambda z: (mp.sqrt(z) * mp.coth(mp.sqrt(z) / 2) - 2) / z, lambda z, _: z / 2, (0, R * R), (2, 5))
 polynomial("SINH", "(sinh x - x) / x³, in x², for |x| ≤ 1.", *odd_tail(mp.sinh), (0, 1), (4, 7))

@@ -21,12 +21,13 @@ pub fn tanh<R: Real>(x: R) -> R {
     } else {
         add_multiple(x, n.value, -0.5 * consts::LN_2)
     };
-    // The sum formula, with tanh(x - r) = (2^n - 1) / (2^n + 1) and tanh r = r / c, has one division.
-    // It is exactly odd. `below` is negated late so that -0 keeps its sign.
+    // The sum formula, with tanh(x - r) = (2^n - 1) / (2^n + 1), has one division and is exactly odd.
+    // `below` is negated late, and `cube` is never -0, so that -0 keeps its sign.
     let (square, power, one) = (r * r, n.as_exponent(), x.splat(1.0));
     let (below, above) = (-(one - power), one + power);
-    let c = square.mul_add(polynomial(square, TANH), one);
-    below.mul_add(c, above * r) / above.mul_add(c, below * r)
+    let cube = square.mul_add(r, x.splat(0.0));
+    let t = cube.mul_add(polynomial(square, TANH), r);
+    above.mul_add(t, below) / below.mul_add(t, above)
 }
 
 /// The hyperbolic sine.

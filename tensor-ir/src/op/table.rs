@@ -324,7 +324,7 @@ macro_rules! for_each_op {
             /// The hyperbolic tangent. Keeps the sign of zero; ±∞ gives ±1, which it never passes.
             ///
             /// # Accuracy
-            /// Measured: 2.50 ULP at worst over every `f32`, and 2.39 over a sample of `f64`.
+            /// Measured: 2.54 ULP at worst over every `f32`, and 2.42 over a sample of `f64`.
             Tanh tanh (x) for Float, cost 20 {
                 float: math::tanh(x), slopes: |t, _| [t * (4.0 * slopes::sigmoid(x + x))],
             }
