@@ -143,7 +143,8 @@ real! { F32(1 * __m256) of f32, I32, Mask32, |a, b, c|
     lt: _mm256_cmp_ps::<_CMP_LT_OQ>(a, b);
     le: _mm256_cmp_ps::<_CMP_LE_OQ>(a, b);
     eq: _mm256_cmp_ps::<_CMP_EQ_OQ>(a, b);
-    select: _mm256_blendv_ps(c, b, a);
+    // The shift costs nothing, and tells the optimiser that a choice of zero is a single `and`.
+    select: transmute(_mm256_blendv_epi8(transmute(c), transmute(b), _mm256_srai_epi32::<31>(transmute(a))));
     to_int: _mm256_cvttps_epi32(a);
     from_int: _mm256_cvtepi32_ps(a);
     widen: F64(_mm256_cvtps_pd(_mm256_castps256_ps128(a.0)), _mm256_cvtps_pd(_mm256_extractf128_ps::<1>(a.0)));
