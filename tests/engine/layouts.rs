@@ -146,3 +146,23 @@ fn consecutive_jobs_compute_each_element_once_in_either_direction() {
         }
     }
 }
+
+#[test]
+fn jobs_larger_than_the_cache_compute_each_element_once() {
+    // Parts of one row and of many, each with something left over, and tiles of a transpose.
+    for (rows, columns) in [(1, 3_000_064 + 37), (1_303, 2_096)] {
+        let x = Tensor::<i64>::iota(rows * columns).into_shape([rows, columns]).unwrap();
+        let (row, column) = (Tensor::<i64>::iota(columns), x.slice(tensor_core::s![.., ..1]));
+        let mut y = Tensor::zeros([rows, columns]);
+        y.assign(&x + &row);
+        y += x.view();
+        y += column * &x;
+        let expected = |i: i64| 2 * i + i % columns as i64 + (i - i % columns as i64) * i;
+        assert!(y.iter().copied().eq((0..y.len() as i64).map(expected)), "{rows}x{columns}");
+
+        let mut turned = Tensor::zeros([columns, rows]);
+        turned.assign(x.t() + 1);
+        let expected = |i: usize| (i % rows * columns + i / rows + 1) as i64;
+        assert!(turned.iter().copied().eq((0..x.len()).map(expected)), "{rows}x{columns}");
+    }
+}

@@ -32,7 +32,10 @@ pub unsafe fn copy_box(isa: Supported, size: usize, shape: &[usize], from: Strid
         let side =
             |side: Strided| Side { ptr: side.ptr, down: side.strides[0], across: side.strides[1] };
         let mut matrix = Matrix { rows, columns, from: side(from), to: side(to) };
-        if columns == 1 || (matrix.to.across != 1 && matrix.to.down == 1) {
+        let runs_on = |side: Side| side.down == side.across.wrapping_mul(columns as isize);
+        if runs_on(matrix.from) && runs_on(matrix.to) {
+            (matrix.rows, matrix.columns) = (1, rows * columns);
+        } else if columns == 1 || (matrix.to.across != 1 && matrix.to.down == 1) {
             matrix = matrix.transposed();
         }
         // SAFETY: the caller's promise is what the task requires.
@@ -144,17 +147,33 @@ impl Matrix {
     unsafe fn by_chunks<E: Copy, const CHUNK: usize>(self, from_step: isize) {
         for row in 0..self.rows {
             let (from, to) = (self.from.at::<E>(row, 0), self.to.at::<E>(row, 0));
-            for chunk in 0..self.columns.div_ceil(CHUNK) {
-                let column = (chunk * CHUNK).min(self.columns - CHUNK);
-                // SAFETY: these elements are in the box.
-                unsafe {
-                    let mut elements = [*from.offset(column as isize * from_step); CHUNK];
-                    for (lane, element) in elements.iter_mut().enumerate() {
-                        *element = *from.offset((column + lane) as isize * from_step);
-                    }
-                    *to.add(column).cast() = elements;
+            let (mut column, last) = (0, self.columns - CHUNK);
+            // SAFETY: these elements are in the box.
+            unsafe {
+                while column < last {
+                    Self::chunk::<E, CHUNK>(from, from_step, to, column);
+                    column += CHUNK;
                 }
+                Self::chunk::<E, CHUNK>(from, from_step, to, last);
             }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn chunk<E: Copy, const LEN: usize>(
+        from: *const E,
+        step: isize,
+        to: *mut E,
+        column: usize,
+    ) {
+        // SAFETY: the caller vouches for these elements of the two rows.
+        unsafe {
+            let from = from.offset(column as isize * step);
+            let mut elements = [*from; LEN];
+            for (lane, element) in elements.iter_mut().enumerate() {
+                *element = *from.offset(lane as isize * step);
+            }
+            *to.add(column).cast() = elements;
         }
     }
 

@@ -1,15 +1,15 @@
 //! Takes a job to its kernel by the cheapest route.
 
 use super::copy::{Strided, copy_box, dense_strides};
-use super::flat::{Program, TURN_FROM};
+use super::flat::Program;
 use super::isa::Supported;
 use super::kernel::pass_len;
 use super::scratch::with_scratch;
-use super::stream::{Extent, Stream};
+use super::stream::Stream;
+use super::strips::{self, MOST_OPERANDS};
 use super::tiling::{Footprint, Tiling};
 use super::{pool, tiles};
 use crate::engine::job::{Job, PerOperand};
-use crate::engine::layout::Layout;
 use crate::engine::node::Facts;
 use crate::engine::plan::Plan;
 use crate::engine::raw::RawView;
@@ -19,8 +19,10 @@ use std::mem::MaybeUninit;
 
 /// Up to this many elements, copying each strided input whole takes less time than planning.
 const GATHERED_UP_TO: usize = 128;
-/// The most operands of a job that skips planning.
-const UNPLANNED_OPERANDS: usize = 32;
+/// Jobs of this many bytes, more than a first-level cache holds, take turns to go forwards and
+/// backwards. Consecutive jobs mostly share operands, and each then starts on the elements that the
+/// last one left in the cache.
+const TURN_FROM: usize = 40 << 10;
 
 thread_local!(static WENT_FORWARDS: Cell<bool> = const { Cell::new(false) });
 
@@ -33,6 +35,20 @@ thread_local!(static WENT_FORWARDS: Cell<bool> = const { Cell::new(false) });
 pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     assert!(job.inputs.len() == N::FACTS.loads);
     let (isa, len) = (Supported::current()?, job.outputs[0].layout.len());
+    let (mut bytes, mut are_dense) = (0usize, true);
+    let mut streams = [const { MaybeUninit::uninit() }; MOST_OPERANDS];
+    let (mut position, count) = (0, job.inputs.len() + job.outputs.len());
+    // A plain loop, because iterators are calls in an unoptimised build.
+    while position < count {
+        let RawView { ptr, layout, dtype } = match position.checked_sub(job.inputs.len()) {
+            None => job.inputs[position],
+            Some(output) => job.outputs[output],
+        };
+        bytes = bytes.saturating_add(layout.len() * dtype.size());
+        are_dense &= layout.is_row_major() && layout.len() == len;
+        streams[position % MOST_OPERANDS].write(Stream::flat(*ptr, dtype.size()));
+        position += 1;
+    }
     let program = Program {
         kernel: node,
         isa,
@@ -40,90 +56,35 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         inputs: N::FACTS.loads,
         reads_old: job.reads_old,
         can_repeat: job.reads_old == 0 && !N::FACTS.calls_host,
-        is_backwards: len >= TURN_FROM && WENT_FORWARDS.with(|went| went.replace(!went.get())),
+        is_backwards: bytes >= TURN_FROM && WENT_FORWARDS.with(|went| went.replace(!went.get())),
     };
-    let is_small = len < const { pool::shared_from(N::FACTS.cost) };
-    let mut streams = Streams::new();
-    // SAFETY: dense operands of one length pair up their elements in order.
+    // SAFETY: that many streams were written, and dense operands of one length pair up their
+    // elements in order.
     unsafe {
-        if is_small && streams.fill(job, |layout| (layout.len() == len).then_some(0)) {
-            program.run_flat(streams.as_slice(), len);
+        if are_dense && count <= MOST_OPERANDS && len < const { pool::shared_from(N::FACTS.cost) } {
+            program.run_flat(streams[..count].assume_init_mut(), len);
         } else {
-            run_laid_out(&program, const { &N::FACTS }, job);
+            run_laid_out(&program, const { &N::FACTS }, job, Footprint::of(bytes));
         }
     }
     Ok(())
 }
 
-/// The streams of a job that skips planning.
-struct Streams {
-    streams: [MaybeUninit<Stream>; UNPLANNED_OPERANDS],
-    count: usize,
-}
-
-impl Streams {
-    #[inline(always)]
-    fn new() -> Self {
-        Self { streams: [const { MaybeUninit::uninit() }; UNPLANNED_OPERANDS], count: 0 }
-    }
-
-    /// Takes the operands if all are row-major, and `row_len` gives each one's elements from one
-    /// row to the next.
-    #[inline(always)]
-    fn fill(&mut self, job: &Job<'_>, row_len: impl Fn(&Layout) -> Option<usize>) -> bool {
-        let count = job.inputs.len() + job.outputs.len();
-        if count > UNPLANNED_OPERANDS {
-            return false;
-        }
-        let mut position = 0;
-        while position < count {
-            let RawView { ptr, layout, dtype } = match position.checked_sub(job.inputs.len()) {
-                None => job.inputs[position],
-                Some(output) => job.outputs[output],
-            };
-            let (true, Some(row_len)) = (layout.is_row_major(), row_len(layout)) else {
-                return false;
-            };
-            let (step, row_stride) = (dtype.size(), (row_len * dtype.size()) as isize);
-            self.streams[position].write(Stream { ptr: *ptr, step, row_stride });
-            position += 1;
-        }
-        self.count = count;
-        true
-    }
-
-    #[inline(always)]
-    fn as_slice(&mut self) -> &mut [Stream] {
-        // SAFETY: `fill` wrote that many.
-        unsafe { self.streams[..self.count].assume_init_mut() }
-    }
-}
-
 /// # Safety
 /// As [`run`], for the node's program and facts.
-unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>) {
-    let whole = &job.outputs[0].layout;
-    let (len, columns) = (whole.len(), whole.shape().last().copied().unwrap_or(1));
+unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footprint: Footprint) {
+    let len = job.outputs[0].layout.len();
     let nanoseconds = pool::estimate(len, facts.cost);
-    let row_len = |layout: &Layout| {
-        let is_row = layout.len() == columns && layout.shape().last() == Some(&columns);
-        if layout.len() == len { Some(columns) } else { is_row.then_some(0) }
-    };
-    let mut streams = Streams::new();
-    // SAFETY: each stream is all the rows in order, or the one that repeats.
+    let is_small = nanoseconds < pool::SHARE_FROM_NANOSECONDS && footprint == Footprint::Core;
+    // SAFETY: passed on from the caller.
     unsafe {
-        // Planning would take longer than the loop.
-        if nanoseconds < pool::SHARE_FROM_NANOSECONDS
-            && program.fits(columns)
-            && streams.fill(job, row_len)
-        {
-            program.run(streams.as_slice(), &Extent::new(len / columns, columns));
-        } else if len <= GATHERED_UP_TO
-            && job.outputs.iter().all(|output| output.layout.is_row_major())
-        {
+        if is_small && strips::run(program, job) {
+            return;
+        }
+        if len <= GATHERED_UP_TO && job.outputs.iter().all(|output| output.layout.is_row_major()) {
             run_gathered(program, job);
         } else {
-            run_tiled(program, facts, job, nanoseconds);
+            run_tiled(program, facts, job, footprint, nanoseconds);
         }
     }
 }
@@ -166,13 +127,17 @@ unsafe fn run_gathered(program: &Program<'_>, job: &Job<'_>) {
 /// # Safety
 /// As [`run_laid_out`].
 #[inline(never)]
-unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, nanoseconds: usize) {
+unsafe fn run_tiled(
+    program: &Program<'_>,
+    facts: &Facts,
+    job: &Job<'_>,
+    footprint: Footprint,
+    nanoseconds: usize,
+) {
     let operands = job.inputs.iter().chain(job.outputs).copied();
     let mut plan = Plan::default();
-    plan.build(job.outputs[0].shape(), operands.clone(), job.outputs[0]);
+    plan.build(job.outputs[0].shape(), operands, job.outputs[0]);
 
-    let bytes = operands.map(|view| view.layout.len() * view.dtype.size());
-    let footprint = Footprint::of(bytes.fold(0, usize::saturating_add));
     let pieces = pool::pieces(nanoseconds);
     // Threads keep their direction, so that a slow one loses the same tiles in every call.
     let is_backwards = program.is_backwards && footprint != Footprint::Memory && pieces == 1;

@@ -3,13 +3,7 @@
 use super::isa::Supported;
 use super::kernel::Kernel;
 use super::scratch::with_scratch;
-use super::stream::{Extent, MAX_LANES, Stream};
-
-/// The fewest elements in a block of a job that goes backwards.
-const BLOCK: usize = 2 << 10;
-/// Jobs of this many elements take turns to go forwards and backwards. Consecutive jobs mostly share
-/// operands, and each then starts on the elements that the last one left in the cache.
-pub const TURN_FROM: usize = 2 * BLOCK;
+use super::stream::{Extent, Stream};
 
 /// A kernel, and what the driver knows of it.
 #[derive(Clone, Copy)]
@@ -40,51 +34,6 @@ impl Program<'_> {
     #[inline]
     pub fn fits(&self, columns: usize) -> bool {
         columns & (self.lanes - 1) == 0 || (self.can_repeat && columns > self.lanes)
-    }
-
-    /// Runs the loop in the program's direction, and leaves `streams` changed.
-    ///
-    /// # Safety
-    /// As [`Kernel::run_loop`], for columns that it [`fits`](Self::fits).
-    #[inline]
-    pub unsafe fn run(&self, streams: &mut [Stream], extent: &Extent) {
-        // SAFETY: passed on from the caller.
-        unsafe {
-            if self.is_backwards && extent.rows * extent.columns >= TURN_FROM {
-                self.run_backwards(streams, extent);
-            } else {
-                self.kernel.run_loop(self.isa, streams, extent);
-            }
-        }
-    }
-
-    /// Runs a few blocks from the last to the first. Each goes forwards, as prefetchers prefer.
-    ///
-    /// # Safety
-    /// As [`run`](Self::run), for at least two blocks of elements.
-    unsafe fn run_backwards(&self, streams: &mut [Stream], extent: &Extent) {
-        let Extent { rows, columns, .. } = *extent;
-        let halvings = if rows * columns < 4 * BLOCK { 1 } else { 2 };
-        let (down, across) = match rows {
-            1 => (0, (columns >> halvings) & !(MAX_LANES - 1)),
-            _ => (rows >> halvings, 0),
-        };
-        // The last block takes what the others leave, which is everything if the rows are too few.
-        let before = if down + across == 0 { 0 } else { (1 << halvings) - 1 };
-        let mut block =
-            Extent { rows: rows - before * down, columns: columns - before * across, ..*extent };
-        streams
-            .iter_mut()
-            .for_each(|stream| stream.ptr = stream.at(before * down, before * across));
-        for _ in 0..=before {
-            // SAFETY: the blocks cover the extent, and all but the last are whole passes or rows.
-            unsafe { self.kernel.run_loop(self.isa, streams, &block) };
-            (block.rows, block.columns) = if rows == 1 { (1, across) } else { (down, columns) };
-            let back = |stream: &mut Stream| {
-                stream.ptr = stream.at(down.wrapping_neg(), across.wrapping_neg())
-            };
-            streams.iter_mut().for_each(back);
-        }
     }
 
     /// Computes `len` elements, and leaves `streams` changed.

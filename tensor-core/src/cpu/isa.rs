@@ -150,6 +150,26 @@ impl Supported {
         }
     }
 
+    /// Orders stores that went past the cache before later accesses.
+    #[inline]
+    pub fn finish_streams(self) {
+        struct Fence;
+
+        impl Task for Fence {
+            type Shared = ();
+            type Own = ();
+            type Output = ();
+
+            #[inline(always)]
+            unsafe fn run<S: Simd>(&self, isa: S, (): &(), (): ()) {
+                isa.finish_streams();
+            }
+        }
+
+        // SAFETY: the task requires nothing.
+        unsafe { self.enter(&Fence, &(), ()) }
+    }
+
     /// Runs the version of `task` that was compiled for this instruction set.
     ///
     /// # Safety

@@ -44,7 +44,8 @@ pub const fn pass_len(facts: &Facts, lanes: usize) -> usize {
 pub trait Kernel: Sync {
     /// # Safety
     /// There is a stream for each load of the node and then for each output, and each is valid,
-    /// for its type and its use, over `extent`.
+    /// for its type and its use, over `extent`. If that bypasses the cache, the caller then calls
+    /// [`Supported::finish_streams`].
     unsafe fn run_loop(&self, isa: Supported, streams: &[Stream], extent: &Extent);
 }
 
@@ -117,7 +118,4 @@ unsafe fn passes<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent:
         let pass = unsafe { Pass::new(isa, streams, N::FACTS.loads, row, column, extent) };
         node.run(&pass, &Root);
     });
-    if extent.bypass_cache {
-        isa.finish_streams();
-    }
 }

@@ -57,24 +57,21 @@ impl<S: Simd> Pass<S> {
         Self { repeated, ..self }
     }
 
+    /// The stream of an output, whose step the optimiser then knows.
+    ///
     /// # Safety
-    /// `stream` is one of those given to `new`.
+    /// The node has that output, of `T`s.
     #[inline(always)]
-    unsafe fn address<T>(&self, stream: *const Stream) -> *mut T {
+    unsafe fn output<T>(&self, output: usize) -> Stream {
         // SAFETY: the caller's promise.
-        unsafe { *stream }.at(self.row, self.column).cast()
+        Stream { step: size_of::<T>(), ..unsafe { *self.outputs.add(output) } }
     }
 
     /// Asks for the lines of a later pass.
-    ///
-    /// # Safety
-    /// `stream` is one of those given to `new`.
     #[inline(always)]
-    unsafe fn look_ahead<T>(&self, stream: *const Stream) {
+    fn look_ahead<T>(&self, stream: Stream) {
         if let Some([rows, columns]) = self.extent.lookahead {
-            // SAFETY: the caller's promise.
-            let later =
-                unsafe { *stream }.at(self.row + rows as usize, self.column + columns as usize);
+            let later = stream.at(self.row + rows as usize, self.column + columns as usize);
             for line in 0..(S::LANES * size_of::<T>()).div_ceil(CACHE_LINE) {
                 prefetch(later.wrapping_add(CACHE_LINE * line));
             }
@@ -84,12 +81,10 @@ impl<S: Simd> Pass<S> {
     /// # Safety
     /// `stream` is one of those given to `new`, and is readable.
     #[inline(always)]
-    unsafe fn read<T: Type>(&self, stream: *const Stream) -> S::Reg {
+    unsafe fn read<T: Type>(&self, stream: Stream) -> S::Reg {
+        self.look_ahead::<T>(stream);
         // SAFETY: the caller's promise.
-        unsafe {
-            self.look_ahead::<T>(stream);
-            self.isa.load::<T>(self.address(stream))
-        }
+        unsafe { self.isa.load::<T>(stream.at(self.row, self.column).cast()) }
     }
 }
 
@@ -138,7 +133,7 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
         let stream = self.next_input.get();
         self.next_input.set(stream.wrapping_add(1));
         // SAFETY: nodes load in the order that their streams were collected (`Pass::new`).
-        unsafe { self.read::<T>(stream) }
+        unsafe { self.read::<T>(*stream) }
     }
 
     #[inline(always)]
@@ -150,20 +145,21 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
     fn old<T: Type>(&self, output: usize) -> S::Reg {
         self.read_outputs.set(self.read_outputs.get() | 1 << output);
         // SAFETY: an output that is read is readable (`Pass::new`).
-        unsafe { self.read::<T>(self.outputs.add(output)) }
+        unsafe { self.read::<T>(self.output::<T>(output)) }
     }
 
     #[inline(always)]
     fn store<T: Type>(&self, output: usize, value: S::Reg) {
         // SAFETY: the output is writable, and aligned if it bypasses the cache (`Pass::new`).
         unsafe {
-            let to = self.address(self.outputs.add(output));
+            let stream = self.output::<T>(output);
+            let to = stream.at(self.row, self.column).cast();
             let is_cached = self.read_outputs.get() >> output & 1 == 1;
             if const { S::LANES > 1 } && !is_cached && self.extent.bypass_cache {
                 self.isa.stream::<T>(to, value);
             } else {
                 if !is_cached {
-                    self.look_ahead::<T>(self.outputs.add(output));
+                    self.look_ahead::<T>(stream);
                 }
                 self.isa.store::<T>(to, value);
             }

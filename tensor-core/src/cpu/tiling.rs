@@ -24,7 +24,7 @@ const BACKWARD_TILE: usize = 32 << 10;
 const BUFFERED_TILE: usize = 2 << 10;
 /// A transposed operand is read in runs of this many bytes. Unless it is in a core's own cache, long
 /// runs on both sides matter more than the first-level cache, so such tiles fill the scratch space.
-const TRANSPOSED_RUN: usize = 256;
+const TRANSPOSED_RUN: usize = 512;
 /// Rows at least this long are worth a separate start that aligns the stores.
 const ALIGN_FROM: usize = 2 << 10;
 
@@ -114,7 +114,7 @@ impl<'a> Tiling<'a> {
             // Their lines would push each other out of one set of the first-level cache.
             _ if plan.walks.len() > 6 => None,
             // The hardware does not follow so many short rows.
-            _ if transposed.is_some() => Some([2, 0]),
+            _ if transposed.is_some() => Some([3, 0]),
             Footprint::Shared => is_long.then_some([0, 512]),
             Footprint::Memory if is_small_type => Some([0, 512]),
             // Further ahead slows a loop that keeps the memory busy as it is.
@@ -167,11 +167,21 @@ impl<'a> Tiling<'a> {
             let is_near = footprint == Footprint::Core;
             let size =
                 plan.walks.iter().find(|walk| is_strided(walk, last)).map_or(1, |walk| walk.size);
-            let height = most_rows.min(TRANSPOSED_RUN / size);
-            let height = if height < rows && height > 8 { height & !7 } else { height };
-            let room = self.scratch_bytes().saturating_sub(bytes * lanes * height) / strided_bytes;
+            let run =
+                if footprint == Footprint::Memory { 2 * TRANSPOSED_RUN } else { TRANSPOSED_RUN };
+            let most = most_rows.min(run / size);
+            let most = if most > 8 { most & !7 } else { most };
+            let height = rows.div_ceil(rows.div_ceil(most)).next_multiple_of(8).min(most);
+            let height = if rows <= most_rows && rows < height + 8 { rows } else { height };
+            let ends: usize = plan.walks.iter().map(|walk| self.end_bytes(walk) * height).sum();
+            let room = self.scratch_bytes().saturating_sub(ends) / strided_bytes;
             let room = if is_near { room.min(2 * BUFFERED_TILE) } else { room };
-            (height, room.min(share) / height)
+            // An odd number of passes keeps the buffer's rows from falling in the same sets of the cache.
+            let width = room.min(share) / height;
+            (
+                height,
+                if width < columns && width >= 4 * lanes { (width - lanes) | lanes } else { width },
+            )
         } else {
             let room = match strided_bytes {
                 0 if self.program.is_backwards => BACKWARD_TILE,
@@ -224,18 +234,21 @@ impl<'a> Tiling<'a> {
 
     /// The most bytes that a tile needs for this operand's buffer: a multiple of 64.
     pub fn buffer_bytes(&self, walk: &Walk) -> usize {
-        let (last, lanes) = (self.plan.shape().len() - 1, self.program.lanes);
-        let elements = if self.is_packed || is_strided(walk, last) {
-            self.tile.iter().product()
-        } else if self.aligns
-            || walk.strides[last] == 0
-            || self.plan.shape()[last] & (lanes - 1) != 0
-        {
-            self.tile[last - 1] * self.end_len()
+        let last = self.plan.shape().len() - 1;
+        let bytes = if self.is_packed || is_strided(walk, last) {
+            self.tile.iter().product::<usize>() * walk.size
         } else {
-            0
+            self.tile[last - 1] * self.end_bytes(walk)
         };
-        (elements * walk.size).next_multiple_of(64)
+        bytes.next_multiple_of(64)
+    }
+
+    /// The buffer that each row of an operand needs for a ragged end, or to spread a value.
+    fn end_bytes(&self, walk: &Walk) -> usize {
+        let (last, lanes) = (self.plan.shape().len() - 1, self.program.lanes);
+        let is_ragged = self.aligns || self.plan.shape()[last] & (lanes - 1) != 0;
+        let is_needed = walk.strides[last] == 0 || (is_ragged && !is_strided(walk, last));
+        if is_needed { self.end_len() * walk.size } else { 0 }
     }
 }
 

@@ -36,8 +36,13 @@ macro_rules! each_square {
     ($matrix:ident, $side:literal, $square:ident) => {{
         let Matrix { rows, columns, from, to } = $matrix;
         let (rows, columns) = (rows - rows % $side, columns - columns % $side);
+        // The hardware does not follow short runs that are far apart.
+        let is_scattered =
+            rows * size_of::<E>() <= 256 && from.across.unsigned_abs() * size_of::<E>() > 512;
         for column in (0..columns).step_by($side) {
-            super::prefetch_columns::<E>(from, rows, column + 8..column + 8 + $side);
+            if is_scattered {
+                super::prefetch_columns::<E>(from, rows, column + 8..column + 8 + $side);
+            }
             let (mut source, mut target) = (from.at::<E>(0, column), to.at::<E>(0, column));
             for _ in 0..rows / $side {
                 $square(source.cast(), from.across, target.cast(), to.down);
@@ -49,16 +54,13 @@ macro_rules! each_square {
     }};
 }
 
-/// Asks for columns that are far apart, because the hardware does not follow such short runs. It is
-/// out of line to leave the squares their registers.
+/// It is out of line to leave the squares their registers.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[inline(never)]
 fn prefetch_columns<E>(from: Side, rows: usize, columns: std::ops::Range<usize>) {
-    if from.across.unsigned_abs() * size_of::<E>() > 512 {
-        for first in columns.map(|column| from.at::<E>(0, column)) {
-            let lines = (first.addr() % 64 + rows * size_of::<E>()).div_ceil(64);
-            (0..lines).for_each(|line| super::cache::prefetch(first.wrapping_byte_add(64 * line)));
-        }
+    for first in columns.map(|column| from.at::<E>(0, column)) {
+        let lines = (first.addr() % 64 + rows * size_of::<E>()).div_ceil(64);
+        (0..lines).for_each(|line| super::cache::prefetch(first.wrapping_byte_add(64 * line)));
     }
 }
 

@@ -129,12 +129,19 @@ fn dense_layout<'a>(inputs: &[&'a RawView], dtype: DType) -> Option<&'a Layout> 
     (fits && rest.iter().all(|other| other.layout.same_shape(layout))).then_some(layout)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn check_shapes(inputs: &[&RawView], outputs: &[&RawView]) -> Result<()> {
     let target = &outputs[0].layout;
-    let stretches =
-        |layout: &Layout| layout.same_shape(target) || layout.broadcasts_to(target.shape());
-    let fits = inputs.iter().all(|input| stretches(&input.layout))
+    let mut are_equal = true;
+    for operand in inputs.iter().chain(&outputs[1..]) {
+        are_equal &= operand.layout.same_shape(target);
+    }
+    if are_equal { Ok(()) } else { check_broadcasts(inputs, outputs) }
+}
+
+fn check_broadcasts(inputs: &[&RawView], outputs: &[&RawView]) -> Result<()> {
+    let target = &outputs[0].layout;
+    let fits = inputs.iter().all(|input| input.layout.broadcasts_to(target.shape()))
         && outputs[1..].iter().all(|output| output.layout.same_shape(target));
     if fits { Ok(()) } else { Err(mismatch(inputs, outputs)) }
 }

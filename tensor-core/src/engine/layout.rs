@@ -205,6 +205,26 @@ impl Layout {
         }
     }
 
+    /// Its strides from row to row and from column to column once it is stretched to `whole`, whose
+    /// axes but the last all count as rows. There are none if those are unevenly spaced.
+    #[inline]
+    pub fn as_rows_of(&self, whole: &Self) -> Option<[isize; 2]> {
+        let (shape, rank) = (whole.shape(), whole.rank());
+        let (&columns, outer) = shape.split_last()?;
+        if self.is_row_major() && self.len == whole.len && columns > 1 {
+            return Some([columns as isize, 1]);
+        }
+        let (mut down, mut rows) = (None, 1);
+        for (axis, &len) in outer.iter().enumerate().rev().filter(|&(_, &len)| len > 1) {
+            let stride = self.broadcast_stride(axis, rank);
+            if down.get_or_insert(stride).checked_mul(rows) != Some(stride) {
+                return None;
+            }
+            rows *= len as isize;
+        }
+        Some([down.unwrap_or(0), self.broadcast_stride(rank - 1, rank)])
+    }
+
     /// The row-major layout of the shape that NumPy's rules give all of `layouts` together.
     pub fn broadcast<'a>(
         layouts: impl Iterator<Item = &'a Layout> + Clone,

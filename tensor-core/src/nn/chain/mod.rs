@@ -30,7 +30,7 @@ use crate::engine::nodes::{Leaf, node};
 use crate::engine::owned::Owned;
 use crate::engine::raw::RawView;
 use crate::{Device, Expr, Float, MAX_RANK, Node, Result, View};
-use program::{MAX_TEMPORARIES, Program};
+use program::{MAX_TEMPORARIES, Program, Stage};
 use std::cell::{OnceCell, RefCell};
 use std::marker::PhantomData;
 use steps::Step;
@@ -153,18 +153,29 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
 
     /// Runs the steps in order, after checking their devices. The caller has checked their shapes.
     /// If the whole shape is empty it writes nothing.
-    pub fn run(&self, steps: &[&dyn Step<D>]) -> Result<()> {
-        let Self { whole, ref lines, axes, device, ref temporaries, .. } = *self;
+    pub fn run<const STEPS: usize>(&self, steps: &[&dyn Step<D>; STEPS]) -> Result<()> {
         let mut operands = PerOperand::new();
-        let mut stages = Vec::with_capacity(steps.len());
-        for step in steps {
-            stages.push(step.describe(device, &mut operands)?);
+        let mut ranges = [const { 0..0 }; STEPS];
+        for (step, range) in steps.iter().zip(&mut ranges) {
+            range.start = operands.len();
+            step.collect(self.device, &mut operands)?;
+            range.end = operands.len();
         }
+        let stages: [_; STEPS] = std::array::from_fn(|k| steps[k].describe(ranges[k].clone()));
+        self.run_described(steps, &operands, &stages)
+    }
+
+    fn run_described(
+        &self,
+        steps: &[&dyn Step<D>],
+        operands: &[&RawView],
+        stages: &[Stage<'_>],
+    ) -> Result<()> {
+        let Self { whole, ref lines, axes, device, ref temporaries, .. } = *self;
         if whole.is_empty() {
             return Ok(());
         }
-        let program =
-            &Program { whole, lines, axes, operands: &operands, stages: &stages, temporaries };
+        let program = &Program { whole, lines, axes, operands, stages, temporaries };
         program.check();
         // SAFETY: the program was made from the steps, and was just checked.
         unsafe {

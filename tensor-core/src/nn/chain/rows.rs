@@ -9,13 +9,14 @@ use super::spread::spread;
 use crate::Result;
 use crate::cpu::Footprint;
 use crate::cpu::cache::CACHE_LINE;
+use crate::cpu::grid::Grid;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::{Kernel, pass_len};
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::{Extent, MAX_LANES, Stream};
-use crate::engine::layout::Layout;
 use crate::reduce::cpu::{Ahead, Loops, Results, States};
+use smallvec::SmallVec;
 use std::ops::Range;
 
 /// The shortest row, and the length of a column in the scratch: a pass of any loop.
@@ -26,9 +27,12 @@ const LONGEST_ROW: usize = 256 << 10;
 /// Elements in a batch. Fewer would stay in the first-level cache, but each call has its cost.
 const BATCH: usize = 8 << 10;
 /// The most rows in a batch, each of which also has states and buffers.
-const BATCH_ROWS: usize = 32;
+const BATCH_ROWS: usize = PASS;
 /// Fewer elements than this are likely to be in the second-level cache already.
 const PREFETCH_FROM: usize = 32 << 10;
+
+/// Most plans have no more operands or calls than this, and so allocate nothing.
+const FEW: usize = 16;
 
 /// Runs the program if its layouts allow, and says whether they did.
 ///
@@ -42,9 +46,10 @@ pub(super) unsafe fn run(program: &Program<'_>) -> Result<bool> {
     }
     let rows = outer.iter().product();
     let batch = (BATCH / columns).clamp(1, BATCH_ROWS).min(rows);
-    let Some(plan) = Plan::new(program, Supported::current()?, batch) else {
+    let plan = &mut Plan::new(Supported::current()?, batch, columns);
+    if plan.lay_out(program).is_none() {
         return Ok(false);
-    };
+    }
     pool::share(rows.div_ceil(batch), pool::estimate(whole.len(), program.cost()), &|batches| {
         // SAFETY: the plan is that of a valid program, and each batch is run once.
         with_scratch(plan.scratch_bytes, |scratch| unsafe {
@@ -124,8 +129,8 @@ struct Plan<'p> {
     batch: usize,
     columns: usize,
     /// Where the loops find each of the program's operands.
-    places: Vec<Place>,
-    calls: Vec<Call<'p>>,
+    places: SmallVec<[Place; FEW]>,
+    calls: SmallVec<[Call<'p>; FEW]>,
     /// The scratch starts with columns, each padded to a pass, and has matrices from `MATRICES_AT`.
     column_bytes: usize,
     scratch_bytes: usize,
@@ -140,22 +145,26 @@ unsafe impl Sync for Plan<'_> {}
 const MATRICES_AT: usize = 2 * MAX_TEMPORARIES * PASS * 8;
 
 impl<'p> Plan<'p> {
-    /// Gives nothing if some operand's rows are not adjacent elements, evenly spaced.
     #[inline(always)]
-    fn new(program: &'p Program<'_>, isa: Supported, batch: usize) -> Option<Self> {
-        let whole = program.whole;
-        let (last, count) = (whole.rank() - 1, program.operands.len());
-        let mut plan = Self {
+    fn new(isa: Supported, batch: usize, columns: usize) -> Self {
+        Self {
             isa,
             batch,
-            columns: whole.shape()[last],
-            places: Vec::with_capacity(count),
-            calls: Vec::with_capacity(count),
+            columns,
+            places: SmallVec::new(),
+            calls: SmallVec::new(),
             column_bytes: 0,
             scratch_bytes: MATRICES_AT,
             ahead: None,
             bypass_cache: false,
-        };
+        }
+    }
+
+    /// Fails if some operand's rows are not adjacent elements, evenly spaced.
+    #[inline(always)]
+    fn lay_out(&mut self, program: &'p Program<'_>) -> Option<()> {
+        let (isa, batch, whole) = (self.isa, self.batch, program.whole);
+        let last = whole.rank() - 1;
         let mut temporaries = [None; MAX_TEMPORARIES];
         for stage in program.stages {
             let cpu_loop = stage.cpu_loop.as_ref()?;
@@ -167,58 +176,60 @@ impl<'p> Plan<'p> {
             for position in stage.operands.clone() {
                 let view = program.operands[position];
                 let (size, is_input) = (view.dtype.size(), position < stage.outputs_from());
-                let across = view.layout.broadcast_stride(last, last + 1);
                 let (own, is_column) = match program.temporary(view) {
                     Some(k) => {
                         let is_column = view.shape()[last] == 1;
                         let own = *temporaries[k].get_or_insert_with(|| match is_column {
-                            true => plan.new_column(size),
-                            false => plan
-                                .new_matrix(size, plan.columns.next_multiple_of(CACHE_LINE / size)),
+                            true => self.new_column(size),
+                            false => self
+                                .new_matrix(size, self.columns.next_multiple_of(CACHE_LINE / size)),
                         });
                         (own, is_column)
                     }
-                    None if across == 0 || across == 1 => {
-                        let row_stride = row_stride(&view.layout, whole)? * size as isize;
-                        let stream = Stream { ptr: view.ptr, step: size, row_stride };
+                    None => {
+                        let [down, across @ (0 | 1)] = view.layout.as_rows_of(whole)? else {
+                            return None;
+                        };
+                        let stream = Grid { ptr: view.ptr, size, down, across }.in_place();
                         (Place { stream, home: Home::Memory }, across == 0)
                     }
-                    None => return None,
                 };
                 let place = if is_per_line && own.home == Home::Memory {
-                    let padded = plan.new_column(size);
+                    let padded = self.new_column(size);
                     if is_input {
-                        plan.calls.push(Call::Spread { from: own, to: padded, width: 1 });
+                        self.calls.push(Call::Spread { from: own, to: padded, width: 1 });
                     } else {
                         write_back = Some(Call::Spread { from: padded, to: own, width: 1 });
                     }
                     padded
                 } else if !is_per_line && is_input && is_column {
-                    plan.spread(own, lanes)
+                    self.spread(own, lanes)
                 } else {
                     own
                 };
-                plan.places.push(place);
+                self.places.push(place);
             }
 
             let operands = stage.operands.clone();
             let call = match *cpu_loop {
                 Loop::Reduce(ref loops) => {
-                    let (capacity, bytes) = loops.room_for_rows([batch, plan.columns]);
+                    let (capacity, bytes) = loops.room_for_rows([batch, self.columns]);
                     let (results, states) =
-                        (operands.end - stage.results, plan.new_matrix(1, bytes / batch));
+                        (operands.end - stage.results, self.new_matrix(1, bytes / batch));
                     Call::Reduce { loops, operands, results, states, capacity }
                 }
                 Loop::Map(kernel, _) if is_per_line => Call::MapColumn { kernel, operands },
                 Loop::Map(kernel, _) => Call::Map { kernel, operands, lanes },
             };
-            plan.calls.push(call);
-            plan.calls.extend(write_back);
+            self.calls.push(call);
+            if let Some(call) = write_back {
+                self.calls.push(call);
+            }
         }
         if whole.len() >= PREFETCH_FROM {
-            plan.plan_memory(program, whole.len());
+            self.plan_memory(program, whole.len());
         }
-        Some(plan)
+        Some(())
     }
 
     fn new_column(&mut self, size: usize) -> Place {
@@ -289,7 +300,9 @@ impl<'p> Plan<'p> {
     /// aligned to a cache line.
     unsafe fn run(&self, rows: Range<usize>, scratch: *mut u8) {
         let Self { isa, batch, columns, .. } = *self;
-        let mut streams: Vec<_> = self.places.iter().map(|place| place.stream).collect();
+        let mut streams = SmallVec::<[Stream; FEW]>::new();
+        self.places.iter().for_each(|place| streams.push(place.stream));
+        let streams = &mut streams[..];
         let divisors = &[columns as f64; 2];
         // SAFETY: each stream covers the batch in place, or is in the scratch, which was sized for
         // it. Zeros are valid padding for any type, and an earlier call wrote what a later one reads.
@@ -392,6 +405,7 @@ unsafe fn map_past_cache(
                     streams,
                     &Extent { bypass_cache: true, ..Extent::new(rows, body) },
                 );
+                isa.finish_streams();
             }
             skip(streams, 0, last.wrapping_sub(head));
             if head + body < columns {
@@ -400,18 +414,4 @@ unsafe fn map_past_cache(
             skip(streams, rows, last.wrapping_neg());
         }
     }
-}
-
-/// The one stride that leads from each row of `whole` to the next, in an operand that has one.
-fn row_stride(operand: &Layout, whole: &Layout) -> Option<isize> {
-    let (shape, rank) = (whole.shape(), whole.rank());
-    let (mut found, mut rows) = (None, 1);
-    for axis in (0..rank - 1).rev().filter(|&axis| shape[axis] > 1) {
-        let stride = operand.broadcast_stride(axis, rank);
-        if found.get_or_insert(stride).checked_mul(rows) != Some(stride) {
-            return None;
-        }
-        rows *= shape[axis] as isize;
-    }
-    Some(found.unwrap_or(0))
 }

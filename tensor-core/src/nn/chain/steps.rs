@@ -13,6 +13,7 @@ use crate::reduce::reducers::Sum;
 use crate::{Device, Element, Expr, Float, Node, Operand, Result, ViewMut};
 use smallvec::SmallVec;
 use std::marker::PhantomData;
+use std::ops::Range;
 
 /// Reduces each line. There is a temporary for each result, and they were made together.
 pub fn reduced<'c, R: Float, D: Device, F, const N: usize>(
@@ -64,11 +65,10 @@ pub fn assigned<T: Element, D: Device>(
 /// A map or a reduction, with its destinations.
 pub trait Step<D>: Sync {
     /// Pushes its inputs and then its outputs, and checks their devices.
-    fn describe<'s>(
-        &'s self,
-        device: &'s D,
-        operands: &mut PerOperand<&'s RawView>,
-    ) -> Result<Stage<'s>>;
+    fn collect<'s>(&'s self, device: &'s D, operands: &mut PerOperand<&'s RawView>) -> Result<()>;
+
+    /// Says what it is, given the positions of what it pushed.
+    fn describe(&self, operands: Range<usize>) -> Stage<'_>;
 
     /// Runs it on a block of that shape, whose lines have `count` elements.
     ///
@@ -91,12 +91,7 @@ struct Mapping<'a, D, N> {
 }
 
 impl<D: Device, N: Node> Step<D> for Mapping<'_, D, N> {
-    fn describe<'s>(
-        &'s self,
-        device: &'s D,
-        operands: &mut PerOperand<&'s RawView>,
-    ) -> Result<Stage<'s>> {
-        let start = operands.len();
+    fn collect<'s>(&'s self, device: &'s D, operands: &mut PerOperand<&'s RawView>) -> Result<()> {
         // Ragged ends are computed twice.
         const { assert!(!N::FACTS.calls_host) };
         device.check_same(self.device)?;
@@ -104,12 +99,16 @@ impl<D: Device, N: Node> Step<D> for Mapping<'_, D, N> {
             Operands::collect(&self.node, operands, Some(device), &[self.view])?.reads_old == 0
         );
         operands.push(self.view);
+        Ok(())
+    }
+
+    fn describe(&self, operands: Range<usize>) -> Stage<'_> {
         let cpu_loop = if const { D::IS_HOST } {
             Some(Loop::Map(&self.node, const { &N::FACTS }))
         } else {
             None
         };
-        Ok(Stage { operands: start..operands.len(), outputs: 1, results: 0, cpu_loop })
+        Stage { operands, outputs: 1, results: 0, cpu_loop }
     }
 
     unsafe fn run(
@@ -131,17 +130,16 @@ struct Reducing<'c, F, const N: usize> {
 }
 
 impl<D: Device, F: Fold, const N: usize> Step<D> for Reducing<'_, F, N> {
-    fn describe<'s>(
-        &'s self,
-        device: &'s D,
-        operands: &mut PerOperand<&'s RawView>,
-    ) -> Result<Stage<'s>> {
-        let start = operands.len();
+    fn collect<'s>(&'s self, device: &'s D, operands: &mut PerOperand<&'s RawView>) -> Result<()> {
         Operands::collect(&self.fold, operands, Some(device), &[])?;
         self.results.iter().for_each(|result| operands.push(result));
+        Ok(())
+    }
+
+    fn describe(&self, operands: Range<usize>) -> Stage<'_> {
         let cpu_loop =
             if const { D::IS_HOST } { Some(Loop::Reduce(Loops::of(&self.fold))) } else { None };
-        Ok(Stage { operands: start..operands.len(), outputs: N, results: N, cpu_loop })
+        Stage { operands, outputs: N, results: N, cpu_loop }
     }
 
     unsafe fn run(
@@ -167,25 +165,21 @@ struct Keeping<'c, R, D, N> {
 }
 
 impl<R: Float<Real = R>, D: Device, N: Node> Step<D> for Keeping<'_, R, D, N> {
-    fn describe<'s>(
-        &'s self,
-        device: &'s D,
-        operands: &mut PerOperand<&'s RawView>,
-    ) -> Result<Stage<'s>> {
-        let start = operands.len();
+    fn collect<'s>(&'s self, device: &'s D, operands: &mut PerOperand<&'s RawView>) -> Result<()> {
         Operands::collect(&self.node, operands, Some(device), &[])?;
         if const { D::IS_HOST } {
             operands.push(self.kept.0);
-            operands.push(self.total);
-            Ok(Stage {
-                operands: start..operands.len(),
-                outputs: 2,
-                results: 1,
-                cpu_loop: Some(Loop::Reduce(Loops::of(&self.fold))),
-            })
+        }
+        operands.push(self.total);
+        Ok(())
+    }
+
+    fn describe(&self, operands: Range<usize>) -> Stage<'_> {
+        if const { D::IS_HOST } {
+            let cpu_loop = Some(Loop::Reduce(Loops::of(&self.fold)));
+            Stage { operands, outputs: 2, results: 1, cpu_loop }
         } else {
-            operands.push(self.total);
-            Ok(Stage { operands: start..operands.len(), outputs: 1, results: 1, cpu_loop: None })
+            Stage { operands, outputs: 1, results: 1, cpu_loop: None }
         }
     }
 

@@ -8,6 +8,7 @@ use super::tiling::{Tile, Tiling};
 use super::{Ahead, Loops, output_bytes};
 use crate::Result;
 use crate::cpu::copy::{Strided, copy_box};
+use crate::cpu::grid::Grid;
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
@@ -197,29 +198,18 @@ impl Worker<'_> {
         let (Tile { rows, columns, .. }, pass, mut buffers) = (*tile, loops.lanes, self.buffers);
         for position in 0..self.streams.len() {
             let walk = &plan.walks[position];
-            let (size, start, buffer) = (walk.size, tile.start(walk), buffers.next_slot(walk.size));
-            let strides @ [down, across] = [walk.strides[row_axis], walk.strides[column_axis]];
+            let (size, buffer) = (walk.size, buffers.next_slot(walk.size));
+            let (down, across) = (walk.strides[row_axis], walk.strides[column_axis]);
+            let grid = Grid { ptr: tile.start(walk), size, down, across };
             self.streams[position] = if across == 1 && columns >= pass {
-                Stream { ptr: start, step: size, row_stride: down * size as isize }
+                grid.in_place()
             } else if let Some(same) = plan.walks[..position].iter().position(|other| other == walk)
             {
                 self.streams[same]
             } else {
-                // A value that is constant along a row is spread over one pass.
-                let (width, step) = if across == 0 { (pass, 0) } else { (columns, size) };
-                let (height, pitch) = (if down == 0 { 1 } else { rows }, width.max(pass));
-                assert!(height * pitch <= buffer_len);
-                let to = Strided { ptr: buffer, strides: &[pitch as isize, 1] };
-                // SAFETY: the tile is within the input and fits in the buffer. Zeros are elements.
-                unsafe {
-                    if width < pitch {
-                        buffer.write_bytes(0, height * pitch * size);
-                    }
-                    let from = Strided { ptr: start, strides: &strides };
-                    copy_box(isa, size, &[height, width], from, to);
-                }
-                let row_stride = if down == 0 { 0 } else { (pitch * size) as isize };
-                Stream { ptr: buffer, step, row_stride }
+                assert!(if down == 0 { 1 } else { rows } * grid.pitch(columns, pass) <= buffer_len);
+                // SAFETY: the tile is within the input, and fits in the buffer.
+                unsafe { grid.staged(isa, [rows, columns], pass, buffer) }
             };
         }
         let walk = &plan.walks[plan.walks.len() - 1];

@@ -1,0 +1,69 @@
+//! One operand as a matrix, and how a loop gets at its rows.
+
+use super::copy::{Strided, copy_box};
+use super::isa::Supported;
+use super::stream::Stream;
+
+/// Where the elements of a matrix are.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Grid {
+    pub ptr: *mut u8,
+    /// Bytes in an element.
+    pub size: usize,
+    /// Elements from one row to the next.
+    pub down: isize,
+    /// Elements from one column to the next.
+    pub across: isize,
+}
+
+impl Grid {
+    /// The rows from number `row` on.
+    #[inline(always)]
+    pub fn below(self, row: usize) -> Self {
+        let bytes = (row as isize).wrapping_mul(self.down).wrapping_mul(self.size as isize);
+        Self { ptr: self.ptr.wrapping_offset(bytes), ..self }
+    }
+
+    /// Its stream, if the elements of a row are adjacent.
+    #[inline(always)]
+    pub fn in_place(self) -> Stream {
+        let row_stride = self.down.wrapping_mul(self.size as isize);
+        Stream { ptr: self.ptr, step: self.size, row_stride }
+    }
+
+    /// The elements in a row of its copy, for a loop of `lanes` lanes. A value that is constant
+    /// along a row is spread over one pass, and a row that is narrower than that is padded.
+    #[inline(always)]
+    pub fn pitch(self, columns: usize, lanes: usize) -> usize {
+        if self.across == 0 { lanes } else { columns.max(lanes) }
+    }
+
+    /// Copies it to `buffer`, and gives the stream of the copy.
+    ///
+    /// # Safety
+    /// It is readable over the shape. `buffer` is aligned, and has room for each distinct row,
+    /// of [`pitch`](Self::pitch) elements.
+    #[inline(always)]
+    pub unsafe fn staged(
+        self,
+        isa: Supported,
+        [rows, columns]: [usize; 2],
+        lanes: usize,
+        buffer: *mut u8,
+    ) -> Stream {
+        let Self { ptr, size, down, across } = self;
+        let pitch = self.pitch(columns, lanes);
+        let (width, step) = if across == 0 { (lanes, 0) } else { (columns, size) };
+        let (height, row_stride) = if down == 0 { (1, 0) } else { (rows, (pitch * size) as isize) };
+        let from = Strided { ptr, strides: &[down, across] };
+        let to = Strided { ptr: buffer, strides: &[pitch as isize, 1] };
+        // SAFETY: the caller's promise. Zeros are elements of every type.
+        unsafe {
+            if width < pitch {
+                buffer.write_bytes(0, height * pitch * size);
+            }
+            copy_box(isa, size, &[height, width], from, to);
+        }
+        Stream { ptr: buffer, step, row_stride }
+    }
+}

@@ -1,0 +1,113 @@
+//! The orders in which a program takes the elements of a matrix, to suit the caches.
+
+use super::flat::Program;
+use super::stream::{Extent, MAX_LANES, Stream};
+
+/// The fewest elements in a block of a job that goes backwards.
+const BLOCK: usize = 2 << 10;
+
+/// The distant parts of a matrix that take turns.
+const PARTS: usize = 4;
+/// With more streams than this, the parts would have more than the prefetchers follow.
+const MOST_STREAMS: usize = 3;
+/// In shorter parts the prefetchers do not get going.
+const SHORTEST_PART: usize = 4 << 10;
+/// The bytes of an output in one turn.
+const TURN: usize = 512;
+
+impl Program<'_> {
+    /// Runs the loop in the best order, and leaves `streams` changed.
+    ///
+    /// # Safety
+    /// As [`Kernel::run_loop`](super::kernel::Kernel::run_loop), for columns that it
+    /// [`fits`](Self::fits).
+    #[inline]
+    pub unsafe fn run(&self, streams: &mut [Stream], extent: &Extent) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if extent.bypass_cache {
+                self.run_in_turns(streams, extent);
+            } else if self.is_backwards && extent.rows * extent.columns >= 2 * BLOCK {
+                self.run_backwards(streams, extent);
+            } else {
+                self.kernel.run_loop(self.isa, streams, extent);
+            }
+        }
+    }
+
+    /// Runs [`PARTS`] of the rows, or of the only row, side by side, and then what they leave. The
+    /// hardware asks for only a few lines of each stream at a time, so few streams leave memory idle.
+    ///
+    /// # Safety
+    /// As [`run`](Self::run), for whole passes.
+    #[inline(never)]
+    unsafe fn run_in_turns(&self, streams: &mut [Stream], extent: &Extent) {
+        let Extent { rows, columns, .. } = *extent;
+        let turn = (TURN / streams[streams.len() - 1].step).max(MAX_LANES);
+        // From the start of one part to that of the next.
+        let (down, across) =
+            if rows == 1 { (0, columns / PARTS / turn * turn) } else { (rows / PARTS, 0) };
+        let (height, width) = if rows == 1 { (1, across) } else { (down, columns) };
+        let mut rest = *extent;
+        // SAFETY: the turns cover the parts, the rest follows those, and all are whole passes.
+        unsafe {
+            if streams.len() <= MOST_STREAMS && height * width >= SHORTEST_PART && width >= turn {
+                let parts = &mut [streams[0]; MOST_STREAMS][..streams.len()];
+                for (part, stream) in parts.iter_mut().zip(&*streams) {
+                    let distance = stream.at(down, across).addr().wrapping_sub(stream.ptr.addr());
+                    *part = Stream { row_stride: distance as isize, ..*stream };
+                }
+                for row in 0..height {
+                    for column in (0..width).step_by(turn) {
+                        for (part, stream) in parts.iter_mut().zip(&*streams) {
+                            part.ptr = stream.at(row, column);
+                        }
+                        let columns = turn.min(width - column);
+                        self.kernel.run_loop(
+                            self.isa,
+                            parts,
+                            &Extent { rows: PARTS, columns, ..*extent },
+                        );
+                    }
+                }
+                let (down, across) = (PARTS * down, PARTS * across);
+                streams.iter_mut().for_each(|stream| stream.ptr = stream.at(down, across));
+                (rest.rows, rest.columns) = (rows - down, columns - across);
+            }
+            if rest.rows > 0 && rest.columns > 0 {
+                self.kernel.run_loop(self.isa, streams, &rest);
+            }
+        }
+        self.isa.finish_streams();
+    }
+
+    /// Runs a few blocks from the last to the first. Each goes forwards, as prefetchers prefer.
+    ///
+    /// # Safety
+    /// As [`run`](Self::run), for at least two blocks of elements.
+    #[inline(never)]
+    unsafe fn run_backwards(&self, streams: &mut [Stream], extent: &Extent) {
+        let Extent { rows, columns, .. } = *extent;
+        let halvings = if rows * columns < 4 * BLOCK { 1 } else { 2 };
+        let (down, across) = match rows {
+            1 => (0, (columns >> halvings) & !(MAX_LANES - 1)),
+            _ => (rows >> halvings, 0),
+        };
+        // The last block takes what the others leave, which is everything if the rows are too few.
+        let before = if down + across == 0 { 0 } else { (1 << halvings) - 1 };
+        let mut block =
+            Extent { rows: rows - before * down, columns: columns - before * across, ..*extent };
+        streams
+            .iter_mut()
+            .for_each(|stream| stream.ptr = stream.at(before * down, before * across));
+        for _ in 0..=before {
+            // SAFETY: the blocks cover the extent, and all but the last are whole passes or rows.
+            unsafe { self.kernel.run_loop(self.isa, streams, &block) };
+            (block.rows, block.columns) = if rows == 1 { (1, across) } else { (down, columns) };
+            let back = |stream: &mut Stream| {
+                stream.ptr = stream.at(down.wrapping_neg(), across.wrapping_neg())
+            };
+            streams.iter_mut().for_each(back);
+        }
+    }
+}
