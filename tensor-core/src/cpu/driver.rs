@@ -140,7 +140,7 @@ unsafe fn run_tiled(
 
     let pieces = pool::pieces(nanoseconds);
     // Threads keep their direction, so that a slow one loses the same tiles in every call.
-    let is_backwards = program.is_backwards && footprint != Footprint::Memory && pieces == 1;
+    let is_backwards = program.is_backwards && pieces == 1;
     let tiling =
         Tiling::new(Program { is_backwards, ..*program }, &mut plan, footprint, facts, pieces);
     // SAFETY: the plan pairs up the job's elements, and each tile is run once.

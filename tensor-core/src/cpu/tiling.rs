@@ -184,7 +184,7 @@ impl<'a> Tiling<'a> {
             )
         } else {
             let room = match strided_bytes {
-                0 if self.program.is_backwards => BACKWARD_TILE,
+                0 if self.program.is_backwards && footprint != Footprint::Memory => BACKWARD_TILE,
                 0 => UNBUFFERED_TILE,
                 _ => BUFFERED_TILE.min(STACK_BYTES / 4 / strided_bytes),
             };

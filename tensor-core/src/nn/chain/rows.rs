@@ -363,6 +363,9 @@ impl<'p> Plan<'p> {
                 }
             }
         }
+        if self.bypass_cache {
+            isa.finish_streams();
+        }
     }
 }
 
@@ -370,7 +373,8 @@ impl<'p> Plan<'p> {
 /// rest of each row is covered by passes that overlap those. It leaves the streams moved.
 ///
 /// # Safety
-/// The streams, of which the last is the output, are the loop's and are valid over the rows.
+/// The streams, of which the last is the output, are the loop's and are valid over the rows. The
+/// caller then calls [`Supported::finish_streams`].
 unsafe fn map_past_cache(
     isa: Supported,
     kernel: &dyn Kernel,
@@ -394,24 +398,21 @@ unsafe fn map_past_cache(
         let head = streams[output].ptr.addr().wrapping_neg() % CACHE_LINE / streams[output].step;
         let (body, last) = ((columns - head) & !(lanes - 1), columns - lanes);
         // SAFETY: each part is within the rows, and computing an element again changes nothing.
+        // The ends come first, because nothing may touch what has bypassed the cache until the fence.
         unsafe {
             if head > 0 {
                 kernel.run_loop(isa, streams, &Extent::new(rows, head.max(lanes)));
             }
-            skip(streams, 0, head);
-            if body > 0 {
-                kernel.run_loop(
-                    isa,
-                    streams,
-                    &Extent { bypass_cache: true, ..Extent::new(rows, body) },
-                );
-                isa.finish_streams();
-            }
-            skip(streams, 0, last.wrapping_sub(head));
+            skip(streams, 0, last);
             if head + body < columns {
                 kernel.run_loop(isa, streams, &Extent::new(rows, lanes));
             }
-            skip(streams, rows, last.wrapping_neg());
+            skip(streams, 0, head.wrapping_sub(last));
+            if body > 0 {
+                let extent = Extent { bypass_cache: true, ..Extent::new(rows, body) };
+                kernel.run_loop(isa, streams, &extent);
+            }
+            skip(streams, rows, head.wrapping_neg());
         }
     }
 }
