@@ -96,27 +96,36 @@ pub fn assign<D: Backend, N: Node, const OUTPUTS: usize>(
 /// Computes `node` into a new row-major array of `T`, on `device` if that is given.
 #[inline]
 pub fn eval<T: Type, D: Backend, N: Node>(node: N, device: Option<&D>) -> Result<Owned<D>> {
+    let (mut raw, mut owner) = (RawView::pending(T::DTYPE), None);
+    eval_in::<T, D, N>(node, device, &mut raw, &mut owner)?;
+    let (memory, device) = owner.expect("it succeeded");
+    Ok(Owned { raw, memory, device })
+}
+
+/// As [`eval`], in place, because moving the result takes longer than a small job. `raw` is
+/// [pending](RawView::pending), and if this succeeds its elements are written and `owner` holds them.
+#[inline(never)]
+pub fn eval_in<T: Type, D: Backend, N: Node>(
+    node: N,
+    device: Option<&D>,
+    raw: &mut RawView,
+    owner: &mut Option<(D::Memory, D)>,
+) -> Result<()> {
     let node = Store::<T, N, 0>(node, PhantomData);
-    // It stands in for the result while the operands decide the shape.
-    let pending = RawView { ptr: std::ptr::null_mut(), layout: Layout::SCALAR, dtype: T::DTYPE };
     let mut inputs = PerOperand::new();
-    let found = Operands::<D>::collect(&node, &mut inputs, device, &[&pending])?;
+    let found = Operands::<D>::collect(&node, &mut inputs, device, &[raw])?;
     assert!(found.reads_old == 0, "a new tensor has no old elements");
-    let joint;
-    let layout = match dense_layout(&inputs, T::DTYPE) {
-        Some(layout) => layout,
-        None => {
-            joint = Layout::broadcast(inputs.iter().map(|input| &input.layout), T::DTYPE)?;
-            &joint
-        }
-    };
-    let result = Owned::allocate(*layout, T::DTYPE, found.device, Contents::Unspecified)?;
-    if !layout.is_empty() {
-        let job = Job { inputs: &inputs, outputs: &[&result.raw], reads_old: 0 };
-        // SAFETY: the inputs broadcast to the result, which is new and holds `T`s.
-        unsafe { found.device.map(&node, &job)? };
+    match dense_layout(&inputs, T::DTYPE) {
+        Some(layout) => raw.layout = *layout,
+        None => raw.layout = Layout::broadcast(inputs.iter().map(|input| &input.layout), T::DTYPE)?,
     }
-    Ok(result)
+    let (memory, ptr) = found.device.allocate(T::DTYPE, raw.layout.len(), Contents::Unspecified)?;
+    (raw.ptr, *owner) = (ptr, Some((memory, found.device.clone())));
+    if raw.layout.is_empty() {
+        return Ok(());
+    }
+    // SAFETY: the inputs broadcast to the result, which is new and holds `T`s.
+    unsafe { found.device.map(&node, &Job { inputs: &inputs, outputs: &[raw], reads_old: 0 }) }
 }
 
 /// The first input's layout, if a result of `dtype` can have it as it is.

@@ -22,6 +22,12 @@ unsafe impl Send for RawView {}
 unsafe impl Sync for RawView {}
 
 impl RawView {
+    /// Stands in for a result while its operands decide the shape.
+    #[inline(always)]
+    pub const fn pending(dtype: DType) -> Self {
+        Self { ptr: std::ptr::null_mut(), layout: Layout::SCALAR, dtype }
+    }
+
     /// Views `len` adjacent elements as `shape`.
     pub fn dense(ptr: *mut u8, len: usize, shape: &[usize], dtype: DType) -> Result<Self> {
         let layout = Layout::row_major(shape, dtype)?;

@@ -102,7 +102,7 @@ pub trait Expression: Operand<<Self as Expression>::Elem, <Self as Expression>::
     #[track_caller]
     fn eval(self) -> Tensor<Self::Elem, Self::Device> {
         const { NodeOf::<Self>::FACTS.assert_closed() };
-        or_panic(Tensor::computed(self.into_node()))
+        Tensor::evaluated(self.into_node())
     }
 
     /// As [`eval`](Self::eval), but shapes that do not broadcast together and memory that cannot

@@ -111,6 +111,17 @@ impl<T: Element, D: Device> Tensor<T, D> {
         Ok(unsafe { Self::from_owned(job::eval::<T, D, _>(node, None)?) })
     }
 
+    /// As [`computed`](Self::computed), but it panics on an error, which saves moving the result.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn evaluated(node: impl Node) -> Self {
+        let (mut raw, mut owner) = (RawView::pending(T::DTYPE), None);
+        or_panic(job::eval_in::<T, D, _>(node, None, &mut raw, &mut owner));
+        let (memory, device) = owner.expect("it succeeded");
+        // SAFETY: every element was written.
+        unsafe { Self::from_owned(Owned { raw, memory, device }) }
+    }
+
     pub(crate) fn computed_unfused(node: impl Node) -> Result<Self> {
         // SAFETY: `eval` wrote every element.
         Ok(unsafe { Self::from_owned(unfused::eval::<T, D, _>(&node)?) })
@@ -131,7 +142,7 @@ impl<T: Element, D: Device> Tensor<T, D> {
 impl<T: Element, D: Device> Clone for Tensor<T, D> {
     #[track_caller]
     fn clone(&self) -> Self {
-        or_panic(Self::computed(self.leaf()))
+        Self::evaluated(self.leaf())
     }
 }
 
