@@ -11,8 +11,12 @@ use tensor_ir::lanes::{Simd, Task};
 
 /// The cost from which a formula is long.
 pub const LONG_FROM: u32 = 24;
-/// From this cost, a formula leaves the hardware time enough to prefetch by itself.
-const UNHURRIED_FROM: u32 = 40;
+
+/// Whether a formula does so much with each line that the hardware has time to prefetch by itself.
+const fn is_unhurried(facts: &Facts) -> bool {
+    let streams = (facts.loads + facts.stores) as u32;
+    facts.cost >= 40 || (facts.cost >= LONG_FROM && facts.cost >= 12 * streams)
+}
 
 /// Registers of each value in one pass of the loop, on a back end with `lanes` lanes.
 ///
@@ -96,7 +100,7 @@ unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: 
     unsafe {
         if const { S::LANES == 1 } {
             passes(node, isa, streams, near);
-        } else if const { N::FACTS.cost >= UNHURRIED_FROM || cfg!(debug_assertions) } {
+        } else if const { is_unhurried(&N::FACTS) || cfg!(debug_assertions) } {
             passes(node, isa, streams, Extent { lookahead: None, ..extent });
         } else if const { N::FACTS.cost >= LONG_FROM } {
             passes(node, isa, streams, far);
