@@ -6,6 +6,7 @@ use super::flat::Program;
 use super::grid::Grid;
 use super::scratch::with_scratch;
 use super::stream::{Extent, Stream};
+use super::transpose::SQUARE;
 use crate::engine::job::Job;
 use smallvec::SmallVec;
 
@@ -13,8 +14,6 @@ use smallvec::SmallVec;
 pub const MOST_OPERANDS: usize = 32;
 /// The copies of one strip leave most of the first-level cache to the other operands.
 const STRIP_BYTES: usize = 8 << 10;
-/// Transposing takes rows in multiples of this.
-const SQUARE: usize = 8;
 /// If the fewest rows need more than this, the job is better cut into tiles.
 const MOST_BYTES: usize = 16 << 10;
 

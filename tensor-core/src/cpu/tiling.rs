@@ -12,6 +12,7 @@
 use super::flat::Program;
 use super::kernel::LONG_FROM;
 use super::scratch::STACK_BYTES;
+use super::transpose::SQUARE;
 use crate::MAX_RANK;
 use crate::engine::node::Facts;
 use crate::engine::plan::{Plan, Walk};
@@ -22,8 +23,9 @@ const UNBUFFERED_TILE: usize = 256 << 10;
 const BACKWARD_TILE: usize = 32 << 10;
 /// Elements in a buffered tile, so that the buffers stay in the first-level cache.
 const BUFFERED_TILE: usize = 2 << 10;
-/// A transposed operand is read in runs of this many bytes. Unless it is in a core's own cache, long
-/// runs on both sides matter more than the first-level cache, so such tiles fill the scratch space.
+/// A transposed operand is read in runs of this many bytes, or twice that from memory. Unless it is in
+/// a core's own cache, long runs on both sides matter more than the first-level cache, so such tiles
+/// fill the scratch space.
 const TRANSPOSED_RUN: usize = 512;
 /// Rows at least this long are worth a separate start that aligns the stores.
 const ALIGN_FROM: usize = 2 << 10;
@@ -164,24 +166,7 @@ impl<'a> Tiling<'a> {
         // Every operand may need a buffer for one end of each row.
         let most_rows = (self.scratch_bytes() / 2 / (bytes * self.end_len())).clamp(1, rows);
         let (height, width) = if self.goes_down {
-            let is_near = footprint == Footprint::Core;
-            let size =
-                plan.walks.iter().find(|walk| is_strided(walk, last)).map_or(1, |walk| walk.size);
-            let run =
-                if footprint == Footprint::Memory { 2 * TRANSPOSED_RUN } else { TRANSPOSED_RUN };
-            let most = most_rows.min(run / size);
-            let most = if most > 8 { most & !7 } else { most };
-            let height = rows.div_ceil(rows.div_ceil(most)).next_multiple_of(8).min(most);
-            let height = if rows <= most_rows && rows < height + 8 { rows } else { height };
-            let ends: usize = plan.walks.iter().map(|walk| self.end_bytes(walk) * height).sum();
-            let room = self.scratch_bytes().saturating_sub(ends) / strided_bytes;
-            let room = if is_near { room.min(2 * BUFFERED_TILE) } else { room };
-            // An odd number of passes keeps the buffer's rows from falling in the same sets of the cache.
-            let width = room.min(share) / height;
-            (
-                height,
-                if width < columns && width >= 4 * lanes { (width - lanes) | lanes } else { width },
-            )
+            self.transposed_tile(most_rows, strided_bytes, share, footprint)
         } else {
             let room = match strided_bytes {
                 0 if self.program.is_backwards && footprint != Footprint::Memory => BACKWARD_TILE,
@@ -200,6 +185,37 @@ impl<'a> Tiling<'a> {
         if self.aligns && leader.strides[last - 1] * leader.size as isize % 64 != 0 {
             self.tile[last - 1] = 1;
         }
+    }
+
+    /// The height and the most columns of a tile whose strided operands have `strided_bytes` for
+    /// each element.
+    fn transposed_tile(
+        &self,
+        most_rows: usize,
+        strided_bytes: usize,
+        share: usize,
+        footprint: Footprint,
+    ) -> (usize, usize) {
+        let (walks, lanes, last) =
+            (&self.plan.walks, self.program.lanes, self.plan.shape().len() - 1);
+        let (rows, columns) = (self.plan.shape()[last - 1], self.plan.shape()[last]);
+        let size = walks.iter().find(|walk| is_strided(walk, last)).map_or(1, |walk| walk.size);
+        let run = if footprint == Footprint::Memory { 2 * TRANSPOSED_RUN } else { TRANSPOSED_RUN };
+        let most = most_rows.min(run / size);
+        let most = if most > SQUARE { most / SQUARE * SQUARE } else { most };
+        // Tiles of one height, and none for the few rows past a whole square.
+        let height = rows.div_ceil(rows.div_ceil(most)).next_multiple_of(SQUARE).min(most);
+        let height = if rows <= most_rows && rows < height + SQUARE { rows } else { height };
+
+        let ends: usize = walks.iter().map(|walk| self.end_bytes(walk) * height).sum();
+        let room = self.scratch_bytes().saturating_sub(ends) / strided_bytes;
+        let room = if footprint == Footprint::Core { room.min(2 * BUFFERED_TILE) } else { room };
+        let width = room.min(share) / height;
+        // An odd number of passes keeps the buffer's rows out of each other's sets of the cache.
+        (
+            height,
+            if (4 * lanes..columns).contains(&width) { (width - lanes) | lanes } else { width },
+        )
     }
 
     /// The stack space for buffers, less what rounding each up to a cache line can waste.

@@ -3,6 +3,9 @@
 use super::copy::{Matrix, Side};
 use super::isa::Supported;
 
+/// The side of the largest square. Rows past a multiple of it are copied slowly.
+pub const SQUARE: usize = 8;
+
 /// Runs a copy whose source is adjacent down its columns, either way, and whose target is adjacent
 /// along its rows.
 ///
