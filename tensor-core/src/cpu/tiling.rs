@@ -23,6 +23,9 @@ const UNBUFFERED_TILE: usize = 256 << 10;
 const BACKWARD_TILE: usize = 32 << 10;
 /// Elements in a buffered tile, so that the buffers stay in the first-level cache.
 const BUFFERED_TILE: usize = 2 << 10;
+/// The same for operands that are further away. Their streams stop during each copy, and the
+/// prefetchers take a while to start again.
+const FAR_BUFFERED_TILE: usize = 16 << 10;
 /// A transposed operand is read in runs of this many bytes, or twice that from memory. Unless it is in
 /// a core's own cache, long runs on both sides matter more than the first-level cache, so such tiles
 /// fill the scratch space.
@@ -171,7 +174,10 @@ impl<'a> Tiling<'a> {
             let room = match strided_bytes {
                 0 if self.program.is_backwards && footprint != Footprint::Memory => BACKWARD_TILE,
                 0 => UNBUFFERED_TILE,
-                _ => BUFFERED_TILE.min(STACK_BYTES / 4 / strided_bytes),
+                _ if footprint == Footprint::Core => {
+                    BUFFERED_TILE.min(STACK_BYTES / 8 / strided_bytes)
+                }
+                _ => FAR_BUFFERED_TILE.min(STACK_BYTES / 2 / strided_bytes),
             };
             ((room / columns).min(share.div_ceil(columns)).clamp(1, most_rows), room.min(share))
         };
