@@ -26,6 +26,12 @@ const TURN_FROM: usize = 40 << 10;
 
 thread_local!(static WENT_FORWARDS: Cell<bool> = const { Cell::new(false) });
 
+/// Whether it is the turn of the next job, which touches so many bytes, to go backwards.
+#[inline(always)]
+pub fn goes_backwards(bytes: usize) -> bool {
+    bytes >= TURN_FROM && WENT_FORWARDS.with(|went| went.replace(!went.get()))
+}
+
 /// Runs a node's job. A small one whose operands are dense needs only the loop, so that much is
 /// compiled for each node, where the counts are constants.
 ///
@@ -56,7 +62,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         inputs: N::FACTS.loads,
         reads_old: job.reads_old,
         can_repeat: job.reads_old == 0 && !N::FACTS.calls_host,
-        is_backwards: bytes >= TURN_FROM && WENT_FORWARDS.with(|went| went.replace(!went.get())),
+        is_backwards: goes_backwards(bytes),
     };
     // SAFETY: that many streams were written, and dense operands of one length pair up their
     // elements in order.

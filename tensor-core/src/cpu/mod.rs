@@ -10,7 +10,7 @@ pub(crate) mod buffer;
 mod bytewise;
 pub(crate) mod cache;
 pub(crate) mod copy;
-mod driver;
+pub(crate) mod driver;
 mod flat;
 pub(crate) mod grid;
 pub(crate) mod isa;

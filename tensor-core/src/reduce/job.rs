@@ -1,5 +1,6 @@
 //! From a fold to work for a device: makes every check, and plans the layouts.
 
+use super::cpu::dense;
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::ReduceJob;
 use crate::device::slots::Slots;
@@ -24,10 +25,12 @@ pub(super) fn whole<D: Device, F: Fold, R>(
     let mut inputs = PerOperand::new();
     let device = Operands::<D>::collect(fold, &mut inputs, None, &[])?.device;
     let broadcast;
-    let layout = match &inputs[..] {
-        [first, rest @ ..] if rest.iter().all(|other| other.layout.same_shape(&first.layout)) => {
-            &first.layout
-        }
+    let mut are_alike = true;
+    for other in inputs.iter().skip(1) {
+        are_alike &= other.layout.same_shape(&inputs[0].layout);
+    }
+    let layout = match inputs.first() {
+        Some(first) if are_alike => &first.layout,
         _ => {
             broadcast = joint_layout(&inputs)?;
             &broadcast
@@ -37,29 +40,56 @@ pub(super) fn whole<D: Device, F: Fold, R>(
     if let (0, Some(name)) = (count, F::Reducer::NEEDS_ELEMENTS) {
         return Err(Error::Shape(format!("shape {shape:?} has no elements to take the {name} of")));
     }
-    let mut words = PerOutput::new();
-    ddofs.iter().for_each(|_| words.push(0u64));
+    let (mut words, mut divisors) = (PerOutput::new(), PerOutput::new());
+    for &ddof in &ddofs[..<F::Reducer as Reducer>::Output::COUNT] {
+        words.push(0u64);
+        divisors.push(count.saturating_sub(ddof) as f64);
+    }
+    // SAFETY: the inputs are the fold's, and broadcast to the shape.
+    unsafe {
+        let is_done = if const { D::IS_HOST } {
+            dense::whole(fold, &inputs, count, &divisors, &mut words)?
+        } else {
+            false
+        };
+        if !is_done {
+            whole_as_job(device, fold, &inputs, layout, &divisors, &mut words)?;
+        }
+    }
+    Ok(read(&words))
+}
+
+/// # Safety
+/// The inputs are those of the fold, are on the device, and broadcast to the shape of `layout`.
+#[inline(never)]
+unsafe fn whole_as_job<D: Device, F: Fold>(
+    device: &D,
+    fold: &F,
+    inputs: &[&RawView],
+    layout: &Layout,
+    divisors: &[f64],
+    words: &mut [u64],
+) -> Result<()> {
     let on_device = match D::IS_HOST {
         true => None,
         false => Some(device.allocate(DType::I64, words.len(), Contents::Zeros)?),
     };
     let host = words.as_mut_ptr().cast::<u8>();
     let base = on_device.as_ref().map_or(host, |memory| memory.1);
-    let (mut outputs, mut divisors) = (PerOutput::new(), PerOutput::new());
+    let mut outputs = PerOutput::new();
     for (position, dtype) in <F::Reducer as Reducer>::Output::dtypes().iter().enumerate() {
         let ptr = base.wrapping_add(8 * position);
         outputs.push(RawView { ptr, layout: Layout::SCALAR, dtype: dtype.compute() });
-        divisors.push(count.saturating_sub(ddofs[position]) as f64);
     }
-    let job = ReduceJob { inputs: &inputs, shape, count, outputs: &outputs, divisors: &divisors };
-    // SAFETY: the inputs broadcast to the shape, and each output is a word of its own.
+    let (shape, count) = (layout.shape(), layout.len());
+    // SAFETY: the caller's promise, and each output is a word of its own.
     unsafe {
-        device.reduce(fold, &job)?;
+        device.reduce(fold, &ReduceJob { inputs, shape, count, outputs: &outputs, divisors })?;
         if !D::IS_HOST {
             device.download(base, host, 8 * outputs.len())?;
         }
     }
-    Ok(read(&words))
+    Ok(())
 }
 
 /// Where the results of a reduction along axes go.

@@ -243,7 +243,9 @@ where
 
     #[inline(always)]
     fn into_fold(self, ddofs: &mut PerOutput<usize>) -> Self::Fold {
-        (0..R::Output::COUNT).for_each(|_| ddofs.push(self.ddof));
+        for _ in 0..R::Output::COUNT {
+            ddofs.push(self.ddof);
+        }
         self.fold
     }
 }

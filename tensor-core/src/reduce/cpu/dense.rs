@@ -1,15 +1,21 @@
 //! Reduces the last axes of row-major inputs, which needs no plan and no tiles.
 
-use super::states::{REGISTER_LANES, States};
+use super::states::{REGISTER_LANES, Results, States};
 use super::tiling::TILE;
-use super::{Ahead, Loops, output_bytes};
+use super::{Ahead, Loops, goes_backwards, in_turn, output_bytes};
+use crate::Result;
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::Stream;
+use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::ReduceJob;
+use crate::device::slots::{Slots, Source};
+use crate::engine::raw::RawView;
 use smallvec::SmallVec;
-use std::ops::Range;
+use tensor_ir::Type;
+
+type Streams = SmallVec<[Stream; 32]>;
 
 /// The most rows in one call of the loop.
 const BATCH: usize = 64;
@@ -23,78 +29,107 @@ pub(super) fn fits(job: &ReduceJob<'_>, lanes: usize) -> bool {
     let len = results.len() * job.count;
     (lanes..=TILE).contains(&job.count)
         && kept.map(|(len, _)| len).product::<usize>() == results.len()
-        && job.inputs.iter().all(|view| view.layout.is_row_major() && view.layout.len() == len)
+        && are_dense(job.inputs, len)
         && job.outputs.iter().all(|view| view.layout.is_row_major())
 }
 
 /// # Safety
 /// The job is valid for the loops, and [`fits`].
-#[inline(always)]
+#[inline(never)]
 pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) {
-    // SAFETY: the caller's promise, and each row is run once.
-    unsafe {
-        match job.outputs[0].layout.len() {
-            // Inlined, this has the fold's sizes as constants.
-            1 => run_rows(loops, isa, job, 0..1, 1),
-            rows => share_rows(loops, isa, job, rows),
-        }
-    }
-}
-
-/// # Safety
-/// As [`run`], for a job of so many rows.
-unsafe fn share_rows(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>, rows: usize) {
+    let (rows, nanoseconds) = (job.outputs[0].layout.len(), loops.estimate(job));
     let batch = (TILE / job.count).min(BATCH).min(rows);
-    pool::share(rows.div_ceil(batch), loops.estimate(job), &|batches| {
-        let rows = batches.start * batch..rows.min(batches.end * batch);
-        // SAFETY: the caller's promise, and each batch is run once.
-        unsafe { run_rows(loops, isa, job, rows, batch) }
-    });
-}
-
-/// # Safety
-/// As [`run`], and nothing else writes the results of these rows.
-#[inline(always)]
-unsafe fn run_rows(
-    loops: &Loops<'_>,
-    isa: Supported,
-    job: &ReduceJob<'_>,
-    rows: Range<usize>,
-    batch: usize,
-) {
     let (capacity, state_bytes) = loops.room_for_rows([batch, job.count]);
     let results_len = batch.next_multiple_of(REGISTER_LANES);
-    with_scratch(
-        state_bytes + results_len * output_bytes(job),
-        #[inline(always)]
-        |scratch| {
+    let is_backwards = pool::pieces(nanoseconds) == 1 && goes_backwards(job);
+    pool::share(rows.div_ceil(batch), nanoseconds, &|batches| {
+        with_scratch(state_bytes + results_len * output_bytes(job), |scratch| {
             let states = States::new(scratch, capacity);
             let results = States::new(scratch.wrapping_add(state_bytes), results_len);
-            let mut first = rows.start;
-            while first < rows.end {
-                let len = batch.min(rows.end - first);
-                let mut streams = SmallVec::<[Stream; 32]>::new();
-                for view in job.inputs {
-                    let (step, ptr) =
-                        (view.dtype.size(), view.address((first * job.count) as isize));
-                    streams.push(Stream { ptr, step, row_stride: (job.count * step) as isize });
-                }
+            for first in in_turn(batches, is_backwards).map(|number| number * batch) {
+                let (len, mut streams) = (batch.min(rows - first), Streams::new());
+                push_streams(&mut streams, job.inputs, first, job.count);
                 let (ahead, mut results) = (Ahead::NOTHING, loops.results(job, results));
-                // SAFETY: these rows are in each operand, and the arrays were sized for a batch.
+                // SAFETY: these rows are in each operand, and the arrays were sized for a batch,
+                // which is run once.
                 unsafe {
                     loops.reduce_rows(isa, &streams, [len, job.count], ahead, states, results);
                     for output in job.outputs {
                         let (size, to) = (output.dtype.size(), output.address(first as isize));
-                        match len * size {
-                            4 => results.array.next_slot(size).copy_to_nonoverlapping(to, 4),
-                            bytes => {
-                                results.array.next_slot(size).copy_to_nonoverlapping(to, bytes)
-                            }
-                        }
+                        results.array.next_slot(size).copy_to_nonoverlapping(to, len * size);
                     }
                 }
-                first += len;
             }
+        })
+    });
+}
+
+/// Reduces all of a few adjacent elements, if that is what the inputs are, and says whether they
+/// were. Each word gets a result in its compute type. Making a job would take as long as the loop.
+///
+/// # Safety
+/// The inputs are those of the fold, are on the CPU, and broadcast to a shape of `count` elements.
+#[inline(always)]
+pub(in crate::reduce) unsafe fn whole<F: Fold<Reducer = R>, R: Reducer>(
+    fold: &F,
+    inputs: &[&RawView],
+    count: usize,
+    divisors: &[f64],
+    words: &mut [u64],
+) -> Result<bool> {
+    let inputs = &inputs[..F::FACTS.loads];
+    if !(R::LANES..=TILE).contains(&count) || !are_dense(inputs, count) {
+        return Ok(false);
+    }
+    let (loops, isa, mut streams) = (Loops::of(fold), Supported::current()?, Streams::new());
+    push_streams(&mut streams, inputs, 0, count);
+    let (capacity, state_bytes) = loops.room_for_rows([1, TILE]);
+    with_scratch(
+        state_bytes + REGISTER_LANES * size_of::<u64>() * R::Output::COUNT,
+        #[inline(always)]
+        |scratch| {
+            let array = States::new(scratch.wrapping_add(state_bytes), REGISTER_LANES);
+            let (states, results) =
+                (States::new(scratch, capacity), Results { array, divisors, is_unrounded: true });
+            // SAFETY: the inputs are one row, and the arrays were sized for the longest.
+            unsafe {
+                loops.reduce_rows(isa, &streams, [1, count], Ahead::NOTHING, states, results)
+            };
+            R::Output::read(&mut Firsts(array, words.iter_mut()));
         },
     );
+    Ok(true)
+}
+
+/// Copies the first result of each slot to a word. Its maker has written those results.
+struct Firsts<'a>(States, std::slice::IterMut<'a, u64>);
+
+impl Source<()> for Firsts<'_> {
+    #[inline(always)]
+    fn take<T: Type>(&mut self) {
+        let size = const { T::DTYPE.compute().size() };
+        let word: *mut u64 = self.1.next().expect("there is a word for each result");
+        // SAFETY: see the type. No element is larger than a word.
+        unsafe { self.0.next_slot(size).copy_to_nonoverlapping(word.cast(), size) };
+    }
+
+    fn absent(&mut self) {}
+}
+
+#[inline(always)]
+fn are_dense(inputs: &[&RawView], len: usize) -> bool {
+    let mut are_dense = true;
+    for view in inputs {
+        are_dense &= view.layout.is_row_major() && view.layout.len() == len;
+    }
+    are_dense
+}
+
+/// Pushes the stream of each input, as rows of `columns` elements from number `first` on.
+#[inline(always)]
+fn push_streams(streams: &mut Streams, inputs: &[&RawView], first: usize, columns: usize) {
+    for view in inputs {
+        let (step, ptr) = (view.dtype.size(), view.address((first * columns) as isize));
+        streams.push(Stream { ptr, step, row_stride: (columns * step) as isize });
+    }
 }

@@ -140,6 +140,13 @@ impl<F: Fold> Task for Fused<F> {
     }
 }
 
+/// A bit for each level of earlier states that run number `run` merges with. Runs merge as the bits
+/// of a counter carry, which makes the tree pairwise.
+#[inline(always)]
+fn carried(run: usize, last_run: usize) -> usize {
+    if run == last_run { run } else { run & !(run + 1) }
+}
+
 /// Where `S` has fewer lanes than the reducer, it goes over the matrix once for each part of them.
 ///
 /// # Safety
@@ -166,27 +173,33 @@ where
         Direction::Both => (1, rows),
         Direction::DownColumns => (passes, 1),
     };
-    let level = groups * R::LANES;
+    let (level, tail_end) = (groups * R::LANES, columns - last_column);
+    let last_run = lines * (whole_steps.div_ceil(R::RUN) + steps - whole_steps) - 1;
+    // Runs of one length are folded in a series, with little work between them to hold up the loads.
+    // It has one run of each group, or else consecutive runs of the only group.
+    let (next_row, next_column) = match groups {
+        1 => (R::RUN * row_step, R::RUN * column_step),
+        _ => (1 - row_step, R::LANES - column_step),
+    };
 
     let (mut part, mut fetched) = (0, 0);
     while part < R::LANES {
         // SAFETY: the table has a number for every lane.
         let lanes = unsafe { isa.load(LANE_NUMBERS.as_ptr().add(part)) };
-        let (mut line, mut step, mut runs, mut depth) = (0, 0, 0u32, 0);
+        let counts_in_tail = m.op::<op::BitAnd, bool>(&[
+            m.op::<op::Ge, i32>(&[lanes, m.literal::<i32>((tail_end - columns % R::LANES) as u64)]),
+            m.op::<op::Lt, i32>(&[lanes, m.literal::<i32>(tail_end as u64)]),
+        ]);
+        // Below `lane`, earlier runs have left a level of states for each bit of their count.
+        let (mut line, mut step, mut run, mut lane) = (0, 0, 0, part);
         while line < lines {
             let (mut row, mut nominal) = (line + step * row_step, step * column_step);
             let is_tail = step == whole_steps;
             let len = if is_tail { 1 } else { R::RUN.min(whole_steps - step) };
-            (step, runs) = (step + len, runs + 1);
-            if step == steps {
-                (line, step) = (line + 1, 0);
-            }
-            // Runs merge as the bits of a counter carry, which makes the tree pairwise.
-            let merges = if line == lines { depth } else { runs.trailing_zeros() as usize };
-            depth -= merges;
-
-            let (mut lane, end) = (depth * level + part, (depth + 1) * level);
-            while lane < end {
+            let runs = if groups == 1 && len == R::RUN { (whole_steps - step) / R::RUN } else { 1 };
+            let mut left = groups * runs;
+            let mut carries = carried(run, last_run);
+            loop {
                 let column = if nominal < last_column { nominal } else { last_column };
                 let (mut state, mut k) = (R::begin(&m, R::Input::read(&mut Zeros(isa))), 0);
                 loop {
@@ -223,29 +236,35 @@ where
                 }
                 state = R::close(&m, state, first, stride);
                 if is_tail {
-                    let is_new =
-                        m.op::<op::Ge, i32>(&[lanes, m.literal::<i32>((nominal - column) as u64)]);
-                    let is_real =
-                        m.op::<op::Lt, i32>(&[lanes, m.literal::<i32>((columns - column) as u64)]);
-                    let counts = m.op::<op::BitAnd, bool>(&[is_new, is_real]);
-                    state = R::State::select(&m, counts, state, R::identity(&m));
+                    state = R::State::select(&m, counts_in_tail, state, R::identity(&m));
                 }
 
-                // SAFETY: a level is written for each bit set in the count of earlier runs, and the
-                // caller gave room for that many and one more.
+                let mut top = lane;
+                // SAFETY: those levels are written, and the caller gave room for one more.
                 unsafe {
-                    let mut above = merges;
-                    while above > 0 {
-                        above -= 1;
-                        let earlier = states.skip(lane + above * level).load::<R::State, S>(isa);
-                        state = R::merge(&m, earlier, state);
+                    let mut bits = carries;
+                    while bits != 0 {
+                        (top, bits) = (top - level, bits & (bits - 1));
+                        state = R::merge(&m, states.skip(top).load::<R::State, S>(isa), state);
                     }
-                    states.skip(lane).store::<R::State, S>(isa, state);
+                    states.skip(top).store::<R::State, S>(isa, state);
                 }
-                (row, nominal) = (row + 1 - row_step, nominal + R::LANES - column_step);
+                left -= 1;
+                if left == 0 {
+                    lane = top + R::LANES;
+                    break;
+                }
+                (row, nominal) = (row + next_row, nominal + next_column);
+                if groups == 1 {
+                    run += 1;
+                    (lane, carries) = (top, carried(run, last_run));
+                }
                 lane += R::LANES;
             }
-            depth += 1;
+            (step, run) = (step + runs * len, run + 1);
+            if step == steps {
+                (line, step) = (line + 1, 0);
+            }
         }
         part += S::LANES;
     }

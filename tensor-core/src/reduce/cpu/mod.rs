@@ -5,7 +5,7 @@
 //! The reducer fixes the number of lanes and the layouts fix the rest, so neither the instruction
 //! set nor the threads can change a result.
 
-mod dense;
+pub(super) mod dense;
 mod kernel;
 mod scan;
 mod sort;
@@ -18,14 +18,15 @@ pub(crate) use kernel::Ahead;
 pub(crate) use states::{Results, States};
 
 use crate::cpu::isa::Supported;
-use crate::cpu::pool;
 use crate::cpu::stream::Stream;
+use crate::cpu::{driver, pool};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::{Lines, ReduceBackend, ReduceJob, SortJob};
 use crate::device::slots::{DTypes, Slots};
 use crate::{Cpu, DType, Element, Result};
 use kernel::{Direction, Kernel, Sweep};
 use states::{Combine, Work};
+use std::ops::Range;
 
 // SAFETY: every output element belongs to a tile or a line, and each of those is run.
 unsafe impl ReduceBackend for Cpu {
@@ -135,6 +136,18 @@ impl<'a> Loops<'a> {
             (self.combine)(isa, &sweep.states, &Work::FinishRows { len: rows, results });
         }
     }
+}
+
+/// Whether it is this job's turn, on one thread, to start from its last elements.
+fn goes_backwards(job: &ReduceJob<'_>) -> bool {
+    let bytes = job.inputs.iter().map(|view| view.layout.len() * view.dtype.size());
+    driver::goes_backwards(bytes.fold(0, usize::saturating_add))
+}
+
+/// The numbers of a range, from either end.
+#[inline(always)]
+fn in_turn(range: Range<usize>, is_backwards: bool) -> impl Iterator<Item = usize> {
+    (0..range.len()).map(move |k| if is_backwards { range.end - 1 - k } else { range.start + k })
 }
 
 /// The size of one element of each output, together.

@@ -98,8 +98,8 @@ pub fn machine<S: Simd>(isa: S) -> Pass<S> {
 pub enum Work<'a> {
     /// Makes this many states the identity.
     Clear(usize),
-    /// Merges this many states with as many that follow them.
-    Merge(usize),
+    /// Merges `len` states with as many that follow them, which are of later elements unless swapped.
+    Merge { len: usize, is_swapped: bool },
     /// Writes `len` results, one for each state.
     Finish { len: usize, results: Results<'a> },
     /// Writes `len` results, one for each row of the reducer's lanes, and spoils the states.
@@ -154,28 +154,26 @@ impl<'a, R: Reducer> Task for Combining<'a, R> {
                         lane += S::LANES;
                     }
                 }
-                Work::Merge(len) => merge_halves::<R, S>(isa, states, len),
+                Work::Merge { len, is_swapped } => {
+                    let [earlier, later] = if is_swapped { [len, 0] } else { [0, len] };
+                    while lane < len {
+                        let at = states.skip(lane);
+                        let a = at.skip(earlier).load::<R::State, S>(isa);
+                        let b = at.skip(later).load::<R::State, S>(isa);
+                        at.store::<R::State, S>(isa, R::merge(&m, a, b));
+                        lane += S::LANES;
+                    }
+                }
                 Work::Finish { len, results } | Work::FinishRows { len, results } => {
                     let divisors: Regs<R::Output, Pass<S>> =
                         R::Output::read(&mut Divisors(isa, results.divisors));
                     while lane < len {
                         let state = if matches!(work, Work::Finish { .. }) {
                             states.skip(lane).load::<R::State, S>(isa)
-                        } else if const {
-                            R::State::COUNT == 1 && S::LANES > 1 && !cfg!(debug_assertions)
-                        } && len - lane >= S::LANES
-                        {
-                            // With a constant count and a local array, all stays in registers.
-                            let mut local =
-                                [MaybeUninit::<[u64; REGISTER_LANES]>::uninit(); REGISTER_LANES];
-                            let spare = States::new(local.as_mut_ptr().cast(), 0);
-                            merged_rows::<R, S>(
-                                isa,
-                                states.skip(lane * R::LANES),
-                                S::LANES,
-                                spare,
-                                S::LANES,
-                            )
+                        } else if const { is_light::<R, S>() } && len - lane >= S::LANES {
+                            merged_in_registers::<R, S>(isa, states.skip(lane * R::LANES), S::LANES)
+                        } else if const { is_light::<R, S>() } && len - lane == 1 {
+                            merged_in_registers::<R, S>(isa, states.skip(lane * R::LANES), 1)
                         } else {
                             let rows = S::LANES.min(len - lane);
                             let own = states.skip(lane * R::LANES);
@@ -192,6 +190,27 @@ impl<'a, R: Reducer> Task for Combining<'a, R> {
             }
         }
     }
+}
+
+/// Whether it is worth compiling [`merged_in_registers`].
+const fn is_light<R: Reducer, S: Simd>() -> bool {
+    R::State::COUNT == 1 && S::LANES > 1 && !cfg!(debug_assertions)
+}
+
+/// [`merged_rows`], for a constant count. With that and a local array, all stays in registers.
+///
+/// # Safety
+/// As that, and a state has one slot.
+#[inline(always)]
+unsafe fn merged_in_registers<R: Reducer, S: Simd>(
+    isa: S,
+    states: States,
+    rows: usize,
+) -> Regs<R::State, Pass<S>> {
+    let mut local = [MaybeUninit::<[u64; REGISTER_LANES]>::uninit(); REGISTER_LANES];
+    let spare = States::new(local.as_mut_ptr().cast(), 0);
+    // SAFETY: the caller's promise, and the array has a register of any type for each row.
+    unsafe { merged_rows::<R, S>(isa, states, rows, spare, S::LANES) }
 }
 
 /// The state of row `k` in lane `k`. Within a row, lane `i` always merges with lane `i + half`,
@@ -267,8 +286,10 @@ unsafe fn merged<R: Reducer, S: Simd>(
     R::merge(&machine(isa), a, b)
 }
 
+/// Merges `half` states with as many that follow them.
+///
 /// # Safety
-/// As [`Work::Merge`] requires.
+/// All of those are initialised.
 #[inline(always)]
 unsafe fn merge_halves<R: Reducer, S: Simd>(isa: S, states: States, half: usize) {
     let mut lane = 0;

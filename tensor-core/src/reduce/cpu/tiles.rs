@@ -5,7 +5,7 @@
 use super::kernel::{Direction, Sweep};
 use super::states::{REGISTER_LANES, States, Work};
 use super::tiling::{Tile, Tiling};
-use super::{Ahead, Loops, output_bytes};
+use super::{Ahead, Loops, goes_backwards, in_turn, output_bytes};
 use crate::Result;
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::grid::Grid;
@@ -24,13 +24,14 @@ use std::ops::Range;
 pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) -> Result<()> {
     let mut plan = Plan::default();
     job.plan(&mut plan, loops.is_indexed)?;
-    let tiling = &Tiling::new(loops, isa, job, &mut plan);
-    let (piles, height, nanoseconds) = (tiling.piles, tiling.height, loops.estimate(job));
+    let nanoseconds = loops.estimate(job);
     let wanted = pool::pieces(nanoseconds);
+    let tiling = &Tiling::new(loops, isa, job, &mut plan, wanted == 1 && goes_backwards(job));
+    let (piles, height) = (tiling.piles, tiling.height);
     if piles >= wanted || height < 2 {
         pool::share(piles, nanoseconds, &|piles| {
             tiling.with_worker(|worker| {
-                for pile in piles {
+                for pile in in_turn(piles, tiling.is_backwards) {
                     // SAFETY: each pile is run once, and has outputs of its own.
                     unsafe {
                         worker.fold(pile, 0..height);
@@ -67,9 +68,13 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
                 let from = |index: usize| partial.at((pile * subtrees + index) * tiling.lanes);
                 // SAFETY: every subtree has been written, and the threads have finished.
                 unsafe {
-                    tiling.merge_tree(pile, 0..subtrees, worker.states, &mut |index, to| {
-                        tiling.copy_states(pile, from(index), to)
-                    });
+                    tiling.merge_tree(
+                        tiling.lanes_in(pile),
+                        0..subtrees,
+                        worker.states,
+                        &|_| false,
+                        &mut |leaf, to| tiling.copy_states(pile, from(leaf.start), to),
+                    );
                     worker.finish(pile);
                 }
             }
@@ -102,36 +107,34 @@ impl Tiling<'_> {
         }
     }
 
-    /// Merges the states that `leaf` writes for each of `leaves`, as the bits of a counter carry.
+    /// Merges the states that `leaf` writes for `leaves`, by a tree whose left branches are powers
+    /// of two, in either direction. It gives `leaf` one at a time, or any subtree that `is_leaf`.
     ///
     /// # Safety
-    /// `to` has room for a pile's states for each level of the tree, and `leaf` writes one pile's.
+    /// `to` has room for `lanes` states for each level of the tree, and `leaf` writes that many.
     unsafe fn merge_tree(
         &self,
-        pile: usize,
+        lanes: usize,
         leaves: Range<usize>,
         to: States,
-        leaf: &mut dyn FnMut(usize, States),
+        is_leaf: &dyn Fn(&Range<usize>) -> bool,
+        leaf: &mut dyn FnMut(Range<usize>, States),
     ) {
-        if leaves.len() == 1 {
-            return leaf(leaves.start, to);
-        }
-        let (combine, isa, lanes) = (self.loops.combine, self.isa, self.lanes_in(pile));
-        let mut depth = 0;
-        // SAFETY: the array holds `depth` levels, one after another.
+        let (combine, isa) = (self.loops.combine, self.isa);
+        // SAFETY: each branch has one level fewer, and the second starts after the first's states.
         unsafe {
-            if leaves.is_empty() {
-                combine(isa, &to, &Work::Clear(lanes));
-            }
-            for (count, index) in (1usize..).zip(leaves.clone()) {
-                leaf(index, to.skip(depth * lanes));
-                let merges =
-                    if count == leaves.len() { depth } else { count.trailing_zeros() as usize };
-                for _ in 0..merges {
-                    depth -= 1;
-                    combine(isa, &to.skip(depth * lanes), &Work::Merge(lanes));
+            match leaves.len() {
+                0 => combine(isa, &to, &Work::Clear(lanes)),
+                len if len == 1 || is_leaf(&leaves) => leaf(leaves, to),
+                len => {
+                    let middle = leaves.start + (1 << (len - 1).ilog2());
+                    let (left, right) = (leaves.start..middle, middle..leaves.end);
+                    let is_swapped = self.is_backwards;
+                    let (first, second) = if is_swapped { (right, left) } else { (left, right) };
+                    self.merge_tree(lanes, first, to, is_leaf, leaf);
+                    self.merge_tree(lanes, second, to.skip(lanes), is_leaf, leaf);
+                    combine(isa, &to, &Work::Merge { len: lanes, is_swapped });
                 }
-                depth += 1;
             }
         }
     }
@@ -142,7 +145,8 @@ impl Tiling<'_> {
         let rows = self.tile[self.plan.shape().len() - 2];
         let columns = self.tile[self.plan.shape().len() - 1];
         let levels = self.height.max(1).ilog2() as usize
-            + self.direction.levels(rows, columns, self.loops.lanes);
+            + 1
+            + self.direction.levels(rows, columns * self.most_joined, self.loops.lanes);
         let results_len = match self.direction {
             Direction::DownColumns => self.lanes,
             _ => rows.next_multiple_of(REGISTER_LANES),
@@ -186,9 +190,17 @@ impl Worker<'_> {
         let (tiling, to) = (self.tiling, self.states);
         // SAFETY: the array has room for the tree, and each sweep writes a pile's states.
         unsafe {
-            tiling.merge_tree(pile, levels, to, &mut |level, to| {
-                self.sweep(&tiling.locate(pile, level), to)
-            });
+            tiling.merge_tree(
+                tiling.lanes_in(pile),
+                levels,
+                to,
+                &|levels| tiling.can_join(levels),
+                &mut |levels, to| {
+                    let mut tile = tiling.locate(pile, levels.start);
+                    tile.columns *= levels.len();
+                    self.sweep(&tile, to)
+                },
+            );
         }
     }
 

@@ -9,14 +9,16 @@ use crate::MAX_RANK;
 use crate::cpu::isa::Supported;
 use crate::device::reduce::ReduceJob;
 use crate::engine::plan::{Plan, Walk};
+use std::ops::Range;
 
 type Index = [usize; MAX_RANK];
 
 /// Elements in a tile that is read in place.
 pub const TILE: usize = 16 << 10;
-/// A long row is cut into about this many tiles, of at most `LONGEST_TILE` elements.
-const PARTS_OF_ROW: usize = 32;
-const LONGEST_TILE: usize = 128 << 10;
+/// The tiles of a long row are joined into about this many calls of the loop, of at most
+/// `MOST_JOINED` tiles each.
+const CALLS_FOR_ROW: usize = 4;
+const MOST_JOINED: usize = 64;
 /// Elements in a tile that is copied through buffers, which then stay in the first-level cache.
 const BUFFERED_TILE: usize = 4 << 10;
 /// The most rows in a tile. Each may need a state, or a buffered element, for every lane.
@@ -46,6 +48,10 @@ pub(super) struct Tiling<'a> {
     pub lanes: usize,
     /// Elements in each input's buffer.
     pub buffer_len: usize,
+    /// The most tiles that [`can_join`](Self::can_join).
+    pub most_joined: usize,
+    /// Whether tiles are taken from the last to the first, which changes no result.
+    pub is_backwards: bool,
 }
 
 // SAFETY: the addresses are only used by workers, whose callers keep their outputs apart.
@@ -57,6 +63,7 @@ impl<'a> Tiling<'a> {
         isa: Supported,
         job: &'a ReduceJob<'a>,
         plan: &'a mut Plan,
+        is_backwards: bool,
     ) -> Self {
         let (inputs, pass) = (job.inputs.len(), loops.lanes);
         arrange_axes(plan, inputs, pass);
@@ -79,8 +86,7 @@ impl<'a> Tiling<'a> {
             let rows = (TILE / all_columns).clamp(ROWS_DOWN, ROWS);
             (1 << rows.ilog2(), COLUMNS_DOWN)
         } else {
-            let columns = (all_columns / PARTS_OF_ROW).clamp(TILE, LONGEST_TILE);
-            ((TILE / all_columns).clamp(1, ROWS), 1 << columns.ilog2())
+            ((TILE / all_columns).clamp(1, ROWS), TILE)
         };
         let keeps_both = !is_reduced(row_axis) && !is_reduced(column_axis);
         let rows = if keeps_both { 1 } else { rows };
@@ -101,6 +107,10 @@ impl<'a> Tiling<'a> {
         } else {
             0
         };
+        let most_joined = match is_buffered || direction == Direction::DownColumns {
+            true => 1,
+            false => (grid[column_axis] / CALLS_FOR_ROW).clamp(1, MOST_JOINED),
+        };
         let mut tiling = Self {
             loops,
             isa,
@@ -113,6 +123,8 @@ impl<'a> Tiling<'a> {
             height,
             lanes: 0,
             buffer_len,
+            most_joined,
+            is_backwards,
         };
         tiling.lanes = tiling.lanes_of(rows, columns);
         tiling
@@ -141,6 +153,15 @@ impl<'a> Tiling<'a> {
         }
         let len = |axis: usize| self.tile[axis].min(shape[axis] - origin[axis]);
         Tile { origin, rows: len(shape.len() - 2), columns: len(shape.len() - 1) }
+    }
+
+    /// Whether some tiles of a pile may be swept as one. If they are a power of two of whole tiles
+    /// in one row, the loop's tree over their runs is the same as theirs.
+    pub fn can_join(&self, levels: &Range<usize>) -> bool {
+        let last = self.plan.shape().len() - 1;
+        levels.len() <= self.most_joined
+            && levels.len().is_power_of_two()
+            && (levels.start % self.grid[last] + levels.len()) * TILE <= self.plan.shape()[last]
     }
 
     /// The states that each tile of a pile gives.
