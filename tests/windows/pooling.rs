@@ -140,6 +140,35 @@ fn unpooling_takes_indices_in_any_order() {
 }
 
 #[test]
+fn threads_share_a_large_plane_and_keep_the_order_of_its_values() {
+    let (count, len) = (9001, 100_003);
+    let scattered = |i: usize| (crate::strided::hash(i, 1) % 500) as usize * 200;
+    let rising = |i: usize| (i % count / 3 * 33 + i % 2 * 900).min(len - 1);
+    for index in [&scattered as &dyn Fn(usize) -> usize, &rising] {
+        let mut indices: Vec<_> = (0..2 * count).map(|i| index(i) as i64).collect();
+        let (y, mut sums) = (random::<f32>(&[1, 2, count], 2), vec![0.0; 2 * len]);
+        let mut lasts = sums.clone();
+        for (i, &value) in y.iter().enumerate() {
+            sums[i / count * len + index(i)] += value;
+            lasts[i / count * len + index(i)] = value;
+        }
+        with_threads(3, || {
+            let good = Tensor::from_vec(y.shape(), indices.clone()).unwrap();
+            let mut dx = poisoned(&[1, 2, len], Storage::RowMajor);
+            nn::max_pool_backward_into(&y, &good, dx.view_mut()).unwrap();
+            assert!(dx.view().to_vec() == sums);
+            assert!(nn::max_unpool(&y, &good, [1, 2, len]).unwrap().to_vec() == lasts);
+            for (at, bad) in [(2 * count - 1, len as i64), (5, -1)] {
+                indices[at] = bad;
+                let indices = Tensor::from_vec(y.shape(), indices.clone()).unwrap();
+                let error = nn::max_unpool(&y, &indices, [1, 2, len]).unwrap_err().to_string();
+                assert!(error.contains(&format!("index {bad} ")), "{error}");
+            }
+        });
+    }
+}
+
+#[test]
 fn bits_depend_on_neither_instruction_set_nor_threads_nor_layout() {
     let channels_last = random::<f32>(&[2, 12, 13, 35], 1);
     let x = channels_last.permute([0, 3, 1, 2]);

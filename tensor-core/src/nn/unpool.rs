@@ -5,13 +5,20 @@ use super::blocks::{in_blocks, written};
 use super::staging::{as_real, as_real_mut, expect_shape};
 use super::window::check_images;
 use crate::cpu::cache::prefetch;
+use crate::cpu::pool;
 use crate::indexing::Update;
 use crate::indexing::check::{Padding, check_indices};
 use crate::indexing::lookup::{reshaped, scatter};
+use crate::reduce::{self, Reduction};
 use crate::{AsView, AsViewMut, Device, Error, Float, Result, Tensor, View, ViewMut};
+use std::ops::Range;
 
 /// The indices that are read at once, so that no load waits for the address of a store.
 const BATCH: usize = 4;
+/// The indices that a thread skips together, if none is in its band.
+const CHUNK: usize = 1 << 10;
+/// Roughly, the instructions for an element of the images.
+const COST: u32 = 24;
 
 /// The shapes of pooled values and of their images, each with its spatial axes as one.
 fn flattened(pooled: &[usize], images: &[usize]) -> Result<[[usize; 3]; 2]> {
@@ -39,7 +46,7 @@ fn unpool<T: Float, D: Device>(
     expect_shape("the tensor of indices", indices.shape(), values.shape())?;
     images.device().check_same(values.device())?;
     images.device().check_same(indices.device())?;
-    let Ok(planes) = images.reshape_mut(flat) else {
+    let Ok(mut planes) = images.reshape_mut(flat) else {
         let staged = unpooled(values, indices, update, images.shape())?;
         return images.try_assign(&staged);
     };
@@ -50,7 +57,10 @@ fn unpool<T: Float, D: Device>(
     if !is_new {
         check()?;
     }
-    in_blocks::<D, _>(&flat, &[2], 24, planes, |block, mut planes| {
+    if in_bands(values, indices, update, &mut planes).is_some() {
+        return Ok(());
+    }
+    in_blocks::<D, _>(&flat, &[2], COST, planes, |block, mut planes| {
         let (indices, values) = (block.of(indices)?, block.of(values)?);
         if in_one_pass(values, indices, update, &mut planes).is_some() {
             return Ok(());
@@ -62,38 +72,95 @@ fn unpool<T: Float, D: Device>(
     .or_else(|error| check().and(Err(error)))
 }
 
-/// Checks, clears and scatters in one loop, which needs row-major `f32` or `f64` on the CPU. None
-/// if they are not, or if an index is out of range.
+/// The operands of the loops below, which need row-major `f32` or `f64` on the CPU, and some indices.
+fn dense<'a, T: Float, D: Device>(
+    values: View<'a, T, D>,
+    indices: View<'a, i64, D>,
+    update: Update,
+    planes: &mut ViewMut<T, D>,
+) -> Option<(&'a [T::Real], &'a [i64], Planes<T::Real>)> {
+    let (len, total) = (planes.shape()[2], planes.len());
+    let values = as_real(values, &[values.len()])?.on_host()?.as_slice()?;
+    let indices = indices.on_host()?.as_slice().filter(|indices| !indices.is_empty())?;
+    let first = as_real_mut(planes, &[total]).filter(ViewMut::is_contiguous)?.raw().ptr.cast();
+    let adds = update != Update::Replace;
+    Some((values, indices, Planes { first, origin: 0, len, total, cleared: 0, adds }))
+}
+
+/// Shares each plane among threads, where there are too few planes to go round. A thread has a band
+/// of the plane, and takes in order the chunks of indices that reach into it. None if that is not
+/// worthwhile, if the operands are not [`dense`], or if an index is out of range.
+fn in_bands<T: Float, D: Device>(
+    values: View<T, D>,
+    indices: View<i64, D>,
+    update: Update,
+    planes: &mut ViewMut<T, D>,
+) -> Option<()> {
+    let (count, len) = (values.shape()[2], planes.shape()[2]);
+    let nanoseconds = pool::estimate(len, COST);
+    // Indices in no order are all read for each band, so there are no more bands than threads.
+    let bands = pool::pieces(nanoseconds).min(pool::threads());
+    if count < bands * CHUNK || planes.len() >= bands * len {
+        return None;
+    }
+    let (values, indices, planes) = dense(values, indices, update, planes)?;
+    for (number, (indices, values)) in indices.chunks(count).zip(values.chunks(count)).enumerate() {
+        let reaches = reaches(indices)?;
+        if reaches.iter().any(|&(least, greatest)| least < 0 || greatest >= len as i64) {
+            return None;
+        }
+        pool::share(bands, nanoseconds, &|own| {
+            let [start, end] = [own.start, own.end].map(|k| len.min(len.div_ceil(bands) * k));
+            let mut band = planes.band(number, start..end);
+            let chunks = indices.chunks(CHUNK).zip(values.chunks(CHUNK));
+            // SAFETY: the band is within the planes, and is this thread's alone.
+            unsafe {
+                for ((indices, values), &(least, greatest)) in chunks.zip(&reaches) {
+                    if start as i64 <= least && greatest < end as i64 {
+                        band.put_all(0, indices, values);
+                    } else if start as i64 <= greatest && least < end as i64 {
+                        for (&index, &value) in indices.iter().zip(values) {
+                            band.put(0, &[index], &[value]);
+                        }
+                    }
+                }
+                band.clear_to(band.total);
+            }
+        });
+    }
+    Some(())
+}
+
+/// The least and the greatest index of each chunk.
+#[inline]
+fn reaches(indices: &[i64]) -> Option<Vec<(i64, i64)>> {
+    let (whole, rest) = indices.split_at(indices.len() - indices.len() % CHUNK);
+    let whole = View::from_slice([whole.len() / CHUNK, CHUNK], whole).ok()?;
+    let (least, greatest) = (reduce::min(&whole), reduce::max(&whole)).try_axes([1]).ok()?;
+    let reaches = least.iter().zip(greatest.iter()).chain(rest.iter().min().zip(rest.iter().max()));
+    Some(reaches.map(|(&least, &greatest)| (least, greatest)).collect())
+}
+
+/// Checks, clears and scatters in one loop. None if the operands are not [`dense`], or if an index
+/// is out of range.
 fn in_one_pass<T: Float, D: Device>(
     values: View<T, D>,
     indices: View<i64, D>,
     update: Update,
     planes: &mut ViewMut<T, D>,
 ) -> Option<()> {
-    let (count, len, total) = (values.shape()[2], planes.shape()[2], planes.len());
-    let values = as_real(values, &[values.len()])?.on_host()?.as_slice()?;
-    let indices = indices.on_host()?.as_slice().filter(|indices| !indices.is_empty())?;
-    let first = as_real_mut(planes, &[total]).filter(ViewMut::is_contiguous)?.raw().ptr.cast();
-    let mut planes = Planes { first, len, total, cleared: 0, adds: update != Update::Replace };
+    let count = values.shape()[2];
+    let (values, indices, mut planes) = dense(values, indices, update, planes)?;
     if count < BATCH {
         // SAFETY: the planes are the host's and row-major, and there is one for each `count` values.
         return unsafe { planes.put_few(count, indices, values) };
     }
     for (number, (indices, values)) in indices.chunks(count).zip(values.chunks(count)).enumerate() {
-        let ((indices, last_indices), (values, last_values)) =
-            (indices.as_chunks::<BATCH>(), values.as_chunks::<BATCH>());
         // SAFETY: the planes are the host's and row-major, and there is one for each chunk.
-        unsafe {
-            for (indices, values) in indices.iter().zip(values) {
-                planes.put(number, indices, values)?;
-            }
-            for (index, value) in last_indices.iter().zip(last_values) {
-                planes.put(number, std::array::from_ref(index), std::array::from_ref(value))?;
-            }
-        }
+        unsafe { planes.put_all(number, indices, values)? };
     }
     // SAFETY: as above.
-    unsafe { planes.clear_to(total) };
+    unsafe { planes.clear_to(planes.total) };
     Some(())
 }
 
@@ -101,15 +168,27 @@ fn in_one_pass<T: Float, D: Device>(
 /// while it is in the cache. Their methods require that `total` elements are writable at `first`.
 struct Planes<R> {
     first: *mut R,
+    /// The index of the first element of a plane.
+    origin: i64,
     len: usize,
     total: usize,
     cleared: usize,
     adds: bool,
 }
 
+// SAFETY: shared, it only gives bands, whose users keep them apart.
+unsafe impl<R> Sync for Planes<R> {}
+
 impl<R: Float> Planes<R> {
     /// In elements.
     const AHEAD: usize = 256;
+
+    /// Some elements of plane `number`, as a plane of their own.
+    fn band(&self, number: usize, elements: Range<usize>) -> Self {
+        let (first, len) =
+            (self.first.wrapping_add(number * self.len + elements.start), elements.len());
+        Self { first, origin: elements.start as i64, len, total: len, cleared: 0, adds: self.adds }
+    }
 
     #[inline(always)]
     unsafe fn clear_to(&mut self, end: usize) {
@@ -143,7 +222,25 @@ impl<R: Float> Planes<R> {
         *to = if self.adds { *to + value } else { value };
     }
 
-    /// It also requires that there is a plane `number`.
+    /// As [`put`](Self::put), for any number of values. It stops at the first batch that fails.
+    #[inline(always)]
+    unsafe fn put_all(&mut self, number: usize, indices: &[i64], values: &[R]) -> Option<()> {
+        let ((indices, last_indices), (values, last_values)) =
+            (indices.as_chunks::<BATCH>(), values.as_chunks::<BATCH>());
+        // SAFETY: passed on from the caller.
+        unsafe {
+            for (indices, values) in indices.iter().zip(values) {
+                self.put(number, indices, values)?;
+            }
+            for (&index, &value) in last_indices.iter().zip(last_values) {
+                self.put(number, &[index], &[value])?;
+            }
+        }
+        Some(())
+    }
+
+    /// None, with nothing put, if an index is outside the plane. It also requires that there is a
+    /// plane `number`.
     #[inline(always)]
     unsafe fn put<const N: usize>(
         &mut self,
@@ -151,7 +248,7 @@ impl<R: Float> Planes<R> {
         indices: &[i64; N],
         values: &[R; N],
     ) -> Option<()> {
-        let places = indices.map(i64::cast_unsigned);
+        let places = indices.map(|index| index.wrapping_sub(self.origin).cast_unsigned());
         let last = places.into_iter().max().filter(|&last| last < self.len as u64)?;
         let (start, last) = (number * self.len, number * self.len + last as usize);
         prefetch(indices.as_ptr().wrapping_add(Self::AHEAD));
