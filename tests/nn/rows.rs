@@ -91,7 +91,7 @@ fn check(x: View<f32>, g: View<f32>) -> Result<()> {
 
 #[test]
 fn ragged_rows_and_batches_match_plain_loops_with_the_same_bits_everywhere() -> Result<()> {
-    for shape in [&[64][..], &[37, 65], &[2, 3, 127], &[5, 63], &[11, 3001]] {
+    for shape in [&[64][..], &[37, 65], &[2, 3, 127], &[5, 63], &[11, 3001], &[70, 128], &[5, 80]] {
         check(noise(shape, 0).view(), noise(shape, 500).view())?;
     }
     Ok(())

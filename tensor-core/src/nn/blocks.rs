@@ -4,7 +4,9 @@
 #![allow(unsafe_code)]
 
 use crate::cpu::pool;
+use crate::engine::Contents;
 use crate::engine::layout::Layout;
+use crate::engine::owned::Owned;
 use crate::engine::raw::RawView;
 use crate::{Device, Element, MAX_RANK, Result, Tensor, View, ViewMut};
 
@@ -112,13 +114,19 @@ pub(super) fn in_blocks<D: Device, O: Outputs>(
 ///
 /// # Safety
 /// If `write` succeeds it has written every element, and it reads none before writing it.
+#[inline]
 pub(super) unsafe fn written<T: Element, D: Device>(
     shape: &[usize],
     device: &D,
     write: impl FnOnce(ViewMut<T, D>) -> Result<()>,
 ) -> Result<Tensor<T, D>> {
-    // SAFETY: the caller's promise.
-    let mut tensor = unsafe { Tensor::uninit(Layout::row_major(shape, T::DTYPE)?, device)? };
-    write(tensor.view_mut())?;
-    Ok(tensor)
+    // The tensor is made last, because each move of it is a call.
+    let layout = Layout::row_major(shape, T::DTYPE)?;
+    let (memory, ptr) = device.allocate(T::DTYPE, layout.len(), Contents::Unspecified)?;
+    let raw = RawView { ptr, layout, dtype: T::DTYPE };
+    // SAFETY: the memory is new, and the caller's promise covers its contents.
+    unsafe {
+        write(ViewMut::from_raw(raw, device))?;
+        Ok(Tensor::from_owned(Owned { raw, memory, device: device.clone() }))
+    }
 }

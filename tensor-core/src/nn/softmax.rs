@@ -6,7 +6,7 @@ use super::chain::{Chain, assigned, computed, reduced, summed};
 use super::staging::expect_shape;
 use crate::engine::nodes::Call;
 use crate::reduce::{Pending, reducers::Peak};
-use crate::{AsView, AsViewMut, Device, Expression, Float, Result, Tensor, View, reduce};
+use crate::{AsView, AsViewMut, Device, Expression, Float, Result, Tensor, View, ViewMut, reduce};
 use crate::{Expr, Node, Operand};
 use tensor_ir::op;
 
@@ -23,7 +23,7 @@ use tensor_ir::op;
 pub fn softmax<T: Float, D: Device>(x: impl AsView<T, D>, axis: isize) -> Result<Tensor<T, D>> {
     let x = x.as_view();
     // SAFETY: it assigns every element.
-    unsafe { written(x.shape(), x.device(), |y| softmax_into(x, axis, y)) }
+    unsafe { written(x.shape(), x.device(), |mut y| write_softmax(&x, axis, &mut y)) }
 }
 
 /// [`softmax`], into `y`.
@@ -32,10 +32,17 @@ pub fn softmax_into<T: Float, D: Device>(
     axis: isize,
     mut y: impl AsViewMut<T, D>,
 ) -> Result<()> {
-    let (x, y) = (x.as_view(), &mut y.as_view_mut());
+    write_softmax(&x.as_view(), axis, &mut y.as_view_mut())
+}
+
+fn write_softmax<T: Float, D: Device>(
+    x: &View<T, D>,
+    axis: isize,
+    y: &mut ViewMut<T, D>,
+) -> Result<()> {
     let axes = [checked_axis(x, axis, "the destination", y.shape())?];
-    let chain = Chain::new(&x, &axes);
-    let x = (&x).cast::<T::Real>();
+    let chain = Chain::new(x, &axes);
+    let x = x.cast::<T::Real>();
     let [peak, total, scale] = chain.per_line()?;
     let (find_peak, find_scale) = (reduced([peak], highest(x)), computed(scale, total.recip()));
     let powers = raised_exp(x - peak);
@@ -60,7 +67,7 @@ pub fn softmax_backward<T: Float, D: Device>(
     axis: isize,
 ) -> Result<Tensor<T, D>> {
     let (g, y) = (g.as_view(), y.as_view());
-    let axes = [checked_axis(y, axis, "the gradient", g.shape())?];
+    let axes = [checked_axis(&y, axis, "the gradient", g.shape())?];
     let chain = Chain::new(&y, &axes);
     let [mean] = chain.per_line()?;
     let (g, p) = ((&g).cast::<T::Real>(), (&y).cast::<T::Real>());
@@ -79,7 +86,7 @@ pub fn softmax_backward<T: Float, D: Device>(
 pub fn log_softmax<T: Float, D: Device>(x: impl AsView<T, D>, axis: isize) -> Result<Tensor<T, D>> {
     let x = x.as_view();
     // SAFETY: it assigns every element.
-    unsafe { written(x.shape(), x.device(), |y| log_softmax_into(x, axis, y)) }
+    unsafe { written(x.shape(), x.device(), |mut y| write_log_softmax(&x, axis, &mut y)) }
 }
 
 /// [`log_softmax`], into `y`.
@@ -88,10 +95,17 @@ pub fn log_softmax_into<T: Float, D: Device>(
     axis: isize,
     mut y: impl AsViewMut<T, D>,
 ) -> Result<()> {
-    let (x, y) = (x.as_view(), &mut y.as_view_mut());
+    write_log_softmax(&x.as_view(), axis, &mut y.as_view_mut())
+}
+
+fn write_log_softmax<T: Float, D: Device>(
+    x: &View<T, D>,
+    axis: isize,
+    y: &mut ViewMut<T, D>,
+) -> Result<()> {
     let axes = [checked_axis(x, axis, "the destination", y.shape())?];
-    let chain = Chain::new(&x, &axes);
-    let x = (&x).cast::<T::Real>();
+    let chain = Chain::new(x, &axes);
+    let x = x.cast::<T::Real>();
     let [peak, total, ln_total] = chain.per_line()?;
     chain.run(&[
         &reduced([peak], highest(x)),
@@ -108,7 +122,7 @@ pub fn log_softmax_backward<T: Float, D: Device>(
     axis: isize,
 ) -> Result<Tensor<T, D>> {
     let (g, y) = (g.as_view(), y.as_view());
-    let axes = [checked_axis(y, axis, "the gradient", g.shape())?];
+    let axes = [checked_axis(&y, axis, "the gradient", g.shape())?];
     let chain = Chain::new(&y, &axes);
     let [total] = chain.per_line()?;
     let (g, ln_p) = ((&g).cast::<T::Real>(), (&y).cast::<T::Real>());
@@ -143,7 +157,7 @@ pub(super) fn ln_lowered<R: Float, D: Device>(
 
 /// The position of `axis` in `x`, whose shape the other argument must have.
 fn checked_axis<T: Float, D: Device>(
-    x: View<T, D>,
+    x: &View<T, D>,
     axis: isize,
     name: &str,
     shape: &[usize],

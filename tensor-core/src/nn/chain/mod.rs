@@ -29,7 +29,7 @@ use crate::engine::node::Facts;
 use crate::engine::nodes::{Leaf, node};
 use crate::engine::owned::Owned;
 use crate::engine::raw::RawView;
-use crate::{Device, Expr, Float, MAX_RANK, Node, Result, View};
+use crate::{Device, Expr, Float, Node, Result, View};
 use program::{MAX_TEMPORARIES, Program, Stage};
 use std::cell::{OnceCell, RefCell};
 use std::marker::PhantomData;
@@ -39,7 +39,7 @@ use steps::Step;
 pub(super) struct Chain<'a, R, D: Device> {
     /// Only its shape matters.
     whole: &'a Layout,
-    /// The shape of one value for each line, with length 1 along `axes`.
+    /// The shape of one value for each line, with length 1 along `axes`. It has no strides.
     lines: Layout,
     axes: &'a [isize],
     device: &'a D,
@@ -93,12 +93,14 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
     /// The lines of `x` along `axes`, which are distinct and count from the start.
     #[inline(always)]
     pub fn new<T: Float<Real = R>>(x: &'a View<'_, T, D>, axes: &'a [isize]) -> Self {
-        let mut lines = [1; MAX_RANK];
-        lines[..x.rank()].copy_from_slice(x.shape());
-        axes.iter().for_each(|&axis| lines[axis as usize] = 1);
+        let whole = &x.raw().layout;
+        let mut lines = Layout::SCALAR;
+        let line = |(axis, &len)| (if axes.contains(&(axis as isize)) { 1 } else { len }, 0);
+        let lens = whole.shape().iter().enumerate().map(line);
+        lines.set_axes(lens, T::DTYPE).expect("it is no larger than x");
         Self {
-            whole: &x.raw().layout,
-            lines: Layout::row_major(&lines[..x.rank()], T::DTYPE).expect("it is no larger than x"),
+            whole,
+            lines,
             axes,
             device: x.device(),
             temporaries: [const { OnceCell::new() }; MAX_TEMPORARIES],
@@ -155,13 +157,12 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
     /// If the whole shape is empty it writes nothing.
     pub fn run<const STEPS: usize>(&self, steps: &[&dyn Step<D>; STEPS]) -> Result<()> {
         let mut operands = PerOperand::new();
-        let mut ranges = [const { 0..0 }; STEPS];
-        for (step, range) in steps.iter().zip(&mut ranges) {
-            range.start = operands.len();
-            step.collect(self.device, &mut operands)?;
-            range.end = operands.len();
+        let mut stages = [Stage::EMPTY; STEPS];
+        for (step, stage) in steps.iter().zip(&mut stages) {
+            stage.operands.start = operands.len();
+            step.describe(self.device, &mut operands, stage)?;
+            stage.operands.end = operands.len();
         }
-        let stages: [_; STEPS] = std::array::from_fn(|k| steps[k].describe(ranges[k].clone()));
         self.run_described(steps, &operands, &stages)
     }
 

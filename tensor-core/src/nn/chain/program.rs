@@ -29,6 +29,8 @@ pub struct Stage<'s> {
 }
 
 impl Stage<'_> {
+    pub const EMPTY: Self = Self { operands: 0..0, outputs: 0, results: 0, cpu_loop: None };
+
     /// The position of its first output.
     #[inline]
     pub fn outputs_from(&self) -> usize {
@@ -83,6 +85,26 @@ impl Program<'_> {
 
     /// Panics if a kernel has put its steps together wrongly. The whole shape is not empty.
     pub fn check(&self) {
+        for stage in self.stages {
+            let shape = if self.is_per_line(stage) { self.lines } else { self.whole };
+            for position in stage.operands.clone() {
+                let view = self.operands[position];
+                if self.temporary(view).is_none() && !std::ptr::eq(&view.layout, shape) {
+                    let is_input = position < stage.outputs_from();
+                    let layout = &view.layout;
+                    assert!(
+                        layout.same_shape(shape) || is_input && layout.broadcasts_to(shape.shape())
+                    );
+                }
+            }
+        }
+        if cfg!(debug_assertions) {
+            self.check_temporaries();
+        }
+    }
+
+    /// What no argument of a kernel can change, so that testing it once is enough.
+    fn check_temporaries(&self) {
         let mut is_written = [false; MAX_TEMPORARIES];
         for stage in self.stages {
             let shape = if self.is_per_line(stage) { self.lines } else { self.whole };
@@ -92,7 +114,7 @@ impl Program<'_> {
                 match self.temporary(view) {
                     Some(k) => assert!(std::mem::replace(&mut is_written[k], true) == is_input),
                     None if is_input => assert!(!view.ptr.is_null(), "it is of another chain"),
-                    None => assert!(stage.results == 0 && view.layout.same_shape(shape)),
+                    None => assert!(stage.results == 0),
                 }
             }
             if let [a, b] = self.operands[stage.operands.end - stage.results..stage.operands.end] {

@@ -108,7 +108,6 @@ enum Call<'p> {
         loops: &'p Loops<'p>,
         operands: Range<usize>,
         results: usize,
-        states: Place,
         capacity: usize,
     },
     /// A map over one value for each row.
@@ -133,6 +132,10 @@ struct Plan<'p> {
     calls: SmallVec<[Call<'p>; FEW]>,
     /// The scratch starts with columns, each padded to a pass, and has matrices from `MATRICES_AT`.
     column_bytes: usize,
+    /// Where every reduction has its states.
+    states_at: usize,
+    /// Where the streams of a batch are.
+    streams_at: usize,
     scratch_bytes: usize,
     /// The call that prefetches, and what.
     ahead: Option<(usize, [Place; 2])>,
@@ -154,6 +157,8 @@ impl<'p> Plan<'p> {
             places: SmallVec::new(),
             calls: SmallVec::new(),
             column_bytes: 0,
+            states_at: 0,
+            streams_at: 0,
             scratch_bytes: MATRICES_AT,
             ahead: None,
             bypass_cache: false,
@@ -164,6 +169,8 @@ impl<'p> Plan<'p> {
     #[inline(always)]
     fn lay_out(&mut self, program: &'p Program<'_>) -> Option<()> {
         let (isa, batch, whole) = (self.isa, self.batch, program.whole);
+        let lendable = self.lendable(program);
+        let (mut state_bytes, mut lent) = (0, lendable);
         let last = whole.rank() - 1;
         let mut temporaries = [None; MAX_TEMPORARIES];
         for stage in program.stages {
@@ -181,8 +188,14 @@ impl<'p> Plan<'p> {
                         let is_column = view.shape()[last] == 1;
                         let own = *temporaries[k].get_or_insert_with(|| match is_column {
                             true => self.new_column(size),
-                            false => self
-                                .new_matrix(size, self.columns.next_multiple_of(CACHE_LINE / size)),
+                            false => lent
+                                .take_if(|place| place.stream.step == size)
+                                .unwrap_or_else(|| {
+                                    self.new_matrix(
+                                        size,
+                                        self.columns.next_multiple_of(CACHE_LINE / size),
+                                    )
+                                }),
                         });
                         (own, is_column)
                     }
@@ -214,9 +227,13 @@ impl<'p> Plan<'p> {
             let call = match *cpu_loop {
                 Loop::Reduce(ref loops) => {
                     let (capacity, bytes) = loops.room_for_rows([batch, self.columns]);
-                    let (results, states) =
-                        (operands.end - stage.results, self.new_matrix(1, bytes / batch));
-                    Call::Reduce { loops, operands, results, states, capacity }
+                    state_bytes = state_bytes.max(bytes);
+                    Call::Reduce {
+                        loops,
+                        results: operands.end - stage.results,
+                        operands,
+                        capacity,
+                    }
                 }
                 Loop::Map(kernel, _) if is_per_line => Call::MapColumn { kernel, operands },
                 Loop::Map(kernel, _) => Call::Map { kernel, operands, lanes },
@@ -226,10 +243,28 @@ impl<'p> Plan<'p> {
                 self.calls.push(call);
             }
         }
+        self.states_at = self.scratch_bytes;
+        self.streams_at = self.states_at + state_bytes;
+        self.scratch_bytes = self.streams_at + self.places.len() * size_of::<Stream>();
         if whole.len() >= PREFETCH_FROM {
-            self.plan_memory(program, whole.len());
+            self.plan_memory(program, whole.len(), lent != lendable);
         }
         Some(())
+    }
+
+    /// The last output, if a temporary can be kept there until that is written, which leaves more of
+    /// the cache. The last loop then works in place, so none of its passes may overlap.
+    fn lendable(&self, program: &Program<'_>) -> Option<Place> {
+        let (stage, view) = (program.stages.last()?, program.operands.last()?);
+        let Loop::Map(_, facts) = stage.cpu_loop? else { return None };
+        let size = view.dtype.size();
+        let grid = Grid { ptr: view.ptr, size, down: self.columns as isize, across: 1 };
+        let fits = view.layout.is_row_major()
+            && view.layout.len() == program.whole.len()
+            && program.temporary(view).is_none()
+            && self.columns & (pass_len(facts, self.isa.lanes()) - 1) == 0
+            && Footprint::of(view.layout.len().saturating_mul(2 * size)) != Footprint::Memory;
+        fits.then(|| Place { stream: grid.in_place(), home: Home::Memory })
     }
 
     fn new_column(&mut self, size: usize) -> Place {
@@ -262,7 +297,7 @@ impl<'p> Plan<'p> {
     }
 
     /// Decides what to prefetch, and whether to store past the cache, for operands of `len` elements.
-    fn plan_memory(&mut self, program: &Program<'_>, len: usize) {
+    fn plan_memory(&mut self, program: &Program<'_>, len: usize, is_in_place: bool) {
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
         for stage in program.stages {
             for position in stage.operands.clone() {
@@ -277,7 +312,8 @@ impl<'p> Plan<'p> {
             }
         }
         let bytes: usize = inputs.iter().chain(&outputs).map(|place| place.stream.step).sum();
-        self.bypass_cache = Footprint::of(bytes.saturating_mul(len)) == Footprint::Memory;
+        self.bypass_cache =
+            Footprint::of(bytes.saturating_mul(len)) == Footprint::Memory && !is_in_place;
 
         // The next batch of the inputs, and then this batch of the outputs.
         let next =
@@ -300,9 +336,7 @@ impl<'p> Plan<'p> {
     /// aligned to a cache line.
     unsafe fn run(&self, rows: Range<usize>, scratch: *mut u8) {
         let Self { isa, batch, columns, .. } = *self;
-        let mut streams = SmallVec::<[Stream; FEW]>::new();
-        self.places.iter().for_each(|place| streams.push(place.stream));
-        let streams = &mut streams[..];
+        let table = scratch.wrapping_add(self.streams_at).cast::<Stream>();
         let divisors = &[columns as f64; 2];
         // SAFETY: each stream covers the batch in place, or is in the scratch, which was sized for
         // it. Zeros are valid padding for any type, and an earlier call wrote what a later one reads.
@@ -310,9 +344,10 @@ impl<'p> Plan<'p> {
             scratch.write_bytes(0, self.column_bytes);
             for first in rows.clone().step_by(batch) {
                 let rows = batch.min(rows.end - first);
-                for (stream, place) in streams.iter_mut().zip(&self.places) {
-                    stream.ptr = place.at(first, scratch).ptr;
+                for (position, place) in self.places.iter().enumerate() {
+                    table.add(position).write(place.at(first, scratch));
                 }
+                let streams = std::slice::from_raw_parts_mut(table, self.places.len());
                 for (number, call) in self.calls.iter().enumerate() {
                     match *call {
                         Call::Spread { ref from, ref to, width } => {
@@ -324,7 +359,7 @@ impl<'p> Plan<'p> {
                                 width,
                             );
                         }
-                        Call::Reduce { loops, ref operands, results, ref states, capacity } => {
+                        Call::Reduce { loops, ref operands, results, capacity } => {
                             let ahead = match &self.ahead {
                                 Some((call, [a, b])) if *call == number => Ahead {
                                     starts: [a.at(first, scratch).ptr, b.at(first, scratch).ptr],
@@ -334,7 +369,7 @@ impl<'p> Plan<'p> {
                             };
                             let array = States::new(streams[results].ptr, PASS);
                             let results = Results { array, divisors, is_unrounded: false };
-                            let states = States::new(states.at(first, scratch).ptr, capacity);
+                            let states = States::new(scratch.add(self.states_at), capacity);
                             let streams = &streams[operands.clone()];
                             loops.reduce_rows(
                                 isa,

@@ -13,7 +13,6 @@ use crate::reduce::reducers::Sum;
 use crate::{Device, Element, Expr, Float, Node, Operand, Result, ViewMut};
 use smallvec::SmallVec;
 use std::marker::PhantomData;
-use std::ops::Range;
 
 /// Reduces each line. There is a temporary for each result, and they were made together.
 pub fn reduced<'c, R: Float, D: Device, F, const N: usize>(
@@ -64,11 +63,14 @@ pub fn assigned<T: Element, D: Device>(
 
 /// A map or a reduction, with its destinations.
 pub trait Step<D>: Sync {
-    /// Pushes its inputs and then its outputs, and checks their devices.
-    fn collect<'s>(&'s self, device: &'s D, operands: &mut PerOperand<&'s RawView>) -> Result<()>;
-
-    /// Says what it is, given the positions of what it pushed.
-    fn describe(&self, operands: Range<usize>) -> Stage<'_>;
+    /// Pushes its inputs and then its outputs, checks their devices, and says what it is in `stage`,
+    /// which starts [empty](Stage::EMPTY). Moving a stage would take longer than making it.
+    fn describe<'s>(
+        &'s self,
+        device: &'s D,
+        operands: &mut PerOperand<&'s RawView>,
+        stage: &mut Stage<'s>,
+    ) -> Result<()>;
 
     /// Runs it on a block of that shape, whose lines have `count` elements.
     ///
@@ -91,7 +93,12 @@ struct Mapping<'a, D, N> {
 }
 
 impl<D: Device, N: Node> Step<D> for Mapping<'_, D, N> {
-    fn collect<'s>(&'s self, device: &'s D, operands: &mut PerOperand<&'s RawView>) -> Result<()> {
+    fn describe<'s>(
+        &'s self,
+        device: &'s D,
+        operands: &mut PerOperand<&'s RawView>,
+        stage: &mut Stage<'s>,
+    ) -> Result<()> {
         // Ragged ends are computed twice.
         const { assert!(!N::FACTS.calls_host) };
         device.check_same(self.device)?;
@@ -99,16 +106,11 @@ impl<D: Device, N: Node> Step<D> for Mapping<'_, D, N> {
             Operands::collect(&self.node, operands, Some(device), &[self.view])?.reads_old == 0
         );
         operands.push(self.view);
+        stage.outputs = 1;
+        if const { D::IS_HOST } {
+            stage.cpu_loop = Some(Loop::Map(&self.node, const { &N::FACTS }));
+        }
         Ok(())
-    }
-
-    fn describe(&self, operands: Range<usize>) -> Stage<'_> {
-        let cpu_loop = if const { D::IS_HOST } {
-            Some(Loop::Map(&self.node, const { &N::FACTS }))
-        } else {
-            None
-        };
-        Stage { operands, outputs: 1, results: 0, cpu_loop }
     }
 
     unsafe fn run(
@@ -130,16 +132,19 @@ struct Reducing<'c, F, const N: usize> {
 }
 
 impl<D: Device, F: Fold, const N: usize> Step<D> for Reducing<'_, F, N> {
-    fn collect<'s>(&'s self, device: &'s D, operands: &mut PerOperand<&'s RawView>) -> Result<()> {
+    fn describe<'s>(
+        &'s self,
+        device: &'s D,
+        operands: &mut PerOperand<&'s RawView>,
+        stage: &mut Stage<'s>,
+    ) -> Result<()> {
         Operands::collect(&self.fold, operands, Some(device), &[])?;
         self.results.iter().for_each(|result| operands.push(result));
+        (stage.outputs, stage.results) = (N, N);
+        if const { D::IS_HOST } {
+            stage.cpu_loop = Some(Loop::Reduce(Loops::of(&self.fold)));
+        }
         Ok(())
-    }
-
-    fn describe(&self, operands: Range<usize>) -> Stage<'_> {
-        let cpu_loop =
-            if const { D::IS_HOST } { Some(Loop::Reduce(Loops::of(&self.fold))) } else { None };
-        Stage { operands, outputs: N, results: N, cpu_loop }
     }
 
     unsafe fn run(
@@ -165,22 +170,20 @@ struct Keeping<'c, R, D, N> {
 }
 
 impl<R: Float<Real = R>, D: Device, N: Node> Step<D> for Keeping<'_, R, D, N> {
-    fn collect<'s>(&'s self, device: &'s D, operands: &mut PerOperand<&'s RawView>) -> Result<()> {
+    fn describe<'s>(
+        &'s self,
+        device: &'s D,
+        operands: &mut PerOperand<&'s RawView>,
+        stage: &mut Stage<'s>,
+    ) -> Result<()> {
         Operands::collect(&self.node, operands, Some(device), &[])?;
         if const { D::IS_HOST } {
             operands.push(self.kept.0);
+            stage.cpu_loop = Some(Loop::Reduce(Loops::of(&self.fold)));
         }
         operands.push(self.total);
+        (stage.outputs, stage.results) = (1 + usize::from(D::IS_HOST), 1);
         Ok(())
-    }
-
-    fn describe(&self, operands: Range<usize>) -> Stage<'_> {
-        if const { D::IS_HOST } {
-            let cpu_loop = Some(Loop::Reduce(Loops::of(&self.fold)));
-            Stage { operands, outputs: 2, results: 1, cpu_loop }
-        } else {
-            Stage { operands, outputs: 1, results: 1, cpu_loop: None }
-        }
     }
 
     unsafe fn run(
