@@ -130,3 +130,18 @@ fn a_formula_of_many_functions_fits_a_small_stack() {
     let sum = std::thread::Builder::new().stack_size(1 << 20).spawn(run).unwrap().join().unwrap();
     assert!((sum - 2.0).abs() < 1e-5);
 }
+
+#[test]
+fn the_largest_buffers_fit_the_documented_stack() {
+    let x = Tensor::<i32>::iota(1 << 18).into_shape([512, 512]).unwrap();
+    let run = move || {
+        let mut y = Tensor::zeros([512, 512]);
+        y.assign(x.t() + x.flip(1));
+        y
+    };
+    // Unoptimised frames take some more.
+    let kibibytes = if cfg!(debug_assertions) { 144 } else { 112 };
+    let thread = std::thread::Builder::new().stack_size(kibibytes << 10);
+    let y = thread.spawn(run).unwrap().join().unwrap();
+    assert_eq!(y[[3, 5]], (5 * 512 + 3) + (3 * 512 + 506));
+}

@@ -2,9 +2,8 @@
 
 use std::mem::MaybeUninit;
 
-/// The most bytes that come from the stack.
-pub const STACK_BYTES: usize = 128 << 10;
-const LARGE_BYTES: usize = 48 << 10;
+/// The most bytes that come from the stack. Users size their threads by it, so it cannot grow.
+pub const STACK_BYTES: usize = 64 << 10;
 const MEDIUM_BYTES: usize = 19 << 10;
 const SMALL_BYTES: usize = 2 << 10;
 
@@ -28,8 +27,6 @@ pub fn with_scratch<R>(bytes: usize, work: impl FnOnce(*mut u8) -> R) -> R {
 fn with_large_scratch(bytes: usize, work: &mut dyn FnMut(*mut u8)) {
     if bytes <= MEDIUM_BYTES {
         on_stack::<{ MEDIUM_BYTES / 64 }>(work);
-    } else if bytes <= LARGE_BYTES {
-        on_stack::<{ LARGE_BYTES / 64 }>(work);
     } else if bytes <= STACK_BYTES {
         on_stack::<{ STACK_BYTES / 64 }>(work);
     } else {
@@ -37,7 +34,7 @@ fn with_large_scratch(bytes: usize, work: &mut dyn FnMut(*mut u8)) {
     }
 }
 
-/// Out of line, and in several sizes, because entering a large frame touches each of its pages.
+/// Out of line, and in two sizes, because entering a large frame touches each of its pages.
 #[inline(never)]
 fn on_stack<const LINES: usize>(work: &mut dyn FnMut(*mut u8)) {
     work(MaybeUninit::<[Line; LINES]>::uninit().as_mut_ptr().cast());

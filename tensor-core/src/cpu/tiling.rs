@@ -25,10 +25,9 @@ const BACKWARD_TILE: usize = 32 << 10;
 const BUFFERED_TILE: usize = 2 << 10;
 /// The same for operands that are further away. Their streams stop during each copy, and the
 /// prefetchers take a while to start again.
-const FAR_BUFFERED_TILE: usize = 16 << 10;
-/// A transposed operand is read in runs of this many bytes, or twice that from memory. Unless it is in
-/// a core's own cache, long runs on both sides matter more than the first-level cache, so such tiles
-/// fill the scratch space.
+const FAR_BUFFERED_TILE: usize = 8 << 10;
+/// A transposed operand is read in runs of this many bytes. Unless it is in a core's own cache, long
+/// runs on both sides matter more than the first-level cache, so such tiles fill the scratch space.
 const TRANSPOSED_RUN: usize = 512;
 /// Rows at least this long are worth a separate start that aligns the stores.
 const ALIGN_FROM: usize = 2 << 10;
@@ -119,7 +118,8 @@ impl<'a> Tiling<'a> {
             // Their lines would push each other out of one set of the first-level cache.
             _ if plan.walks.len() > 6 => None,
             // The hardware does not follow so many short rows.
-            _ if transposed.is_some() => Some([3, 0]),
+            Footprint::Shared if transposed.is_some() => Some([6, 0]),
+            Footprint::Memory if transposed.is_some() => Some([2, 0]),
             Footprint::Shared => is_long.then_some([0, 512]),
             Footprint::Memory if is_small_type => Some([0, 512]),
             // Further ahead slows a loop that keeps the memory busy as it is.
@@ -175,7 +175,7 @@ impl<'a> Tiling<'a> {
                 0 if self.program.is_backwards && footprint != Footprint::Memory => BACKWARD_TILE,
                 0 => UNBUFFERED_TILE,
                 _ if footprint == Footprint::Core => {
-                    BUFFERED_TILE.min(STACK_BYTES / 8 / strided_bytes)
+                    BUFFERED_TILE.min(STACK_BYTES / 4 / strided_bytes)
                 }
                 _ => FAR_BUFFERED_TILE.min(STACK_BYTES / 2 / strided_bytes),
             };
@@ -206,7 +206,8 @@ impl<'a> Tiling<'a> {
             (&self.plan.walks, self.program.lanes, self.plan.shape().len() - 1);
         let (rows, columns) = (self.plan.shape()[last - 1], self.plan.shape()[last]);
         let size = walks.iter().find(|walk| is_strided(walk, last)).map_or(1, |walk| walk.size);
-        let run = if footprint == Footprint::Memory { 2 * TRANSPOSED_RUN } else { TRANSPOSED_RUN };
+        // From memory, the runs of the other operands matter more.
+        let run = if footprint == Footprint::Memory { TRANSPOSED_RUN / 2 } else { TRANSPOSED_RUN };
         let most = most_rows.min(run / size);
         let most = if most > SQUARE { most / SQUARE * SQUARE } else { most };
         // Tiles of one height, and none for the few rows past a whole square.

@@ -39,7 +39,8 @@ impl Stage<'_> {
 }
 
 /// # Invariants
-/// [`check`](Self::check) asserts the first two, and the steps' borrows give the third.
+/// [`check`](Self::check) asserts the shapes, and in a debug build what is said of temporaries, which
+/// no input can change. The steps' borrows give the third.
 /// 1. A stage's inputs broadcast to its shape: that of the lines if it is a map of one value for
 ///    each, and else the whole. A map's output has that shape, and a reduction's results are
 ///    consecutive temporaries.
