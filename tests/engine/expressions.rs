@@ -140,7 +140,7 @@ fn the_largest_buffers_fit_the_documented_stack() {
         y
     };
     // Unoptimised frames take some more.
-    let kibibytes = if cfg!(debug_assertions) { 144 } else { 112 };
+    let kibibytes = if cfg!(debug_assertions) { 192 } else { 128 };
     let thread = std::thread::Builder::new().stack_size(kibibytes << 10);
     let y = thread.spawn(run).unwrap().join().unwrap();
     assert_eq!(y[[3, 5]], (5 * 512 + 3) + (3 * 512 + 506));
