@@ -84,7 +84,7 @@ fn dense<'a, T: Float, D: Device>(
     let indices = indices.on_host()?.as_slice().filter(|indices| !indices.is_empty())?;
     let first = as_real_mut(planes, &[total]).filter(ViewMut::is_contiguous)?.raw().ptr.cast();
     let adds = update != Update::Replace;
-    Some((values, indices, Planes { first, origin: 0, len, total, cleared: 0, adds }))
+    Some((values, indices, Planes { first, len, total, cleared: 0, adds }))
 }
 
 /// Shares each plane among threads, where there are too few planes to go round. A thread has a band
@@ -111,16 +111,16 @@ fn in_bands<T: Float, D: Device>(
         }
         pool::share(bands, nanoseconds, &|own| {
             let [start, end] = [own.start, own.end].map(|k| len.min(len.div_ceil(bands) * k));
-            let mut band = planes.band(number, start..end);
+            let (mut band, origin) = (planes.band(number, start..end), start as i64);
             let chunks = indices.chunks(CHUNK).zip(values.chunks(CHUNK));
             // SAFETY: the band is within the planes, and is this thread's alone.
             unsafe {
                 for ((indices, values), &(least, greatest)) in chunks.zip(&reaches) {
-                    if start as i64 <= least && greatest < end as i64 {
-                        band.put_all(0, indices, values);
-                    } else if start as i64 <= greatest && least < end as i64 {
+                    if origin <= least && greatest < end as i64 {
+                        band.put_all(0, origin, indices, values);
+                    } else if origin <= greatest && least < end as i64 {
                         for (&index, &value) in indices.iter().zip(values) {
-                            band.put(0, &[index], &[value]);
+                            band.put(0, origin, &[index], &[value]);
                         }
                     }
                 }
@@ -157,7 +157,7 @@ fn in_one_pass<T: Float, D: Device>(
     }
     for (number, (indices, values)) in indices.chunks(count).zip(values.chunks(count)).enumerate() {
         // SAFETY: the planes are the host's and row-major, and there is one for each chunk.
-        unsafe { planes.put_all(number, indices, values)? };
+        unsafe { planes.put_all(number, 0, indices, values)? };
     }
     // SAFETY: as above.
     unsafe { planes.clear_to(planes.total) };
@@ -168,8 +168,6 @@ fn in_one_pass<T: Float, D: Device>(
 /// while it is in the cache. Their methods require that `total` elements are writable at `first`.
 struct Planes<R> {
     first: *mut R,
-    /// The index of the first element of a plane.
-    origin: i64,
     len: usize,
     total: usize,
     cleared: usize,
@@ -187,7 +185,7 @@ impl<R: Float> Planes<R> {
     fn band(&self, number: usize, elements: Range<usize>) -> Self {
         let (first, len) =
             (self.first.wrapping_add(number * self.len + elements.start), elements.len());
-        Self { first, origin: elements.start as i64, len, total: len, cleared: 0, adds: self.adds }
+        Self { first, len, total: len, cleared: 0, adds: self.adds }
     }
 
     #[inline(always)]
@@ -224,31 +222,38 @@ impl<R: Float> Planes<R> {
 
     /// As [`put`](Self::put), for any number of values. It stops at the first batch that fails.
     #[inline(always)]
-    unsafe fn put_all(&mut self, number: usize, indices: &[i64], values: &[R]) -> Option<()> {
+    unsafe fn put_all(
+        &mut self,
+        number: usize,
+        origin: i64,
+        indices: &[i64],
+        values: &[R],
+    ) -> Option<()> {
         let ((indices, last_indices), (values, last_values)) =
             (indices.as_chunks::<BATCH>(), values.as_chunks::<BATCH>());
         // SAFETY: passed on from the caller.
         unsafe {
             for (indices, values) in indices.iter().zip(values) {
-                self.put(number, indices, values)?;
+                self.put(number, origin, indices, values)?;
             }
             for (&index, &value) in last_indices.iter().zip(last_values) {
-                self.put(number, &[index], &[value])?;
+                self.put(number, origin, &[index], &[value])?;
             }
         }
         Some(())
     }
 
-    /// None, with nothing put, if an index is outside the plane. It also requires that there is a
-    /// plane `number`.
+    /// Puts values in plane `number`, whose first element has index `origin`, or none if an index is
+    /// outside it. It also requires that there is such a plane.
     #[inline(always)]
     unsafe fn put<const N: usize>(
         &mut self,
         number: usize,
+        origin: i64,
         indices: &[i64; N],
         values: &[R; N],
     ) -> Option<()> {
-        let places = indices.map(|index| index.wrapping_sub(self.origin).cast_unsigned());
+        let places = indices.map(|index| index.wrapping_sub(origin).cast_unsigned());
         let last = places.into_iter().max().filter(|&last| last < self.len as u64)?;
         let (start, last) = (number * self.len, number * self.len + last as usize);
         prefetch(indices.as_ptr().wrapping_add(Self::AHEAD));
