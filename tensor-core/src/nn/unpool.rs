@@ -72,13 +72,16 @@ fn unpool<T: Float, D: Device>(
     .or_else(|error| check().and(Err(error)))
 }
 
+/// Values, their indices and their destination.
+type Dense<'a, R> = (&'a [R], &'a [i64], Planes<R>);
+
 /// The operands of the loops below, which need row-major `f32` or `f64` on the CPU, and some indices.
 fn dense<'a, T: Float, D: Device>(
     values: View<'a, T, D>,
     indices: View<'a, i64, D>,
     update: Update,
     planes: &mut ViewMut<T, D>,
-) -> Option<(&'a [T::Real], &'a [i64], Planes<T::Real>)> {
+) -> Option<Dense<'a, T::Real>> {
     let (len, total) = (planes.shape()[2], planes.len());
     let values = as_real(values, &[values.len()])?.on_host()?.as_slice()?;
     let indices = indices.on_host()?.as_slice().filter(|indices| !indices.is_empty())?;
