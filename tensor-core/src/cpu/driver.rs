@@ -19,6 +19,8 @@ use std::mem::MaybeUninit;
 
 /// Up to this many elements, copying each strided input whole takes less time than planning.
 const GATHERED_UP_TO: usize = 128;
+/// What an element of a strided operand adds to the cost of a formula.
+const COPY_COST: u32 = 8;
 /// Jobs of this many bytes, more than a first-level cache holds, take turns to go forwards and
 /// backwards. Consecutive jobs mostly share operands, and each then starts on the elements that the
 /// last one left in the cache.
@@ -80,8 +82,8 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
 /// As [`run`], for the node's program and facts.
 unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footprint: Footprint) {
     let len = job.outputs[0].layout.len();
-    let nanoseconds = pool::estimate(len, facts.cost);
-    let is_small = nanoseconds < pool::SHARE_FROM_NANOSECONDS && footprint == Footprint::Core;
+    let is_small = pool::estimate(len, facts.cost) < pool::SHARE_FROM_NANOSECONDS
+        && footprint == Footprint::Core;
     // SAFETY: passed on from the caller.
     unsafe {
         if is_small && strips::run(program, job) {
@@ -90,7 +92,7 @@ unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>, foot
         if len <= GATHERED_UP_TO && job.outputs.iter().all(|output| output.layout.is_row_major()) {
             run_gathered(program, job);
         } else {
-            run_tiled(program, facts, job, footprint, nanoseconds);
+            run_tiled(program, facts, job, footprint);
         }
     }
 }
@@ -133,17 +135,15 @@ unsafe fn run_gathered(program: &Program<'_>, job: &Job<'_>) {
 /// # Safety
 /// As [`run_laid_out`].
 #[inline(never)]
-unsafe fn run_tiled(
-    program: &Program<'_>,
-    facts: &Facts,
-    job: &Job<'_>,
-    footprint: Footprint,
-    nanoseconds: usize,
-) {
+unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footprint: Footprint) {
     let operands = job.inputs.iter().chain(job.outputs).copied();
     let mut plan = Plan::default();
     plan.build(job.outputs[0].shape(), operands, job.outputs[0]);
 
+    let last = plan.shape().len() - 1;
+    let copies = plan.walks.iter().filter(|walk| !matches!(walk.strides[last], 0 | 1)).count();
+    let cost = facts.cost.saturating_add(COPY_COST * copies as u32);
+    let nanoseconds = pool::estimate(job.outputs[0].layout.len(), cost);
     let pieces = pool::pieces(nanoseconds);
     // Threads keep their direction, so that a slow one loses the same tiles in every call.
     let is_backwards = program.is_backwards && pieces == 1;
