@@ -188,6 +188,11 @@ pub trait Real:
     fn widen(self) -> Self::Wide;
     /// The nearest values of the lane type.
     fn narrow(wide: Self::Wide) -> Self;
+    /// `self * 2^whole` with one rounding, where that is one instruction. `whole` is an integer.
+    #[inline(always)]
+    fn scaled(self, _whole: Self) -> Option<Self> {
+        None
+    }
     /// `self`, with a hint to compute all of its registers before going on with any. Short of
     /// registers, the optimiser otherwise runs long chains one after the other, at half the speed.
     #[inline(always)]

@@ -111,6 +111,12 @@ impl<R: Real> Real for Two<R> {
 
     inlined! {
         fn splat(self, value: f64) -> Self { twice(self.0.splat(value)) }
+        fn scaled(self, whole: Self) -> Option<Self> {
+            match (self.0.scaled(whole.0), self.1.scaled(whole.1)) {
+                (Some(first), Some(second)) => Some(Two(first, second)),
+                _ => None,
+            }
+        }
         fn in_step(self) -> Self {
             let (first, second) = self.0.tie(self.1);
             Two(first, second)

@@ -122,6 +122,8 @@ pub struct Whole<R: Real> {
     pub value: R,
     /// The number plus an offset, below bits that mean nothing.
     pub bits: R::Bits,
+    /// That offset.
+    pub offset: i64,
 }
 
 impl<R: Real> Whole<R> {
@@ -130,7 +132,7 @@ impl<R: Real> Whole<R> {
     pub fn nearest_product(x: R, factor: f64, offset: i64) -> Self {
         let shifter = Self::shifter(offset);
         let shifted = add_multiple(x.splat(shifter), x, factor);
-        Self { value: shifted - shifter, bits: shifted.to_bits() }
+        Self { value: shifted - shifter, bits: shifted.to_bits(), offset }
     }
 
     /// The nearest to `x`.
@@ -138,7 +140,7 @@ impl<R: Real> Whole<R> {
     pub fn nearest(x: R, offset: i64) -> Self {
         let shifter = Self::shifter(offset);
         let shifted = x + shifter;
-        Self { value: shifted - shifter, bits: shifted.to_bits() }
+        Self { value: shifted - shifter, bits: shifted.to_bits(), offset }
     }
 
     #[inline(always)]
@@ -152,9 +154,16 @@ impl<R: Real> Whole<R> {
         R::from_bits(self.bits.shift_left(self.bits.splat(fraction_bits::<R>())))
     }
 
-    /// `x * 2^value` for an offset of `2 * bias`. Two factors reach the subnormals and infinity.
+    /// `x * 2^(value + offset - 2 * bias)`. Two factors reach the subnormals and infinity, and only
+    /// the second rounds.
     #[inline(always)]
     pub fn scale(self, x: R) -> R {
+        let extra = self.offset - 2 * bias::<R>();
+        if let Some(result) =
+            x.scaled(if extra == 0 { self.value } else { self.value + extra as f64 })
+        {
+            return result;
+        }
         let halved = self.bits.shift_left(self.bits.splat(fraction_bits::<R>() - 1));
         let first = halved & x.splat(f64::INFINITY).to_bits();
         x * R::from_bits(first) * R::from_bits(self.as_exponent().to_bits() - first)

@@ -120,7 +120,7 @@ fn reduce_huge<R: Real>(x: R, offset: i64) -> (Whole<R>, Extended<R>) {
     // `x - x` is NaN for infinity.
     #[allow(clippy::eq_op)]
     let r = quarters.times(Extended::constant(x, HALF_PI)).plus(x - x);
-    (Whole { value: R::from_int(n), bits: n + bits.splat(offset) }, r)
+    (Whole { value: R::from_int(n), bits: n + bits.splat(offset), offset }, r)
 }
 
 /// Three words of the table of 2/π, from bit `start`, which is at most `last_start`.
