@@ -66,13 +66,15 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         can_repeat: job.reads_old == 0 && !N::FACTS.calls_host,
         is_backwards: goes_backwards(bytes),
     };
+    let footprint = Footprint::of(bytes);
+    let is_small = len < const { pool::shared_from(N::FACTS.cost) } && footprint == Footprint::Core;
     // SAFETY: that many streams were written, and dense operands of one length pair up their
     // elements in order.
     unsafe {
-        if are_dense && count <= MOST_OPERANDS && len < const { pool::shared_from(N::FACTS.cost) } {
+        if are_dense && count <= MOST_OPERANDS && is_small {
             program.run_flat(streams[..count].assume_init_mut(), len);
         } else {
-            run_laid_out(&program, const { &N::FACTS }, job, Footprint::of(bytes));
+            run_laid_out(&program, const { &N::FACTS }, job, footprint);
         }
     }
     Ok(())

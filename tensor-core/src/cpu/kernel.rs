@@ -1,6 +1,7 @@
 //! The fused loop, which is compiled for each expression and instruction set.
 
 use super::bytewise;
+use super::cache::CACHE_LINE;
 use super::isa::Supported;
 use super::pass::Pass;
 use super::stream::{Extent, Stream, for_each_pass};
@@ -12,8 +13,12 @@ use tensor_ir::lanes::{Simd, Task};
 /// The cost from which a formula is long.
 pub const LONG_FROM: u32 = 24;
 
-/// Whether a formula does so much with each line that the hardware has time to prefetch by itself.
-const fn is_unhurried(facts: &Facts) -> bool {
+/// Whether a formula does so much with each line that the hardware has time to prefetch by itself,
+/// in passes of `lanes` lanes. None does in those of AVX-512, which takes a line in one instruction.
+const fn is_unhurried(facts: &Facts, lanes: usize) -> bool {
+    if lanes * if facts.is_wide { 8 } else { 4 } >= 4 * CACHE_LINE {
+        return false;
+    }
     let streams = (facts.loads + facts.stores) as u32;
     facts.cost >= 40 || (facts.cost >= LONG_FROM && facts.cost >= 12 * streams)
 }
@@ -100,7 +105,7 @@ unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: 
     unsafe {
         if const { S::LANES == 1 } {
             passes(node, isa, streams, near);
-        } else if const { is_unhurried(&N::FACTS) || cfg!(debug_assertions) } {
+        } else if const { is_unhurried(&N::FACTS, S::LANES) || cfg!(debug_assertions) } {
             passes(node, isa, streams, Extent { lookahead: None, ..extent });
         } else if const { N::FACTS.cost >= LONG_FROM } {
             passes(node, isa, streams, far);

@@ -49,13 +49,16 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>) -> bool {
         unsafe { program.run(&mut streams, &Extent::new(rows, columns)) };
         return true;
     }
-    let height = ((STRIP_BYTES / row_bytes) & !(least - 1)).max(least).min(rows);
+    // A power of two, because a division takes as long as a few rows.
+    let tall = (STRIP_BYTES >> row_bytes.next_power_of_two().ilog2()).max(least);
+    let height = tall.min(rows);
     if height * row_bytes > MOST_BYTES {
         return false;
     }
 
     with_scratch(height * row_bytes + 64 * job.inputs.len(), |scratch| {
-        let (grids, streams, count) = (&grids[..], &mut streams[..], rows.div_ceil(height));
+        let (grids, streams, count) =
+            (&grids[..], &mut streams[..], ((rows - 1) >> tall.ilog2()) + 1);
         for turn in 0..count {
             let first = height * if program.is_backwards { count - 1 - turn } else { turn };
             let (shape, mut free) = ([height.min(rows - first), columns], scratch);

@@ -9,6 +9,7 @@
 //!   already laid out that way are copied through a buffer. So do the ragged ends of rows,
 //!   unless they can be a whole pass that overlaps its neighbour.
 
+use super::cache;
 use super::flat::Program;
 use super::kernel::LONG_FROM;
 use super::scratch::STACK_BYTES;
@@ -45,6 +46,7 @@ pub enum Footprint {
 
 impl Footprint {
     /// That of a job that touches so many bytes.
+    #[inline]
     pub fn of(bytes: usize) -> Self {
         match bytes >> 10 {
             ..512 => Self::Core,
@@ -118,9 +120,11 @@ impl<'a> Tiling<'a> {
             // Their lines would push each other out of one set of the first-level cache.
             _ if plan.walks.len() > 6 => None,
             // The hardware does not follow so many short rows.
-            Footprint::Shared if transposed.is_some() => Some([6, 0]),
+            Footprint::Shared if transposed.is_some() => {
+                Some([if cache::is_distant() { 3 } else { 6 }, 0])
+            }
             Footprint::Memory if transposed.is_some() => Some([2, 0]),
-            Footprint::Shared => is_long.then_some([0, 512]),
+            Footprint::Shared => (is_long || cache::is_distant()).then_some([0, 512]),
             Footprint::Memory if is_small_type => Some([0, 512]),
             // Further ahead slows a loop that keeps the memory busy as it is.
             Footprint::Memory => Some([0, if is_long { 256 } else { 96 }]),

@@ -8,7 +8,7 @@ use super::program::{Loop, MAX_TEMPORARIES, Program};
 use super::spread::spread;
 use crate::Result;
 use crate::cpu::Footprint;
-use crate::cpu::cache::CACHE_LINE;
+use crate::cpu::cache::{self, CACHE_LINE};
 use crate::cpu::grid::Grid;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::{Kernel, pass_len};
@@ -25,6 +25,7 @@ const PASS: usize = MAX_LANES;
 const LONGEST_ROW: usize = 256 << 10;
 
 /// Elements in a batch. Fewer would stay in the first-level cache, but each call has its cost.
+/// Half as many are better where the other caches are distant.
 const BATCH: usize = 8 << 10;
 /// The most rows in a batch, each of which also has states and buffers.
 const BATCH_ROWS: usize = PASS;
@@ -45,7 +46,8 @@ pub(super) unsafe fn run(program: &Program<'_>) -> Result<bool> {
         return Ok(false);
     }
     let rows = outer.iter().product();
-    let batch = (BATCH / columns).clamp(1, BATCH_ROWS).min(rows);
+    let batch =
+        ((BATCH >> u32::from(cache::is_distant())) / columns).clamp(1, BATCH_ROWS).min(rows);
     let plan = &mut Plan::new(Supported::current()?, batch, columns);
     if plan.lay_out(program).is_none() {
         return Ok(false);

@@ -1,7 +1,7 @@
 //! The fused loop: the only part of a reduction that is compiled for each expression.
 
 use super::states::{States, Zeros, machine};
-use crate::cpu::cache::prefetch;
+use crate::cpu::cache::{prefetch, prefetch_for_later};
 use crate::cpu::isa::Supported;
 use crate::cpu::pass::Pass;
 use crate::cpu::stream::{Extent, Stream};
@@ -93,7 +93,7 @@ impl Ahead {
     fn fetch<F: Fold, S: Simd>(self, offset: usize) {
         let mut line = 0;
         while line < const { S::LANES * if F::FACTS.is_wide { 8 } else { 4 } / 64 } {
-            prefetch(self.starts[0].wrapping_add(offset + 64 * line));
+            prefetch_for_later(self.starts[0].wrapping_add(offset + 64 * line));
             prefetch(self.starts[1].wrapping_add(offset + 64 * line));
             line += 1;
         }

@@ -1,0 +1,107 @@
+//! Squares of AVX2's registers.
+
+use super::Matrix;
+use std::arch::x86_64::*;
+
+/// Copies the whole squares, and gives the rows and columns that they cover.
+///
+/// # Safety
+/// As [`transpose`](super::transpose), on a processor with AVX2.
+#[target_feature(enable = "avx2")]
+pub unsafe fn squares<E>(matrix: &Matrix) -> (usize, usize) {
+    // SAFETY: each square is within the box.
+    unsafe {
+        match size_of::<E>() {
+            1 => each_square!(matrix, 8, square_8),
+            2 => each_square!(matrix, 8, square_16),
+            4 => each_square!(matrix, 8, square_32),
+            _ => each_square!(matrix, 4, square_64),
+        }
+    }
+}
+
+/// Loading halves does the work of the shuffles that would cross a register's middle.
+#[target_feature(enable = "avx2")]
+#[inline]
+unsafe fn square_32(from: *const f32, from_stride: isize, to: *mut f32, to_stride: isize) {
+    for half in [0, 4] {
+        // SAFETY: these are four rows of the square, on either side.
+        unsafe {
+            let load = |i: isize| {
+                _mm256_loadu2_m128(
+                    from.offset((i + 4) * from_stride + half),
+                    from.offset(i * from_stride + half),
+                )
+            };
+            let (a, b, c, d) = (load(0), load(1), load(2), load(3));
+            let (ab_low, ab_high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
+            let (cd_low, cd_high) = (_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
+            let store =
+                |i: isize, row: __m256| _mm256_storeu_ps(to.offset((half + i) * to_stride), row);
+            store(0, _mm256_shuffle_ps::<0x44>(ab_low, cd_low));
+            store(1, _mm256_shuffle_ps::<0xee>(ab_low, cd_low));
+            store(2, _mm256_shuffle_ps::<0x44>(ab_high, cd_high));
+            store(3, _mm256_shuffle_ps::<0xee>(ab_high, cd_high));
+        }
+    }
+}
+
+#[target_feature(enable = "avx2")]
+#[inline]
+unsafe fn square_64(from: *const f64, from_stride: isize, to: *mut f64, to_stride: isize) {
+    for half in [0, 2] {
+        // SAFETY: these are two rows of the square, on either side.
+        unsafe {
+            let load = |i: isize| {
+                _mm256_loadu2_m128d(
+                    from.offset((i + 2) * from_stride + half),
+                    from.offset(i * from_stride + half),
+                )
+            };
+            let (a, b) = (load(0), load(1));
+            _mm256_storeu_pd(to.offset(half * to_stride), _mm256_unpacklo_pd(a, b));
+            _mm256_storeu_pd(to.offset((half + 1) * to_stride), _mm256_unpackhi_pd(a, b));
+        }
+    }
+}
+
+/// Three perfect shuffles transpose eight rows of eight 16-bit elements.
+#[target_feature(enable = "avx2")]
+#[inline]
+fn shuffle_16(mut rows: [__m128i; 8]) -> [__m128i; 8] {
+    for _ in 0..3 {
+        let old = rows;
+        for i in 0..4 {
+            rows[2 * i] = _mm_unpacklo_epi16(old[i], old[i + 4]);
+            rows[2 * i + 1] = _mm_unpackhi_epi16(old[i], old[i + 4]);
+        }
+    }
+    rows
+}
+
+#[target_feature(enable = "avx2")]
+#[inline]
+unsafe fn square_16(from: *const u16, from_stride: isize, to: *mut u16, to_stride: isize) {
+    // SAFETY: these are the rows of the square, on either side.
+    unsafe {
+        let rows =
+            std::array::from_fn(|i| _mm_loadu_si128(from.offset(i as isize * from_stride).cast()));
+        for (i, row) in (0..).zip(shuffle_16(rows)) {
+            _mm_storeu_si128(to.offset(i * to_stride).cast(), row);
+        }
+    }
+}
+
+#[target_feature(enable = "avx2")]
+#[inline]
+unsafe fn square_8(from: *const u8, from_stride: isize, to: *mut u8, to_stride: isize) {
+    // SAFETY: these are the rows of the square, on either side.
+    unsafe {
+        let rows = std::array::from_fn(|i| {
+            _mm_cvtepu8_epi16(_mm_loadu_si64(from.offset(i as isize * from_stride)))
+        });
+        for (i, row) in (0..).zip(shuffle_16(rows)) {
+            _mm_storeu_si64(to.offset(i * to_stride), _mm_packus_epi16(row, row));
+        }
+    }
+}

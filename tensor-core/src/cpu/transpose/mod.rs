@@ -1,0 +1,97 @@
+//! Transposing copies, a square of registers at a time.
+
+use super::copy::{Matrix, Side};
+use super::isa::{Isa, Supported};
+
+/// The side of the largest square. Rows past a multiple of it are copied more slowly.
+pub const SQUARE: usize = 16;
+
+/// Runs a copy whose source is adjacent down its columns, either way, and whose target is adjacent
+/// along its rows.
+///
+/// # Safety
+/// As [`copy_box`](super::copy::copy_box).
+pub(super) unsafe fn transpose<E: Copy>(isa: Supported, mut matrix: Matrix) {
+    if matrix.from.down < 0 {
+        let last = matrix.rows - 1;
+        for side in [&mut matrix.from, &mut matrix.to] {
+            *side = Side { ptr: side.at::<E>(last, 0).cast(), down: -side.down, ..*side };
+        }
+    }
+    // SAFETY: passed on from the caller.
+    unsafe { cover::<E>(isa.isa(), &matrix) }
+}
+
+/// Covers the box with the squares of `isa`, and the two edges that those leave with smaller ones.
+///
+/// # Safety
+/// As [`transpose`], and the processor has `isa`.
+unsafe fn cover<E: Copy>(isa: Isa, matrix: &Matrix) {
+    // SAFETY: the squares and the edges are the box. Whatever has AVX-512 has AVX2.
+    unsafe {
+        let ((rows, columns), smaller) = match isa {
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx512 => (avx512::squares::<E>(matrix), Isa::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            Isa::Avx2 => (avx2::squares::<E>(matrix), Isa::Portable),
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon => (neon::squares::<E>(matrix), Isa::Portable),
+            _ => return matrix.by_elements::<E>(),
+        };
+        if rows < matrix.rows {
+            cover::<E>(smaller, &part::<E>(*matrix, rows, 0, matrix.rows - rows, matrix.columns));
+        }
+        if rows > 0 && columns < matrix.columns {
+            cover::<E>(smaller, &part::<E>(*matrix, 0, columns, rows, matrix.columns - columns));
+        }
+    }
+}
+
+fn part<E>(whole: Matrix, row: usize, column: usize, rows: usize, columns: usize) -> Matrix {
+    let moved = |side: Side| Side { ptr: side.at::<E>(row, column).cast(), ..side };
+    Matrix { rows, columns, from: moved(whole.from), to: moved(whole.to) }
+}
+
+/// Calls `$square(from, from_stride, to, to_stride)` on each whole square of side `$side`, and
+/// gives the rows and columns covered. It walks down the columns, so that the source, which may be
+/// far out of cache, is read in runs.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! each_square {
+    ($matrix:ident, $side:literal, $square:ident) => {{
+        let Matrix { rows, columns, from, to } = *$matrix;
+        let (rows, columns) = (rows - rows % $side, columns - columns % $side);
+        // The hardware does not follow short runs that are far apart.
+        let is_scattered =
+            rows * size_of::<E>() <= 256 && from.across.unsigned_abs() * size_of::<E>() > 512;
+        for column in (0..columns).step_by($side) {
+            if is_scattered {
+                let ahead = column + usize::max(8, $side);
+                super::prefetch_columns::<E>(from, rows, ahead..ahead + $side);
+            }
+            let (mut source, mut target) = (from.at::<E>(0, column), to.at::<E>(0, column));
+            for _ in 0..rows / $side {
+                $square(source.cast(), from.across, target.cast(), to.down);
+                source = source.wrapping_add($side);
+                target = target.wrapping_offset($side * to.down);
+            }
+        }
+        (rows, columns)
+    }};
+}
+
+/// It is out of line to leave the squares their registers.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(never)]
+fn prefetch_columns<E>(from: Side, rows: usize, columns: std::ops::Range<usize>) {
+    for first in columns.map(|column| from.at::<E>(0, column)) {
+        let lines = (first.addr() % 64 + rows * size_of::<E>()).div_ceil(64);
+        (0..lines).for_each(|line| crate::cpu::cache::prefetch(first.wrapping_byte_add(64 * line)));
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+#[cfg(target_arch = "aarch64")]
+mod neon;
