@@ -119,6 +119,29 @@ proptest! {
 }
 
 #[test]
+fn transposes_cover_the_edges_that_each_size_of_square_leaves() {
+    fn check<T: Element>(rows: usize, columns: usize, value: impl Fn(usize) -> T) {
+        let x =
+            Tensor::from_vec([columns, rows], (0..rows * columns).map(&value).collect()).unwrap();
+        let expected =
+            Vec::from_iter((0..x.len()).map(|i| value(i % columns * rows + i / columns)));
+        for isa in Isa::available() {
+            let mut turned = Tensor::zeros([rows, columns]);
+            with_isa(isa, || turned.assign(x.t()));
+            assert!(turned.into_vec() == expected, "{rows}x{columns} on {isa}");
+        }
+    }
+    for rows in [7, 8, 16, 21, 24, 47] {
+        for columns in [9, 16, 24, 32, 45] {
+            check(rows, columns, |i| i as i64);
+            check(rows, columns, |i| i as f32);
+            check(rows, columns, |i| f16::from_f32(i as f32));
+            check(rows, columns, |i| (i % 251) as u8);
+        }
+    }
+}
+
+#[test]
 fn consecutive_jobs_compute_each_element_once_in_either_direction() {
     let shapes = [
         [1, 4095],

@@ -111,6 +111,17 @@ fn sizes_past_one_block_match_plain_loops() {
 }
 
 #[test]
+fn widths_around_every_kind_of_tile_match_plain_loops() {
+    use Storage::*;
+    for n in [8, 9, 16, 17, 32, 33, 48, 64, 65, 80, 96, 97] {
+        for (storages, beta) in [([RowMajor; 3], 0.0), ([RowMajor, Transposed, Gapped], 0.5)] {
+            check_matrices::<f32>([13, n, 11], storages, beta);
+            check_matrices::<f64>([13, n, 11], storages, beta);
+        }
+    }
+}
+
+#[test]
 fn a_few_rows_times_a_large_matrix_match_plain_loops() {
     use Storage::*;
     for isa in Isa::available() {

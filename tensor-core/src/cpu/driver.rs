@@ -8,7 +8,7 @@ use super::scratch::with_scratch;
 use super::stream::Stream;
 use super::strips::{self, MOST_OPERANDS};
 use super::tiling::{Footprint, Tiling};
-use super::{pool, tiles};
+use super::{cache, pool, tiles};
 use crate::engine::job::{Job, PerOperand};
 use crate::engine::node::Facts;
 use crate::engine::plan::Plan;
@@ -16,6 +16,7 @@ use crate::engine::raw::RawView;
 use crate::{MAX_RANK, Node, Result};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 /// Up to this many elements, copying each strided input whole takes less time than planning.
 const GATHERED_UP_TO: usize = 128;
@@ -25,6 +26,8 @@ const COPY_COST: u32 = 8;
 /// backwards. Consecutive jobs mostly share operands, and each then starts on the elements that the
 /// last one left in the cache.
 const TURN_FROM: usize = 40 << 10;
+/// Jobs of these sizes are mostly in the second-level cache.
+const NARROWER_BYTES: Range<usize> = 96 << 10..512 << 10;
 
 thread_local!(static WENT_FORWARDS: Cell<bool> = const { Cell::new(false) });
 
@@ -32,6 +35,20 @@ thread_local!(static WENT_FORWARDS: Cell<bool> = const { Cell::new(false) });
 #[inline(always)]
 pub fn goes_backwards(bytes: usize) -> bool {
     bytes >= TURN_FROM && WENT_FORWARDS.with(|went| went.replace(!went.get()))
+}
+
+/// Whether a formula has few operands, and about one operation for each at most.
+const fn is_light(facts: &Facts) -> bool {
+    let streams = facts.loads + facts.stores;
+    streams <= 6 && facts.cost as usize <= if facts.is_wide { 4 * streams } else { 2 * streams }
+}
+
+/// Intel's cores fill their first-level cache faster for a loop of half-width stores, above all for
+/// unaligned ones.
+#[inline(never)]
+fn for_light_work(isa: Supported, job: &Job<'_>) -> Supported {
+    let is_bound_by_stores = job.reads_old == 0 && job.outputs[0].dtype.size() >= 4;
+    if is_bound_by_stores && cache::is_distant() { isa.at_most_avx2() } else { isa }
 }
 
 /// Runs a node's job. A small one whose operands are dense needs only the loop, so that much is
@@ -42,7 +59,7 @@ pub fn goes_backwards(bytes: usize) -> bool {
 #[inline]
 pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     assert!(job.inputs.len() == N::FACTS.loads);
-    let (isa, len) = (Supported::current()?, job.outputs[0].layout.len());
+    let (mut isa, len) = (Supported::current()?, job.outputs[0].layout.len());
     let (mut bytes, mut are_dense) = (0usize, true);
     let mut streams = [const { MaybeUninit::uninit() }; MOST_OPERANDS];
     let (mut position, count) = (0, job.inputs.len() + job.outputs.len());
@@ -56,6 +73,9 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         are_dense &= layout.is_row_major() && layout.len() == len;
         streams[position % MOST_OPERANDS].write(Stream::flat(*ptr, dtype.size()));
         position += 1;
+    }
+    if const { is_light(&N::FACTS) } && NARROWER_BYTES.contains(&bytes) {
+        isa = for_light_work(isa, job);
     }
     let program = Program {
         kernel: node,

@@ -14,7 +14,8 @@ const VARIABLE: &str = "TENSOR_ISA";
 /// An instruction set that kernels are compiled for. All of them give the same bits.
 ///
 /// The best one that the processor has is used, unless the environment variable `TENSOR_ISA`
-/// (`portable`, `neon`, `avx2` or `avx512`) or [`with_isa`] asks for a lower one.
+/// (`portable`, `neon`, `avx2` or `avx512`) or [`with_isa`] asks for a lower one. AVX-512 leaves to
+/// AVX2 the few jobs that are faster there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Isa {
@@ -134,6 +135,12 @@ impl Supported {
     #[inline]
     pub fn isa(self) -> Isa {
         self.0
+    }
+
+    /// AVX2 in place of AVX-512, which implies it.
+    #[inline]
+    pub fn at_most_avx2(self) -> Self {
+        if self.0 == Isa::Avx512 { Self(Isa::Avx2) } else { self }
     }
 
     /// The `LANES` of the back end that [`enter`](Self::enter) gives a task.

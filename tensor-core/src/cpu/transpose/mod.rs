@@ -27,7 +27,7 @@ pub(super) unsafe fn transpose<E: Copy>(isa: Supported, mut matrix: Matrix) {
 /// # Safety
 /// As [`transpose`], and the processor has `isa`.
 unsafe fn cover<E: Copy>(isa: Isa, matrix: &Matrix) {
-    // SAFETY: the squares and the edges are the box. Whatever has AVX-512 has AVX2.
+    // SAFETY: the squares and the edges are the box. The compiler, too, takes AVX-512 to imply AVX2.
     unsafe {
         let ((rows, columns), smaller) = match isa {
             #[cfg(target_arch = "x86_64")]

@@ -31,6 +31,8 @@ const BATCH: usize = 8 << 10;
 const BATCH_ROWS: usize = PASS;
 /// Fewer elements than this are likely to be in the second-level cache already.
 const PREFETCH_FROM: usize = 32 << 10;
+/// A map asks for the lines of all its operands, which pays only from this many bytes.
+const MAPS_PREFETCH_FROM: usize = 4 << 20;
 
 /// Most plans have no more operands or calls than this, and so allocate nothing.
 const FEW: usize = 16;
@@ -141,6 +143,8 @@ struct Plan<'p> {
     scratch_bytes: usize,
     /// The call that prefetches, and what.
     ahead: Option<(usize, [Place; 2])>,
+    /// What the maps prefetch, if no reduction does.
+    lookahead: Option<[u16; 2]>,
     bypass_cache: bool,
 }
 
@@ -163,6 +167,7 @@ impl<'p> Plan<'p> {
             streams_at: 0,
             scratch_bytes: MATRICES_AT,
             ahead: None,
+            lookahead: None,
             bypass_cache: false,
         }
     }
@@ -330,6 +335,8 @@ impl<'p> Plan<'p> {
         });
         if let (Some((_, call)), Some(first)) = (costs.max(), wanted.next()) {
             self.ahead = Some((call, [first, wanted.next().unwrap_or(first)]));
+        } else if cache::is_distant() && bytes.saturating_mul(len) >= MAPS_PREFETCH_FROM {
+            self.lookahead = Some([self.batch as u16, 0]);
         }
     }
 
@@ -337,7 +344,7 @@ impl<'p> Plan<'p> {
     /// The program is valid, and nothing else runs these rows. `scratch` has `scratch_bytes`, and is
     /// aligned to a cache line.
     unsafe fn run(&self, rows: Range<usize>, scratch: *mut u8) {
-        let Self { isa, batch, columns, .. } = *self;
+        let Self { isa, batch, columns, lookahead, .. } = *self;
         let table = scratch.wrapping_add(self.streams_at).cast::<Stream>();
         let divisors = &[columns as f64; 2];
         // SAFETY: each stream covers the batch in place, or is in the scratch, which was sized for
@@ -385,16 +392,14 @@ impl<'p> Plan<'p> {
                         Call::MapColumn { kernel, ref operands } => {
                             kernel.run_loop(isa, &streams[operands.clone()], &Extent::new(1, rows));
                         }
-                        Call::Map { kernel, ref operands, lanes } if self.bypass_cache => {
+                        Call::Map { kernel, ref operands, lanes } => {
                             let streams = &mut streams[operands.clone()];
-                            map_past_cache(isa, kernel, lanes, streams, [rows, columns]);
-                        }
-                        Call::Map { kernel, ref operands, .. } => {
-                            kernel.run_loop(
-                                isa,
-                                &streams[operands.clone()],
-                                &Extent::new(rows, columns),
-                            );
+                            let extent = Extent { lookahead, ..Extent::new(rows, columns) };
+                            if self.bypass_cache {
+                                map_past_cache(isa, kernel, lanes, streams, extent);
+                            } else {
+                                kernel.run_loop(isa, streams, &extent);
+                            }
                         }
                     }
                 }
@@ -417,7 +422,7 @@ unsafe fn map_past_cache(
     kernel: &dyn Kernel,
     lanes: usize,
     streams: &mut [Stream],
-    [rows, columns]: [usize; 2],
+    extent @ Extent { rows, columns, .. }: Extent,
 ) {
     /// In shorter rows that start at different places in their lines, the ends would dominate.
     const SHORTEST_UNEVEN_ROW: usize = 1024;
@@ -425,7 +430,7 @@ unsafe fn map_past_cache(
     let is_even = streams[output].row_stride.unsigned_abs().is_multiple_of(CACHE_LINE);
     if !is_even && columns < SHORTEST_UNEVEN_ROW {
         // SAFETY: the caller's promise.
-        return unsafe { kernel.run_loop(isa, streams, &Extent::new(rows, columns)) };
+        return unsafe { kernel.run_loop(isa, streams, &extent) };
     }
     let (calls, rows) = if is_even { (1, rows) } else { (rows, 1) };
     let skip = |streams: &mut [Stream], rows: usize, columns: usize| {
@@ -446,7 +451,7 @@ unsafe fn map_past_cache(
             }
             skip(streams, 0, head.wrapping_sub(last));
             if body > 0 {
-                let extent = Extent { bypass_cache: true, ..Extent::new(rows, body) };
+                let extent = Extent { rows, columns: body, bypass_cache: true, ..extent };
                 kernel.run_loop(isa, streams, &extent);
             }
             skip(streams, rows, head.wrapping_neg());

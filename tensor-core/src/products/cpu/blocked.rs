@@ -6,7 +6,7 @@
 //! extra memory is under 1 MiB for each thread whatever the sizes.
 
 use super::convert::convert;
-use super::micro::{Block, Pack, Panels, TILE_ROWS, tile_columns};
+use super::micro::{Block, Pack, Panels, TILE_ROWS, fewest_columns, tile_columns};
 use crate::cpu::{isa::Supported, pool, scratch::with_scratch};
 use crate::products::{Matrix, Product};
 use crate::{ComputesIn, Element, Float};
@@ -54,6 +54,7 @@ impl Cuts {
         let buffers_a = size_of::<A>() != size || a.across != 1;
         let stages_c = size_of::<C>() != size || c.across != 1;
         let is_small = k.saturating_mul(n) <= UNPACKED_BYTES / size;
+        let is_ragged = n & (fewest_columns::<C::Real>(isa.lanes()) - 1) != 0;
 
         let depth = part_of(k, k.div_ceil(MOST_DEPTH), 1);
         let mut across = n.div_ceil((BLOCK_BYTES / size / depth).min(MOST_COLUMNS));
@@ -79,7 +80,7 @@ impl Cuts {
             depth,
             width,
             buffers_a,
-            packs_b: size_of::<B>() != size || b.across != 1 || n % width != 0 || !is_small,
+            packs_b: size_of::<B>() != size || b.across != 1 || is_ragged || !is_small,
             stages_c,
         }
     }
@@ -106,6 +107,8 @@ pub unsafe fn run<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
     isa: Supported,
     product: &Product,
 ) {
+    // Columns that fill only one of AVX-512's registers do better in two of AVX2's.
+    let isa = if product.n <= 64 / size_of::<C::Real>() { isa.at_most_avx2() } else { isa };
     let nanoseconds = super::estimate(product, 16 * isa.lanes() / size_of::<C::Real>());
     let cuts = Cuts::new::<A, B, C>(isa, product, nanoseconds);
     let (down, across) = (product.m.div_ceil(cuts.rows), product.n.div_ceil(cuts.columns));

@@ -29,13 +29,18 @@ pub const fn tile_columns<C>(lanes: usize) -> usize {
     lanes * registers * 4 / size_of::<C>()
 }
 
-/// Evaluates `$body` with `$wide` as the back end whose values are as wide as a tile of `$C`.
+/// The columns of the narrowest tile. AVX-512's are so wide that a block may end in half of one.
+pub const fn fewest_columns<C>(lanes: usize) -> usize {
+    tile_columns::<C>(lanes) / if lanes >= 16 { 2 } else { 1 }
+}
+
+/// Evaluates `$body` with `$wide` as the back end whose values are `$columns` wide.
 macro_rules! widened {
-    ($S:ty, $C:ty, $isa:ident, |$wide:ident| $body:expr) => {
-        if const { tile_columns::<$C>(<$S>::LANES) == 4 * <$S>::LANES } {
+    ($S:ty, $columns:expr, $isa:ident, |$wide:ident| $body:expr) => {
+        if const { $columns == 4 * <$S>::LANES } {
             let $wide = $isa.double().double();
             $body
-        } else if const { tile_columns::<$C>(<$S>::LANES) == 2 * <$S>::LANES } {
+        } else if const { $columns == 2 * <$S>::LANES } {
             let $wide = $isa.double();
             $body
         } else {
@@ -48,7 +53,7 @@ macro_rules! widened {
 /// Some columns of `b`, in panels.
 #[derive(Clone, Copy)]
 pub struct Panels {
-    /// The first panel. Its rows are adjacent elements, and all panels have their full width.
+    /// The first panel. Its rows are adjacent elements, and all panels are as wide as their tiles.
     pub first: Matrix,
     /// The elements from one panel to the next.
     pub stride: usize,
@@ -76,8 +81,23 @@ impl<C: Float<Real = C>> Task for Block<C> {
 
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, _: &(), _: ()) {
-        // SAFETY: passed on from the caller.
-        unsafe { widened!(S, C, isa, |wide| self.tiles(wide)) }
+        let (width, half) = (tile_columns::<C>(S::LANES), fewest_columns::<C>(S::LANES));
+        let end =
+            if half < width && self.columns % width <= half { self.columns % width } else { 0 };
+        let columns = self.columns - end;
+        // SAFETY: the two parts are the block.
+        unsafe {
+            if columns > 0 {
+                let block = Self { columns, ..*self };
+                widened!(S, tile_columns::<C>(S::LANES), isa, |wide| block.tiles(wide));
+            }
+            if const { fewest_columns::<C>(S::LANES) < tile_columns::<C>(S::LANES) } && end > 0 {
+                let first = self.b.first.from::<C>(0, columns / width * self.b.stride);
+                let (b, c) = (Panels { first, ..self.b }, self.c.from::<C>(0, columns));
+                let block = Self { columns: end, b, c, ..*self };
+                widened!(S, fewest_columns::<C>(S::LANES), isa, |wide| block.tiles(wide));
+            }
+        }
     }
 }
 
@@ -227,7 +247,9 @@ impl<T: Float> Task for Pack<T> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, _: &(), shape: [usize; 2]) {
         // SAFETY: passed on from the caller.
-        unsafe { widened!(S, T::Real, isa, |wide| self.copy(wide, shape)) }
+        unsafe {
+            widened!(S, tile_columns::<T::Real>(S::LANES), isa, |wide| self.copy(wide, shape))
+        }
     }
 }
 
