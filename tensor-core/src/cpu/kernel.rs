@@ -13,14 +13,16 @@ use tensor_ir::lanes::{Simd, Task};
 /// The cost from which a formula is long.
 pub const LONG_FROM: u32 = 24;
 
-/// Whether a formula does so much with each line that the hardware has time to prefetch by itself,
-/// in passes of `lanes` lanes. None does in those of AVX-512, which takes a line in one instruction.
-const fn is_unhurried(facts: &Facts, lanes: usize) -> bool {
-    if lanes * if facts.is_wide { 8 } else { 4 } >= 4 * CACHE_LINE {
-        return false;
-    }
+/// Whether a formula's loop, in passes of `lanes` lanes, can ask for lines ahead of itself.
+///
+/// The lines of many streams would push each other out of one set of the first-level cache. And a
+/// formula may do so much with each line that the hardware has time to fetch the next, but not on
+/// AVX-512, where a line is one register.
+const fn prefetches(facts: &Facts, lanes: usize) -> bool {
     let streams = (facts.loads + facts.stores) as u32;
-    facts.cost >= 40 || (facts.cost >= LONG_FROM && facts.cost >= 12 * streams)
+    let is_unhurried = facts.cost >= 40 || (facts.cost >= LONG_FROM && facts.cost >= 12 * streams);
+    let takes_four_lines = lanes * if facts.is_wide { 8 } else { 4 } >= 4 * CACHE_LINE;
+    streams <= 6 && (!is_unhurried || takes_four_lines) && !cfg!(debug_assertions)
 }
 
 /// Registers of each value in one pass of the loop, on a back end with `lanes` lanes.
@@ -105,7 +107,7 @@ unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: 
     unsafe {
         if const { S::LANES == 1 } {
             passes(node, isa, streams, near);
-        } else if const { is_unhurried(&N::FACTS, S::LANES) || cfg!(debug_assertions) } {
+        } else if const { !prefetches(&N::FACTS, S::LANES) } {
             passes(node, isa, streams, Extent { lookahead: None, ..extent });
         } else if const { N::FACTS.cost >= LONG_FROM } {
             passes(node, isa, streams, far);

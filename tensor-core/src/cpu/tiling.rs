@@ -117,8 +117,6 @@ impl<'a> Tiling<'a> {
             (facts.cost >= LONG_FROM, plan.walks[program.inputs].size < 4);
         let lookahead = match footprint {
             Footprint::Core => None,
-            // Their lines would push each other out of one set of the first-level cache.
-            _ if plan.walks.len() > 6 => None,
             // The hardware does not follow so many short rows.
             Footprint::Shared if transposed.is_some() => {
                 Some([if cache::is_distant() { 3 } else { 6 }, 0])
