@@ -37,3 +37,14 @@ pub fn prefetch_for_later<T>(_address: *const T) {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
     }
 }
+
+/// Asks for one line of the four pages after those around `address`, taking the pages in turns.
+/// Called for each line of a stream, it keeps more on their way from memory than a plain order.
+#[inline(always)]
+pub fn prefetch_staggered(address: *const u8) {
+    const PAGE: usize = 4 << 10;
+    prefetch(address.map_addr(|at| {
+        let (next, line) = ((at | (4 * PAGE - 1)).wrapping_add(1), at % (4 * PAGE) / CACHE_LINE);
+        next | (line % 4 * PAGE) | (line / 4 * CACHE_LINE)
+    }));
+}

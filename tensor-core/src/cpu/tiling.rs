@@ -122,7 +122,9 @@ impl<'a> Tiling<'a> {
                 Some([if cache::is_distant() { 3 } else { 6 }, 0])
             }
             Footprint::Memory if transposed.is_some() => Some([2, 0]),
-            Footprint::Shared => (is_long || (cache::is_distant() && plan.walks.len() <= 4)).then_some([0, 512]),
+            Footprint::Shared => {
+                (is_long || (cache::is_distant() && plan.walks.len() <= 4)).then_some([0, 512])
+            }
             Footprint::Memory if is_small_type => Some([0, 512]),
             // Further ahead slows a loop that keeps the memory busy as it is.
             Footprint::Memory => Some([0, if is_long { 256 } else { 96 }]),

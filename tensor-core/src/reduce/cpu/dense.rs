@@ -2,7 +2,7 @@
 
 use super::states::{REGISTER_LANES, Results, States};
 use super::tiling::TILE;
-use super::{Ahead, Loops, goes_backwards, in_turn, output_bytes};
+use super::{Ahead, Loops, goes_backwards, in_turn, input_bytes, output_bytes};
 use crate::Result;
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
@@ -49,7 +49,8 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
             for first in in_turn(batches, is_backwards).map(|number| number * batch) {
                 let (len, mut streams) = (batch.min(rows - first), Streams::new());
                 push_streams(&mut streams, job.inputs, first, job.count);
-                let (ahead, mut results) = (Ahead::NOTHING, loops.results(job, results));
+                let ahead = Ahead::of_matrix(&streams, [len, job.count], input_bytes(job));
+                let mut results = loops.results(job, results);
                 // SAFETY: these rows are in each operand, and the arrays were sized for a batch,
                 // which is run once.
                 unsafe {

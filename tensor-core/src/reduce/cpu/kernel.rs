@@ -1,7 +1,8 @@
 //! The fused loop: the only part of a reduction that is compiled for each expression.
 
+use super::ahead::Ahead;
 use super::states::{States, Zeros, machine};
-use crate::cpu::cache::{prefetch, prefetch_for_later};
+use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
 use crate::cpu::pass::Pass;
 use crate::cpu::stream::{Extent, Stream};
@@ -69,37 +70,6 @@ pub struct Sweep {
     pub ahead: Ahead,
 }
 
-/// Two ranges of memory that the loop prefetches, a pass's worth with each pass. Any addresses
-/// will do.
-#[derive(Clone, Copy)]
-pub struct Ahead {
-    /// Where they start.
-    pub starts: [*const u8; 2],
-    /// The size of their elements; or 0, if nothing is prefetched.
-    pub size: usize,
-}
-
-impl Ahead {
-    pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0 };
-
-    /// Whether the loop of a fold of this cost prefetches. A cheaper one waits for memory anyway,
-    /// and more requests only slow it.
-    pub const fn suits(cost: u32) -> bool {
-        cost >= 10
-    }
-
-    /// Fetches one pass from `offset`, with as many lines as the fold's widest elements take.
-    #[inline(always)]
-    fn fetch<F: Fold, S: Simd>(self, offset: usize) {
-        let mut line = 0;
-        while line < const { S::LANES * if F::FACTS.is_wide { 8 } else { 4 } / 64 } {
-            prefetch_for_later(self.starts[0].wrapping_add(offset + 64 * line));
-            prefetch(self.starts[1].wrapping_add(offset + 64 * line));
-            line += 1;
-        }
-    }
-}
-
 /// The loop of some fold, with the fold's type erased.
 pub trait Kernel: Sync {
     /// # Safety
@@ -159,7 +129,7 @@ where
     S: Simd,
 {
     assert!(const { S::LANES <= R::LANES && R::LANES <= MOST_STATES && R::RUN >= LEAST_RUN });
-    let Sweep { rows, columns, direction, positions, states, ahead } = sweep;
+    let Sweep { rows, columns, direction, positions, states, mut ahead } = sweep;
     let [origin, per_row, per_column] = positions;
     let m = machine(isa);
     let is_down = direction == Direction::DownColumns;
@@ -182,7 +152,9 @@ where
         _ => (1 - row_step, R::LANES - column_step),
     };
 
-    let (mut part, mut fetched) = (0, 0);
+    let is_unhurried = const { Ahead::suits(F::FACTS.cost.saturating_add(R::COST)) };
+    let widest_lines = const { S::LANES * if F::FACTS.is_wide { 8 } else { 4 } / CACHE_LINE };
+    let mut part = 0;
     while part < R::LANES {
         // SAFETY: the table has a number for every lane.
         let lanes = unsafe { isa.load(LANE_NUMBERS.as_ptr().add(part)) };
@@ -196,7 +168,12 @@ where
             let (mut row, mut nominal) = (line + step * row_step, step * column_step);
             let is_tail = step == whole_steps;
             let len = if is_tail { 1 } else { R::RUN.min(whole_steps - step) };
-            let runs = if groups == 1 && len == R::RUN { (whole_steps - step) / R::RUN } else { 1 };
+            let mut runs =
+                if groups == 1 && len == R::RUN { (whole_steps - step) / R::RUN } else { 1 };
+            if !is_unhurried && R::RUN == LEAST_RUN && ahead.size != 0 {
+                runs = 1;
+                ahead.fetch_series(groups * len * S::LANES);
+            }
             let mut left = groups * runs;
             let mut carries = carried(run, last_run);
             loop {
@@ -204,11 +181,8 @@ where
                 let (mut state, mut k) = (R::begin(&m, R::Input::read(&mut Zeros(isa))), 0);
                 loop {
                     let (row, at) = (row + k * row_step, column + part + k * column_step);
-                    if const { Ahead::suits(F::FACTS.cost.saturating_add(R::COST)) }
-                        && ahead.size != 0
-                    {
-                        ahead.fetch::<F, S>(fetched);
-                        fetched += S::LANES * ahead.size;
+                    if is_unhurried && ahead.size != 0 {
+                        ahead.fetch_pass(S::LANES, widest_lines);
                     }
                     let extent = Extent::new(rows, columns.max(at));
                     // SAFETY: these lanes are in the matrix, or in its padding.

@@ -5,6 +5,7 @@
 //! The reducer fixes the number of lanes and the layouts fix the rest, so neither the instruction
 //! set nor the threads can change a result.
 
+mod ahead;
 pub(super) mod dense;
 mod kernel;
 mod scan;
@@ -14,7 +15,7 @@ mod tiles;
 mod tiling;
 pub(super) mod top;
 
-pub(crate) use kernel::Ahead;
+pub(crate) use ahead::Ahead;
 pub(crate) use states::{Results, States};
 
 use crate::cpu::isa::Supported;
@@ -138,10 +139,17 @@ impl<'a> Loops<'a> {
     }
 }
 
-/// Whether it is this job's turn, on one thread, to start from its last elements.
+/// Whether it is this job's turn, on one thread, to start from its last elements. It never is for
+/// one that fetches ahead of itself.
 fn goes_backwards(job: &ReduceJob<'_>) -> bool {
+    let bytes = input_bytes(job);
+    !Ahead::pays_for(bytes) && driver::goes_backwards(bytes)
+}
+
+#[inline]
+fn input_bytes(job: &ReduceJob<'_>) -> usize {
     let bytes = job.inputs.iter().map(|view| view.layout.len() * view.dtype.size());
-    driver::goes_backwards(bytes.fold(0, usize::saturating_add))
+    bytes.fold(0, usize::saturating_add)
 }
 
 /// The numbers of a range, from either end.

@@ -5,7 +5,7 @@
 use super::kernel::{Direction, Sweep};
 use super::states::{REGISTER_LANES, States, Work};
 use super::tiling::{Tile, Tiling};
-use super::{Ahead, Loops, goes_backwards, in_turn, output_bytes};
+use super::{Ahead, Loops, goes_backwards, in_turn, input_bytes, output_bytes};
 use crate::Result;
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::grid::Grid;
@@ -226,7 +226,13 @@ impl Worker<'_> {
         }
         let walk = &plan.walks[plan.walks.len() - 1];
         let positions = [tile.offset(walk), walk.strides[row_axis], walk.strides[column_axis]];
-        let (positions, ahead) = (positions.map(|p| p as usize), Ahead::NOTHING);
+        let positions = positions.map(|p| p as usize);
+        let ahead = match direction {
+            Direction::AlongRows | Direction::Both if buffer_len == 0 => {
+                Ahead::of_matrix(self.streams, [rows, columns], input_bytes(self.tiling.job))
+            }
+            _ => Ahead::NOTHING,
+        };
         let sweep = Sweep { rows, columns, direction, positions, states, ahead };
         // SAFETY: every stream covers the tile, in place or padded in its buffer.
         unsafe { loops.kernel.sweep(isa, self.streams, &sweep) };

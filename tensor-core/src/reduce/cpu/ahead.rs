@@ -1,0 +1,84 @@
+//! What the loop of a reduction prefetches.
+
+use crate::cpu::Footprint;
+use crate::cpu::cache::{self, CACHE_LINE, prefetch, prefetch_for_later, prefetch_staggered};
+use crate::cpu::stream::Stream;
+
+/// How many elements ahead of the loop a single row is fetched.
+const LEAD: usize = 1 << 10;
+
+/// Two ranges of memory that the loop prefetches, a pass's worth for each pass. Any addresses
+/// will do.
+#[derive(Clone, Copy)]
+pub struct Ahead {
+    /// Where they start.
+    pub starts: [*const u8; 2],
+    /// The size of their elements; or 0, if nothing is prefetched.
+    pub size: usize,
+}
+
+impl Ahead {
+    pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0 };
+
+    /// Whether a job with so many bytes of inputs gains from fetching them.
+    #[inline]
+    pub(super) fn pays_for(bytes: usize) -> bool {
+        Footprint::of(bytes) == Footprint::Memory && cache::is_distant()
+    }
+
+    /// What a loop over a matrix of `streams`, in a job with so many bytes of inputs, should fetch.
+    #[inline]
+    pub(super) fn of_matrix(streams: &[Stream], [rows, columns]: [usize; 2], bytes: usize) -> Self {
+        if !Self::pays_for(bytes) {
+            return Self::NOTHING;
+        }
+        let is_dense = |stream: &&Stream| {
+            stream.step > 0 && (rows == 1 || stream.row_stride == (columns * stream.step) as isize)
+        };
+        let mut dense = streams.iter().filter(is_dense);
+        let Some(first) = dense.next() else { return Self::NOTHING };
+        let other = dense.find(|other| other.step == first.step && other.ptr != first.ptr);
+        // Long rows take turns, so only the next matrix is sure to be ahead.
+        let lead = if rows == 1 { LEAD } else { rows * columns };
+        let starts = [first, other.unwrap_or(first)].map(|stream| stream.at(0, lead).cast_const());
+        Self { starts, size: first.step }
+    }
+
+    /// Whether a fold of this cost has the time to fetch as it computes. A cheaper one waits for
+    /// memory anyway, and fetches between series of runs, if those are short.
+    pub const fn suits(cost: u32) -> bool {
+        cost >= 10
+    }
+
+    /// Fetches the next `len` elements, which take at most `lines` lines.
+    #[inline(always)]
+    pub(super) fn fetch_pass(&mut self, len: usize, lines: usize) {
+        let mut line = 0;
+        while line < lines {
+            prefetch_for_later(self.starts[0].wrapping_add(CACHE_LINE * line));
+            prefetch(self.starts[1].wrapping_add(CACHE_LINE * line));
+            line += 1;
+        }
+        self.skip(len);
+    }
+
+    /// Fetches as much as the next `len` elements take. It is cold to leave the loop its registers.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn fetch_series(&mut self, len: usize) {
+        let [first, second] = self.starts;
+        for offset in (0..len * self.size).step_by(CACHE_LINE) {
+            prefetch_staggered(first.wrapping_add(offset));
+            if second != first {
+                prefetch_staggered(second.wrapping_add(offset));
+            }
+        }
+        self.skip(len);
+    }
+
+    #[inline(always)]
+    fn skip(&mut self, len: usize) {
+        let [first, second] = self.starts;
+        self.starts = [first.wrapping_add(len * self.size), second.wrapping_add(len * self.size)];
+    }
+}
