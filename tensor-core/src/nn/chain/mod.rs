@@ -14,6 +14,7 @@
 //! the strides alone choose between those, so instruction sets and threads change no bits.
 #![allow(unsafe_code)]
 
+mod bypass;
 mod program;
 mod rows;
 mod spread;

@@ -4,6 +4,7 @@
 //! rows then goes through all of them while it is in cache. The costliest reduction prefetches the
 //! next batch, so that memory and arithmetic overlap.
 
+use super::bypass::{is_even, map_past_cache};
 use super::program::{Loop, MAX_TEMPORARIES, Program};
 use super::spread::spread;
 use crate::Result;
@@ -33,6 +34,8 @@ const BATCH_ROWS: usize = PASS;
 const PREFETCH_FROM: usize = 32 << 10;
 /// A map asks for the lines of all its operands, which pays only from this many bytes.
 const MAPS_PREFETCH_FROM: usize = 4 << 20;
+/// Shorter rows bypass the cache only if they are [even](is_even), or their ends would dominate.
+const SHORTEST_UNEVEN_ROW: usize = 1024;
 
 /// Most plans have no more operands or calls than this, and so allocate nothing.
 const FEW: usize = 16;
@@ -319,8 +322,11 @@ impl<'p> Plan<'p> {
             }
         }
         let bytes: usize = inputs.iter().chain(&outputs).map(|place| place.stream.step).sum();
-        self.bypass_cache =
-            Footprint::of(bytes.saturating_mul(len)) == Footprint::Memory && !is_in_place;
+        let is_matrix = |place: &&Place| place.stream.row_stride.unsigned_abs() >= self.columns;
+        self.bypass_cache = Footprint::of(bytes.saturating_mul(len)) == Footprint::Memory
+            && !is_in_place
+            && (self.columns >= SHORTEST_UNEVEN_ROW
+                || outputs.iter().filter(is_matrix).all(|place| is_even(place.stream)));
 
         // The next batch of the inputs, and then this batch of the outputs.
         let next =
@@ -407,54 +413,6 @@ impl<'p> Plan<'p> {
         }
         if self.bypass_cache {
             isa.finish_streams();
-        }
-    }
-}
-
-/// Runs a loop of `lanes` lanes over whole rows, and stores whole cache lines past the cache. The
-/// rest of each row is covered by passes that overlap those. It leaves the streams moved.
-///
-/// # Safety
-/// The streams, of which the last is the output, are the loop's and are valid over the rows. The
-/// caller then calls [`Supported::finish_streams`].
-unsafe fn map_past_cache(
-    isa: Supported,
-    kernel: &dyn Kernel,
-    lanes: usize,
-    streams: &mut [Stream],
-    extent @ Extent { rows, columns, .. }: Extent,
-) {
-    /// In shorter rows that start at different places in their lines, the ends would dominate.
-    const SHORTEST_UNEVEN_ROW: usize = 1024;
-    let output = streams.len() - 1;
-    let is_even = streams[output].row_stride.unsigned_abs().is_multiple_of(CACHE_LINE);
-    if !is_even && columns < SHORTEST_UNEVEN_ROW {
-        // SAFETY: the caller's promise.
-        return unsafe { kernel.run_loop(isa, streams, &extent) };
-    }
-    let (calls, rows) = if is_even { (1, rows) } else { (rows, 1) };
-    let skip = |streams: &mut [Stream], rows: usize, columns: usize| {
-        streams.iter_mut().for_each(|stream| stream.ptr = stream.at(rows, columns));
-    };
-    for _ in 0..calls {
-        let head = streams[output].ptr.addr().wrapping_neg() % CACHE_LINE / streams[output].step;
-        let (body, last) = ((columns - head) & !(lanes - 1), columns - lanes);
-        // SAFETY: each part is within the rows, and computing an element again changes nothing.
-        // The ends come first, because nothing may touch what has bypassed the cache until the fence.
-        unsafe {
-            if head > 0 {
-                kernel.run_loop(isa, streams, &Extent::new(rows, head.max(lanes)));
-            }
-            skip(streams, 0, last);
-            if head + body < columns {
-                kernel.run_loop(isa, streams, &Extent::new(rows, lanes));
-            }
-            skip(streams, 0, head.wrapping_sub(last));
-            if body > 0 {
-                let extent = Extent { rows, columns: body, bypass_cache: true, ..extent };
-                kernel.run_loop(isa, streams, &extent);
-            }
-            skip(streams, rows, head.wrapping_neg());
         }
     }
 }
