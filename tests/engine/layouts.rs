@@ -153,6 +153,7 @@ fn consecutive_jobs_compute_each_element_once_in_either_direction() {
         [67, 64],
         [131, 65],
         [1, 70_001],
+        [517, 701],
     ];
     for [rows, columns] in shapes {
         let row = Tensor::<i32>::iota(columns);

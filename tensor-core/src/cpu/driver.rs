@@ -37,6 +37,13 @@ pub fn goes_backwards(bytes: usize) -> bool {
     bytes >= TURN_FROM && WENT_FORWARDS.with(|went| went.replace(!went.get()))
 }
 
+/// Whether a job in so many pieces gains from going backwards. If threads keep their direction, a
+/// slow one loses the same pieces in every call, which counts for more where the shared cache is near.
+#[inline]
+pub fn can_turn(pieces: usize) -> bool {
+    pieces == 1 || cache::is_distant()
+}
+
 /// Whether a formula has few operands, and about one operation for each at most.
 const fn is_light(facts: &Facts) -> bool {
     let streams = facts.loads + facts.stores;
@@ -167,10 +174,14 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footpri
     let cost = facts.cost.saturating_add(COPY_COST * copies as u32);
     let nanoseconds = pool::estimate(job.outputs[0].layout.len(), cost);
     let pieces = pool::pieces(nanoseconds);
-    // Threads keep their direction, so that a slow one loses the same tiles in every call.
-    let is_backwards = program.is_backwards && pieces == 1;
+    let is_backwards = program.is_backwards && can_turn(pieces);
     let tiling =
         Tiling::new(Program { is_backwards, ..*program }, &mut plan, footprint, facts, pieces);
     // SAFETY: the plan pairs up the job's elements, and each tile is run once.
-    pool::share(tiling.count(), nanoseconds, &|range| unsafe { tiles::run(&tiling, range) });
+    pool::share_in_turn(
+        tiling.count(),
+        nanoseconds,
+        tiling.program.is_backwards,
+        &|range| unsafe { tiles::run(&tiling, range) },
+    );
 }

@@ -93,11 +93,23 @@ fn participants(nanoseconds: usize) -> usize {
 ///
 /// Tensor operations inside shared work stay on their thread. A panic reaches the caller, after
 /// every thread has stopped.
+#[inline]
 pub fn share(units: usize, nanoseconds: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
+    share_in_turn(units, nanoseconds, false, work);
+}
+
+/// As [`share`]. If `is_backwards`, each thread has the same units, but starts from their end.
+pub fn share_in_turn(
+    units: usize,
+    nanoseconds: usize,
+    is_backwards: bool,
+    work: &(dyn Fn(Range<usize>) + Sync),
+) {
     let participants = participants(nanoseconds).min(units);
     // The crew is gone while the thread's destructors run.
     let shared = participants > 1
-        && CREW.try_with(|crew| crew.lead(participants, units, nanoseconds, work)) == Ok(true);
+        && CREW.try_with(|crew| crew.lead(participants, units, nanoseconds, is_backwards, work))
+            == Ok(true);
     if !shared && units > 0 {
         work(0..units);
     }
@@ -155,6 +167,8 @@ impl Share {
 /// Work that has been posted.
 struct Posting<'a> {
     work: &'a (dyn Fn(Range<usize>) + Sync),
+    /// Whether the units of each share are mirrored.
+    is_backwards: bool,
     /// Starting on its own share keeps the same data in the same core's cache from call to call.
     shares: SmallVec<[Padded<Share>; 8]>,
     /// Units that are left to an owner who has begun: fetching them from its cache takes longer.
@@ -167,18 +181,27 @@ struct Posting<'a> {
 }
 
 impl Posting<'_> {
+    fn run(&self, share: &Share, units: Range<usize>) {
+        let mirrored = |bound: usize| share.units.end - (bound - share.units.start);
+        (self.work)(if self.is_backwards {
+            mirrored(units.end)..mirrored(units.start)
+        } else {
+            units
+        });
+    }
+
     fn take_part(&self, seat: usize) {
         let work = || {
             let Padded(own) = &self.shares[seat];
             own.is_begun.store(true, Relaxed);
             let mut next = own.units.start;
             while let count @ 1.. = own.claim(self.grain) {
-                (self.work)(next..next + count);
+                self.run(own, next..next + count);
                 next += count;
             }
             for Padded(other) in self.shares[seat + 1..].iter().chain(&self.shares[..seat]) {
                 while let Some(units) = other.steal(self.grain, self.reserve) {
-                    (self.work)(units);
+                    self.run(other, units);
                 }
             }
         };
@@ -228,6 +251,7 @@ impl Crew {
         participants: usize,
         units: usize,
         nanoseconds: usize,
+        is_backwards: bool,
         work: &(dyn Fn(Range<usize>) + Sync),
     ) -> bool {
         // A closure in shared work may itself call `with_threads`.
@@ -250,6 +274,7 @@ impl Crew {
         };
         let posting = Posting {
             work,
+            is_backwards,
             shares: (0..participants).map(share).collect(),
             reserve: units / (nanoseconds / SHARE_FROM_NANOSECONDS).max(1),
             grain: units.div_ceil(pieces(nanoseconds).max(nanoseconds / WAKE_FROM_NANOSECONDS)),
@@ -364,4 +389,23 @@ fn pool_of(threads: usize) -> Option<Arc<ThreadPool>> {
         *largest = ThreadPoolBuilder::new().num_threads(threads).build().ok().map(Arc::new);
     }
     largest.clone()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_unit_is_given_out_once_in_either_direction() {
+        for (threads, units) in [(2, 2), (2, 37), (3, 100), (5, 1001)] {
+            for is_backwards in [false, true] {
+                let given = Mutex::new(Vec::new());
+                let work = |range| given.lock().unwrap().extend(range);
+                with_threads(threads, || share_in_turn(units, 1_000_000, is_backwards, &work));
+                let mut given = given.into_inner().unwrap();
+                given.sort();
+                assert_eq!(given, Vec::from_iter(0..units));
+            }
+        }
+    }
 }

@@ -41,8 +41,8 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     let batch = (TILE / job.count).min(BATCH).min(rows);
     let (capacity, state_bytes) = loops.room_for_rows([batch, job.count]);
     let results_len = batch.next_multiple_of(REGISTER_LANES);
-    let is_backwards = pool::pieces(nanoseconds) == 1 && goes_backwards(job);
-    pool::share(rows.div_ceil(batch), nanoseconds, &|batches| {
+    let is_backwards = goes_backwards(job, pool::pieces(nanoseconds));
+    pool::share_in_turn(rows.div_ceil(batch), nanoseconds, is_backwards, &|batches| {
         with_scratch(state_bytes + results_len * output_bytes(job), |scratch| {
             let states = States::new(scratch, capacity);
             let results = States::new(scratch.wrapping_add(state_bytes), results_len);

@@ -139,11 +139,11 @@ impl<'a> Loops<'a> {
     }
 }
 
-/// Whether it is this job's turn, on one thread, to start from its last elements. It never is for
+/// Whether it is this job's turn to start from its last elements. It never is for
 /// one that fetches ahead of itself.
-fn goes_backwards(job: &ReduceJob<'_>) -> bool {
+fn goes_backwards(job: &ReduceJob<'_>, pieces: usize) -> bool {
     let bytes = input_bytes(job);
-    !Ahead::pays_for(bytes) && driver::goes_backwards(bytes)
+    driver::can_turn(pieces) && !Ahead::pays_for(bytes) && driver::goes_backwards(bytes)
 }
 
 #[inline]

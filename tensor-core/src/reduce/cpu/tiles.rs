@@ -26,10 +26,10 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     job.plan(&mut plan, loops.is_indexed)?;
     let nanoseconds = loops.estimate(job);
     let wanted = pool::pieces(nanoseconds);
-    let tiling = &Tiling::new(loops, isa, job, &mut plan, wanted == 1 && goes_backwards(job));
+    let tiling = &Tiling::new(loops, isa, job, &mut plan, goes_backwards(job, wanted));
     let (piles, height) = (tiling.piles, tiling.height);
     if piles >= wanted || height < 2 {
-        pool::share(piles, nanoseconds, &|piles| {
+        pool::share_in_turn(piles, nanoseconds, tiling.is_backwards, &|piles| {
             tiling.with_worker(|worker| {
                 for pile in in_turn(piles, tiling.is_backwards) {
                     // SAFETY: each pile is run once, and has outputs of its own.
@@ -51,9 +51,9 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     let capacity = piles * subtrees * tiling.lanes;
     with_scratch(capacity * loops.state_bytes, |scratch| {
         let partial = Shared(States::new(scratch, capacity));
-        pool::share(piles * subtrees, nanoseconds, &|units| {
+        pool::share_in_turn(piles * subtrees, nanoseconds, tiling.is_backwards, &|units| {
             tiling.with_worker(|worker| {
-                for unit in units {
+                for unit in in_turn(units, tiling.is_backwards) {
                     let (pile, first) = (unit / subtrees, unit % subtrees * subtree);
                     // SAFETY: each unit is run once, and has states of its own.
                     unsafe {
