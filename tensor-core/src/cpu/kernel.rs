@@ -127,6 +127,6 @@ unsafe fn passes<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent:
     for_each_pass!(extent, S::LANES, |row, column| {
         // SAFETY: the caller vouches for these lanes of every stream.
         let pass = unsafe { Pass::new(isa, streams, N::FACTS.loads, row, column, extent) };
-        node.run(&pass, &Root);
+        node.run(&pass.tuned_for::<N>(), &Root);
     });
 }

@@ -2,13 +2,13 @@
 
 use super::cache::{CACHE_LINE, prefetch};
 use super::stream::{Extent, MAX_LANES, Stream};
-use crate::engine::node::Evaluator;
+use crate::engine::node::{Evaluator, Node};
 use crate::engine::raw::RawView;
 use std::any::Any;
 use std::cell::Cell;
 use std::mem::MaybeUninit;
-use tensor_ir::lanes::Simd;
-use tensor_ir::op::Op;
+use tensor_ir::lanes::{Real, Simd, Value};
+use tensor_ir::op::{Op, OpCode};
 use tensor_ir::{Machine, Type, cast};
 
 /// Evaluates a node for one register's worth of adjacent elements.
@@ -23,6 +23,7 @@ pub struct Pass<S> {
     extent: Extent,
     /// Leading lanes that an earlier pass has computed.
     repeated: usize,
+    spares_divider: bool,
 }
 
 impl<S: Simd> Pass<S> {
@@ -48,6 +49,7 @@ impl<S: Simd> Pass<S> {
             column,
             extent,
             repeated: 0,
+            spares_divider: false,
         }
     }
 
@@ -55,6 +57,15 @@ impl<S: Simd> Pass<S> {
     #[inline(always)]
     pub fn skipping(self, repeated: usize) -> Self {
         Self { repeated, ..self }
+    }
+
+    /// Takes square roots by other means, if the divider is what would hold up this formula.
+    #[inline(always)]
+    pub fn tuned_for<N: Node>(self) -> Self {
+        Self {
+            spares_divider: const { N::FACTS.divider_cost >= N::FACTS.cost.div_ceil(3) },
+            ..self
+        }
     }
 
     /// The stream of an output, whose step the optimiser then knows.
@@ -113,6 +124,16 @@ impl<S: Simd> Machine for Pass<S> {
 
     #[inline(always)]
     fn op<O: Op, T: Type>(&self, args: &[S::Reg]) -> S::Reg {
+        if const { matches!(O::CODE, OpCode::Sqrt) } && self.spares_divider {
+            return compactly!(
+                self.isa,
+                if const { size_of::<T>() == 8 } {
+                    S::F64::from_reg(args[0]).sqrt_without_divider().into_reg()
+                } else {
+                    S::F32::from_reg(args[0]).sqrt_without_divider().into_reg()
+                }
+            );
+        }
         compactly!(self.isa, O::apply::<S, T>(args))
     }
 

@@ -63,6 +63,8 @@ pub struct Facts {
     pub stores: usize,
     /// Roughly, its instructions for each element.
     pub cost: u32,
+    /// The part of that cost which is divisions and square roots.
+    pub divider_cost: u32,
     /// Whether it has 64-bit values.
     pub is_wide: bool,
     /// Whether all of its values are single bytes, and it does not divide.
@@ -79,6 +81,7 @@ impl Facts {
         loads: 0,
         stores: 0,
         cost: 0,
+        divider_cost: 0,
         is_wide: false,
         is_bytewise: true,
         calls_host: false,
@@ -96,7 +99,10 @@ impl Facts {
     pub const fn of_op<O: Op, T: Type>() -> Self {
         let facts = Self::of::<T>(O::CODE.signature().cost);
         let divides = matches!(O::CODE, OpCode::Div | OpCode::Rem);
-        Self { is_bytewise: facts.is_bytewise && !divides, ..facts }
+        let uses_divider =
+            matches!(O::CODE, OpCode::Div | OpCode::Recip | OpCode::Sqrt | OpCode::Rsqrt);
+        let divider_cost = if uses_divider { facts.cost } else { 0 };
+        Self { is_bytewise: facts.is_bytewise && !divides, divider_cost, ..facts }
     }
 
     /// Those of two parts together.
@@ -105,6 +111,7 @@ impl Facts {
             loads: self.loads + other.loads,
             stores: self.stores + other.stores,
             cost: self.cost.saturating_add(other.cost),
+            divider_cost: self.divider_cost.saturating_add(other.divider_cost),
             is_wide: self.is_wide | other.is_wide,
             is_bytewise: self.is_bytewise & other.is_bytewise,
             calls_host: self.calls_host | other.calls_host,

@@ -156,6 +156,11 @@ pub trait Real:
     fn mul_add(self, factor: Self, addend: Self) -> Self;
     /// The square root.
     fn sqrt(self) -> Self;
+    /// The same, in more instructions, where those can leave the divider free.
+    #[inline(always)]
+    fn sqrt_without_divider(self) -> Self {
+        self.sqrt()
+    }
     /// Clears the sign.
     fn abs(self) -> Self;
     /// Rounds down.

@@ -91,6 +91,7 @@ impl<R: Real> Real for Two<R> {
     both! { R:
         mul_add(self, factor: Self, addend: Self) -> Self;
         sqrt(self) -> Self;
+        sqrt_without_divider(self) -> Self;
         abs(self) -> Self;
         floor(self) -> Self;
         trunc(self) -> Self;

@@ -53,6 +53,7 @@ macro_rules! real {
             (a: $R, b: $R, c: $R) -> $R = a.mul_add(b, c);
             (a: $R, b: $R) -> $R = a.mul_add(b, -(a * b));
             (a: $R) -> $R = a.sqrt();
+            (a: $R) -> $R = a.sqrt_without_divider();
             (a: $R) -> $R = a.abs();
             (a: $R) -> $R = a.floor();
             (a: $R) -> $R = a.trunc();

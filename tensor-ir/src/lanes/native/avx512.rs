@@ -96,7 +96,7 @@ real! { F32(1 * __m512) of f32, I32, Mask32, |a, b, c|
     mul: _mm512_mul_ps(a, b);
     div: _mm512_div_ps(a, b);
     mul_add: _mm512_fmadd_ps(a, b, c);
-    sqrt: root::single(a);
+    sqrt: _mm512_sqrt_ps(a);
     neg: _mm512_xor_ps(a, _mm512_set1_ps(-0.0));
     abs: _mm512_andnot_ps(_mm512_set1_ps(-0.0), a);
     floor: _mm512_roundscale_ps::<DOWN>(a);
@@ -112,6 +112,7 @@ real! { F32(1 * __m512) of f32, I32, Mask32, |a, b, c|
     from_int: _mm512_cvtepi32_ps(a);
     widen: F64(_mm512_cvtps_pd(_mm512_castps512_ps256(a.0)), _mm512_cvtps_pd(_mm512_extractf32x8_ps::<1>(a.0)));
     narrow: Self(transmute(join(transmute(_mm512_cvtpd_ps(a.0)), transmute(_mm512_cvtpd_ps(a.1)))));
+    sqrt_without_divider: root::single(a);
     scaled: _mm512_scalef_ps(a, b);
 }
 
@@ -122,7 +123,7 @@ real! { F64(2 * __m512d) of f64, I64, Mask64, |a, b, c|
     mul: _mm512_mul_pd(a, b);
     div: _mm512_div_pd(a, b);
     mul_add: _mm512_fmadd_pd(a, b, c);
-    sqrt: root::double(a);
+    sqrt: _mm512_sqrt_pd(a);
     neg: _mm512_xor_pd(a, _mm512_set1_pd(-0.0));
     abs: _mm512_andnot_pd(_mm512_set1_pd(-0.0), a);
     floor: _mm512_roundscale_pd::<DOWN>(a);
@@ -138,6 +139,7 @@ real! { F64(2 * __m512d) of f64, I64, Mask64, |a, b, c|
     from_int: _mm512_cvtepi64_pd(a);
     widen: a;
     narrow: a;
+    sqrt_without_divider: root::double(a);
     scaled: _mm512_scalef_pd(a, b);
 }
 

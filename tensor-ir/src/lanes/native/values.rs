@@ -149,7 +149,7 @@ macro_rules! real {
         lesser: $lesser:expr; greater: $greater:expr;
         lt: $lt:expr; le: $le:expr; eq: $eq:expr; select: $select:expr;
         to_int: $to_int:expr; from_int: $from_int:expr; widen: $widen:expr; narrow: $narrow:expr;
-        $(scaled: $scaled:expr;)? $(tie: $tie:expr;)?
+        $(sqrt_without_divider: $root:expr; scaled: $scaled:expr;)? $(tie: $tie:expr;)?
     ) => {
         registers!($count $Name $Register);
         number_in_reg!($count $Name);
@@ -194,7 +194,8 @@ macro_rules! real {
                 fn from_int(int: $Bits) -> Self { lanewise!($count Self, $a = int => $from_int) }
                 fn widen(self) -> F64 { let $a = self; proven!($widen) }
                 fn narrow($a: F64) -> Self { proven!($narrow) }
-                $(fn scaled(self, whole: Self) -> Option<Self> {
+                $(fn sqrt_without_divider(self) -> Self { lanewise!($count Self, $a = self => $root) }
+                fn scaled(self, whole: Self) -> Option<Self> {
                     Some(lanewise!($count Self, $a = self, $b = whole => $scaled))
                 })?
                 $(fn tie(self, $b: Self) -> (Self, Self) {
