@@ -41,6 +41,8 @@ mod slice;
 pub mod sparse;
 mod tensor;
 
+#[doc(hidden)]
+pub use cpu::for_each_tuning;
 pub use cpu::{Cpu, Isa, threads, with_isa, with_threads};
 pub use device::Device;
 pub use element::{Bitwise, ComputesIn, Element, Float, Integer, Number, Scalar, ScalarOf};

@@ -2,7 +2,7 @@
 
 use crate::bits;
 use tensor_core::prelude::*;
-use tensor_core::{Isa, s, with_isa};
+use tensor_core::{Isa, for_each_tuning, s, with_isa};
 
 fn on_every_isa(check: impl Fn()) {
     Isa::available().for_each(|isa| with_isa(isa, &check));
@@ -98,18 +98,34 @@ fn casts_to_integers_saturate() {
     });
 }
 
+#[test]
+fn square_roots_are_exact_by_any_means() {
+    // Every exponent, so some registers hold values that need the divider and some do not.
+    let singles =
+        Vec::from_iter((0..=f32::INFINITY.to_bits()).step_by(1 << 17).map(f32::from_bits));
+    let doubles =
+        Vec::from_iter((0..=f64::INFINITY.to_bits()).step_by(1 << 49).map(f64::from_bits));
+    let (x, y) = (Tensor::from(singles.clone()), Tensor::from(doubles.clone()));
+    for_each_tuning(|| {
+        assert!(x.sqrt().eval().iter().copied().eq(singles.iter().map(|x| x.sqrt())));
+        assert!(y.sqrt().eval().iter().copied().eq(doubles.iter().map(|y| y.sqrt())));
+    });
+}
+
 /// Large enough to store past the cache, with rows that start at every alignment.
 #[test]
 fn huge_unaligned_destinations_are_written_whole() {
-    let (rows, columns) = (1300, 4099);
-    let (row, column) = (Tensor::<i64>::iota(columns), Tensor::<i64>::iota(rows));
-    let mut a = Tensor::from_vec([rows, columns + 2], vec![-1; rows * (columns + 2)]).unwrap();
-    a.slice_mut(s![.., 1..-1]).assign(column.unsqueeze(1) * 10_000 + &row);
-    for (i, line) in a.as_slice().unwrap().chunks(columns + 2).enumerate() {
-        let first = i as i64 * 10_000;
-        assert_eq!([line[0], line[columns + 1]], [-1, -1]);
-        assert!(line[1..=columns].iter().copied().eq(first..first + columns as i64), "row {i}");
-    }
+    for_each_tuning(|| {
+        let (rows, columns) = (1300, 4099);
+        let (row, column) = (Tensor::<i64>::iota(columns), Tensor::<i64>::iota(rows));
+        let mut a = Tensor::from_vec([rows, columns + 2], vec![-1; rows * (columns + 2)]).unwrap();
+        a.slice_mut(s![.., 1..-1]).assign(column.unsqueeze(1) * 10_000 + &row);
+        for (i, line) in a.as_slice().unwrap().chunks(columns + 2).enumerate() {
+            let first = i as i64 * 10_000;
+            assert_eq!([line[0], line[columns + 1]], [-1, -1]);
+            assert!(line[1..=columns].iter().copied().eq(first..first + columns as i64), "row {i}");
+        }
+    });
 }
 
 #[test]

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tensor_core::check::{Placement, strategy};
 use tensor_core::prelude::*;
-use tensor_core::{Isa, f16, with_isa, with_threads};
+use tensor_core::{Isa, f16, for_each_tuning, with_isa, with_threads};
 
 fn case() -> impl Strategy<Value = (Placement, Placement, Placement)> {
     use prop::collection::vec;
@@ -143,50 +143,55 @@ fn transposes_cover_the_edges_that_each_size_of_square_leaves() {
 
 #[test]
 fn consecutive_jobs_compute_each_element_once_in_either_direction() {
-    let shapes = [
-        [1, 4095],
-        [1, 4096],
-        [1, 4133],
-        [1, 8191],
-        [1, 8257],
-        [3, 2801],
-        [67, 64],
-        [131, 65],
-        [1, 70_001],
-        [517, 701],
-    ];
-    for [rows, columns] in shapes {
-        let row = Tensor::<i32>::iota(columns);
-        let (mut counts, mut doubled) =
-            (Tensor::zeros([rows, columns]), Tensor::zeros([rows, columns]));
-        // Three jobs a round, so that each meets both directions.
-        for round in 1..=2 {
-            counts += &row;
-            counts += 1;
-            doubled.assign(&counts * 2 + &row);
-            let expected =
-                (0..rows * columns).map(|i| (i % columns) as i32).map(|j| round * (j + 1) * 2 + j);
-            assert!(doubled.iter().copied().eq(expected), "{rows}x{columns}, round {round}");
+    for_each_tuning(|| {
+        let shapes = [
+            [1, 4095],
+            [1, 4096],
+            [1, 4133],
+            [1, 8191],
+            [1, 8257],
+            [3, 2801],
+            [67, 64],
+            [131, 65],
+            [1, 70_001],
+            [517, 701],
+        ];
+        for [rows, columns] in shapes {
+            let row = Tensor::<i32>::iota(columns);
+            let (mut counts, mut doubled) =
+                (Tensor::zeros([rows, columns]), Tensor::zeros([rows, columns]));
+            // Three jobs a round, so that each meets both directions.
+            for round in 1..=2 {
+                counts += &row;
+                counts += 1;
+                doubled.assign(&counts * 2 + &row);
+                let expected = (0..rows * columns)
+                    .map(|i| (i % columns) as i32)
+                    .map(|j| round * (j + 1) * 2 + j);
+                assert!(doubled.iter().copied().eq(expected), "{rows}x{columns}, round {round}");
+            }
         }
-    }
+    });
 }
 
 #[test]
 fn jobs_larger_than_the_cache_compute_each_element_once() {
-    // Parts of one row and of many, each with something left over, and tiles of a transpose.
-    for (rows, columns) in [(1, 3_000_064 + 37), (1_303, 2_096)] {
-        let x = Tensor::<i64>::iota(rows * columns).into_shape([rows, columns]).unwrap();
-        let (row, column) = (Tensor::<i64>::iota(columns), x.slice(tensor_core::s![.., ..1]));
-        let mut y = Tensor::zeros([rows, columns]);
-        y.assign(&x + &row);
-        y += x.view();
-        y += column * &x;
-        let expected = |i: i64| 2 * i + i % columns as i64 + (i - i % columns as i64) * i;
-        assert!(y.iter().copied().eq((0..y.len() as i64).map(expected)), "{rows}x{columns}");
+    for_each_tuning(|| {
+        // Parts of one row and of many, each with something left over, and tiles of a transpose.
+        for (rows, columns) in [(1, 3_000_064 + 37), (1_303, 2_096)] {
+            let x = Tensor::<i64>::iota(rows * columns).into_shape([rows, columns]).unwrap();
+            let (row, column) = (Tensor::<i64>::iota(columns), x.slice(tensor_core::s![.., ..1]));
+            let mut y = Tensor::zeros([rows, columns]);
+            y.assign(&x + &row);
+            y += x.view();
+            y += column * &x;
+            let expected = |i: i64| 2 * i + i % columns as i64 + (i - i % columns as i64) * i;
+            assert!(y.iter().copied().eq((0..y.len() as i64).map(expected)), "{rows}x{columns}");
 
-        let mut turned = Tensor::zeros([columns, rows]);
-        turned.assign(x.t() + 1);
-        let expected = |i: usize| (i % rows * columns + i / rows + 1) as i64;
-        assert!(turned.iter().copied().eq((0..x.len()).map(expected)), "{rows}x{columns}");
-    }
+            let mut turned = Tensor::zeros([columns, rows]);
+            turned.assign(x.t() + 1);
+            let expected = |i: usize| (i % rows * columns + i / rows + 1) as i64;
+            assert!(turned.iter().copied().eq((0..x.len()).map(expected)), "{rows}x{columns}");
+        }
+    });
 }

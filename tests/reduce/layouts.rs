@@ -3,7 +3,7 @@
 use crate::naive::{self, Case, assert_near};
 use proptest::prelude::*;
 use tensor_core::prelude::*;
-use tensor_core::{Isa, with_isa, with_threads};
+use tensor_core::{Isa, for_each_tuning, with_isa, with_threads};
 
 /// One reducer of each kind: plain, peeking and indexed.
 fn results(x: View<f32>, axes: &[isize]) -> (Vec<f32>, Vec<f32>, Vec<i64>) {
@@ -59,19 +59,21 @@ fn many_tiles_match_a_plain_loop_on_any_threads() {
 /// One thread joins a long row's tiles, and goes backwards in every other call. Several cut it finer.
 #[test]
 fn long_rows_have_the_same_bits_in_either_direction_and_on_any_threads() {
-    for [rows, columns] in [[1, 19 * 16384 - 5], [1, 16 * 16384 + 3], [2, 9 * 16384]] {
-        let storage = Tensor::from_vec([rows, columns + 1], naive::noise(rows * (columns + 1)));
-        let storage = storage.unwrap();
-        let x = storage.slice(tensor_core::s![.., ..columns]);
-        let run = |threads| {
-            let moments = || tensor_core::reduce::mean_var(&x, 0).whole();
-            with_threads(threads, || ([(); 2].map(|()| x.sum()), [(); 2].map(|()| moments())))
-        };
-        let (sums, moments) = run(1);
-        assert_near(sums[0], naive::sum(&x.to_vec()), x.len() as f64, 2.0);
-        assert!(sums[0] == sums[1] && moments[0] == moments[1], "{rows} x {columns}");
-        assert!(run(3) == (sums, moments), "{rows} x {columns}");
-    }
+    for_each_tuning(|| {
+        for [rows, columns] in [[1, 19 * 16384 - 5], [1, 16 * 16384 + 3], [2, 9 * 16384]] {
+            let storage = Tensor::from_vec([rows, columns + 1], naive::noise(rows * (columns + 1)));
+            let storage = storage.unwrap();
+            let x = storage.slice(tensor_core::s![.., ..columns]);
+            let run = |threads| {
+                let moments = || tensor_core::reduce::mean_var(&x, 0).whole();
+                with_threads(threads, || ([(); 2].map(|()| x.sum()), [(); 2].map(|()| moments())))
+            };
+            let (sums, moments) = run(1);
+            assert_near(sums[0], naive::sum(&x.to_vec()), x.len() as f64, 2.0);
+            assert!(sums[0] == sums[1] && moments[0] == moments[1], "{rows} x {columns}");
+            assert!(run(3) == (sums, moments), "{rows} x {columns}");
+        }
+    });
 }
 
 #[test]

@@ -3,21 +3,6 @@
 /// In bytes.
 pub const CACHE_LINE: usize = 64;
 
-/// Whether lines take long to reach a core, so that even the simplest loop gains from asking early.
-/// That is so on Intel's processors. On AMD's, such requests only cost time.
-#[inline]
-pub fn is_distant() -> bool {
-    #[cfg(all(target_arch = "x86_64", not(miri)))]
-    {
-        static IS_INTEL: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
-            std::arch::x86_64::__cpuid(0).ebx.to_le_bytes() == *b"Genu"
-        });
-        *IS_INTEL
-    }
-    #[cfg(not(all(target_arch = "x86_64", not(miri))))]
-    false
-}
-
 /// Asks for the cache line at any address. Stable Rust has no such hint on Arm.
 #[inline(always)]
 pub fn prefetch<T>(_address: *const T) {

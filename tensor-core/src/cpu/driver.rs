@@ -3,12 +3,12 @@
 use super::copy::{Strided, copy_box, dense_strides};
 use super::flat::Program;
 use super::isa::Supported;
-use super::kernel::pass_len;
+use super::kernel::{LONG_FROM, pass_len};
 use super::scratch::with_scratch;
 use super::stream::Stream;
 use super::strips::{self, MOST_OPERANDS};
 use super::tiling::{Footprint, Tiling};
-use super::{cache, pool, tiles};
+use super::{Tuning, pool, tiles};
 use crate::engine::job::{Job, PerOperand};
 use crate::engine::node::Facts;
 use crate::engine::plan::Plan;
@@ -41,7 +41,7 @@ pub fn goes_backwards(bytes: usize) -> bool {
 /// slow one loses the same pieces in every call, which counts for more where the shared cache is near.
 #[inline]
 pub fn can_turn(pieces: usize) -> bool {
-    pieces == 1 || cache::is_distant()
+    pieces == 1 || Tuning::current().has_distant_caches
 }
 
 /// Whether a formula has few operands, and about one operation for each at most.
@@ -55,7 +55,18 @@ const fn is_light(facts: &Facts) -> bool {
 #[inline(never)]
 fn for_light_work(isa: Supported, job: &Job<'_>) -> Supported {
     let is_bound_by_stores = job.reads_old == 0 && job.outputs[0].dtype.size() >= 4;
-    if is_bound_by_stores && cache::is_distant() { isa.at_most_avx2() } else { isa }
+    if is_bound_by_stores && Tuning::current().has_distant_caches {
+        isa.at_most_avx2()
+    } else {
+        isa
+    }
+}
+
+/// A short formula takes 32 elements in a pass of AVX-512, and 16 in one of AVX2. The narrower pass
+/// is better for short rows that leave half of the wider one over.
+#[inline(always)]
+fn for_short_rows(isa: Supported, row: usize) -> Supported {
+    if row < 128 && row % 32 >= 16 { isa.at_most_avx2() } else { isa }
 }
 
 /// Runs a node's job. A small one whose operands are dense needs only the loop, so that much is
@@ -83,6 +94,10 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     }
     if const { is_light(&N::FACTS) } && NARROWER_BYTES.contains(&bytes) {
         isa = for_light_work(isa, job);
+    }
+    if const { N::FACTS.cost < LONG_FROM } {
+        let row = if are_dense { Some(&len) } else { job.outputs[0].shape().last() };
+        isa = for_short_rows(isa, row.copied().unwrap_or(1));
     }
     let program = Program {
         kernel: node,

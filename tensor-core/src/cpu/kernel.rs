@@ -1,10 +1,10 @@
 //! The fused loop, which is compiled for each expression and instruction set.
 
-use super::bytewise;
 use super::cache::CACHE_LINE;
 use super::isa::Supported;
 use super::pass::Pass;
 use super::stream::{Extent, Stream, for_each_pass};
+use super::{Tuning, bytewise};
 use crate::Node;
 use crate::engine::node::Facts;
 use crate::engine::scope::Root;
@@ -25,10 +25,16 @@ const fn prefetches(facts: &Facts, lanes: usize) -> bool {
     streams <= 6 && (!is_unhurried || takes_four_lines) && !cfg!(debug_assertions)
 }
 
+/// Whether the divider is what would hold up a formula.
+const fn waits_for_divider(facts: &Facts) -> bool {
+    facts.divider_cost > 0 && facts.divider_cost >= facts.cost / 3
+}
+
 /// Registers of each value in one pass of the loop, on a back end with `lanes` lanes.
 ///
 /// A long formula is a long dependency chain, and only independent chains side by side keep the
-/// processor busy. A short one needs just enough to fill a cache line.
+/// processor busy. A short one needs just enough to fill a cache line and to hide the loop's own
+/// instructions.
 #[inline]
 pub const fn interleaving(facts: &Facts, lanes: usize) -> usize {
     match (facts.cost >= LONG_FROM && !facts.calls_host, facts.is_wide) {
@@ -36,7 +42,6 @@ pub const fn interleaving(facts: &Facts, lanes: usize) -> usize {
         (true, false) => 4,
         (true, true) => 2,
         (false, true) if lanes >= 8 => 1,
-        (false, false) if lanes >= 16 => 1,
         (false, _) => 2,
     }
 }
@@ -124,9 +129,11 @@ unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: 
 /// As [`Kernel::run_loop`].
 #[inline(always)]
 unsafe fn passes<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
+    let spares_divider =
+        const { waits_for_divider(&N::FACTS) } && Tuning::current().has_slow_divider;
     for_each_pass!(extent, S::LANES, |row, column| {
         // SAFETY: the caller vouches for these lanes of every stream.
         let pass = unsafe { Pass::new(isa, streams, N::FACTS.loads, row, column, extent) };
-        node.run(&pass.tuned_for::<N>(), &Root);
+        node.run(&pass.sparing_divider(spares_divider), &Root);
     });
 }

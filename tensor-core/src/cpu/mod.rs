@@ -26,12 +26,15 @@ mod strips;
 mod tiles;
 mod tiling;
 mod transpose;
+mod tuning;
 
 pub use isa::{Isa, with_isa};
 pub use memory::HostMemory;
 pub(crate) use memory::ask_for_huge_pages;
 pub use pool::{threads, with_threads};
 pub(crate) use tiling::Footprint;
+pub(crate) use tuning::Tuning;
+pub use tuning::for_each_tuning;
 
 use crate::engine::job::Job;
 use crate::engine::{Backend, Contents};

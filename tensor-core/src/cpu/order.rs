@@ -1,6 +1,6 @@
 //! The orders in which a program takes the elements of a matrix, to suit the caches.
 
-use super::cache;
+use super::Tuning;
 use super::flat::Program;
 use super::stream::{Extent, MAX_LANES, Stream};
 
@@ -9,7 +9,7 @@ const BLOCK: usize = 2 << 10;
 
 /// The distant parts of a matrix that take turns.
 const PARTS: usize = 4;
-/// With more streams than this, the parts would have more than the prefetchers follow.
+/// No [`Tuning::streams_in_turns`] is higher.
 const MOST_STREAMS: usize = 4;
 /// In shorter parts the prefetchers do not get going.
 const SHORTEST_PART: usize = 4 << 10;
@@ -49,7 +49,7 @@ impl Program<'_> {
         let (down, across) =
             if rows == 1 { (0, columns / PARTS / turn * turn) } else { (rows / PARTS, 0) };
         let (height, width) = if rows == 1 { (1, across) } else { (down, columns) };
-        let most_streams = if cache::is_distant() { MOST_STREAMS } else { MOST_STREAMS - 1 };
+        let most_streams = Tuning::current().streams_in_turns;
         let mut rest = *extent;
         // SAFETY: the turns cover the parts, the rest follows those, and all are whole passes.
         unsafe {

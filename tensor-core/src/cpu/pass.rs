@@ -2,7 +2,7 @@
 
 use super::cache::{CACHE_LINE, prefetch};
 use super::stream::{Extent, MAX_LANES, Stream};
-use crate::engine::node::{Evaluator, Node};
+use crate::engine::node::Evaluator;
 use crate::engine::raw::RawView;
 use std::any::Any;
 use std::cell::Cell;
@@ -59,13 +59,10 @@ impl<S: Simd> Pass<S> {
         Self { repeated, ..self }
     }
 
-    /// Takes square roots by other means, if the divider is what would hold up this formula.
+    /// Says whether to take square roots by other means, where the back end has them.
     #[inline(always)]
-    pub fn tuned_for<N: Node>(self) -> Self {
-        Self {
-            spares_divider: const { N::FACTS.divider_cost >= N::FACTS.cost.div_ceil(3) },
-            ..self
-        }
+    pub fn sparing_divider(self, spares_divider: bool) -> Self {
+        Self { spares_divider, ..self }
     }
 
     /// The stream of an output, whose step the optimiser then knows.

@@ -9,7 +9,7 @@
 //!   already laid out that way are copied through a buffer. So do the ragged ends of rows,
 //!   unless they can be a whole pass that overlaps its neighbour.
 
-use super::cache;
+use super::Tuning;
 use super::flat::Program;
 use super::kernel::LONG_FROM;
 use super::scratch::STACK_BYTES;
@@ -20,8 +20,8 @@ use crate::engine::plan::{Plan, Walk};
 
 /// Elements in a tile that needs no buffer: enough to make the cost of starting it negligible.
 const UNBUFFERED_TILE: usize = 256 << 10;
-/// The same for a job that goes backwards, whose first tiles should still be in the cache.
-const BACKWARD_TILE: usize = 32 << 10;
+/// The same for a job that goes backwards, whose first quarter of a tile should still be in the cache.
+const BACKWARD_TILE: usize = 128 << 10;
 /// Elements in a buffered tile, so that the buffers stay in the first-level cache.
 const BUFFERED_TILE: usize = 2 << 10;
 /// The same for operands that are further away. Their streams stop during each copy, and the
@@ -115,19 +115,17 @@ impl<'a> Tiling<'a> {
         let bypass_cache = footprint == Footprint::Memory && !facts.calls_host;
         let (is_long, is_small_type) =
             (facts.cost >= LONG_FROM, plan.walks[program.inputs].size < 4);
+        let Tuning { has_distant_caches, elements_ahead, rows_ahead, .. } = *Tuning::current();
         let lookahead = match footprint {
             Footprint::Core => None,
             // The hardware does not follow so many short rows.
-            Footprint::Shared if transposed.is_some() => {
-                Some([if cache::is_distant() { 3 } else { 6 }, 0])
-            }
-            Footprint::Memory if transposed.is_some() => Some([2, 0]),
+            Footprint::Shared if transposed.is_some() => Some([rows_ahead[0], 0]),
+            Footprint::Memory if transposed.is_some() => Some([rows_ahead[1], 0]),
             Footprint::Shared => {
-                (is_long || (cache::is_distant() && plan.walks.len() <= 4)).then_some([0, 512])
+                (is_long || (has_distant_caches && plan.walks.len() <= 4)).then_some([0, 512])
             }
             Footprint::Memory if is_small_type => Some([0, 512]),
-            // Further ahead slows a loop that keeps the memory busy as it is.
-            Footprint::Memory => Some([0, if is_long { 256 } else { 96 }]),
+            Footprint::Memory => Some([0, elements_ahead[usize::from(is_long)]]),
         };
         let tile = [1; MAX_RANK];
         let mut tiling = Self {

@@ -140,7 +140,7 @@ macro_rules! for_each_op {
             /// # Accuracy
             /// Measured: 1.50 ULP at worst over every `f32`, and 1.47 over a sample of `f64`.
             Rsqrt rsqrt (x) for Float, cost 14 {
-                float: x.splat(1.0) / x.sqrt_without_divider(), slopes: |t, y| [t * (y * -0.5 / x)],
+                float: x.splat(1.0) / x.sqrt(), slopes: |t, y| [t * (y * -0.5 / x)],
             }
 
             /// `x` to a power, with the special values of C99's `pow`: `x^0` and `1^y` are 1 even

@@ -8,14 +8,14 @@ use super::bypass::{is_even, map_past_cache};
 use super::program::{Loop, MAX_TEMPORARIES, Program};
 use super::spread::spread;
 use crate::Result;
-use crate::cpu::Footprint;
-use crate::cpu::cache::{self, CACHE_LINE};
+use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::grid::Grid;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::{Kernel, pass_len};
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::{Extent, MAX_LANES, Stream};
+use crate::cpu::{Footprint, Tuning};
 use crate::reduce::cpu::{Ahead, Loops, Results, States};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -51,8 +51,9 @@ pub(super) unsafe fn run(program: &Program<'_>) -> Result<bool> {
         return Ok(false);
     }
     let rows = outer.iter().product();
-    let batch =
-        ((BATCH >> u32::from(cache::is_distant())) / columns).clamp(1, BATCH_ROWS).min(rows);
+    let batch = ((BATCH >> u32::from(Tuning::current().has_distant_caches)) / columns)
+        .clamp(1, BATCH_ROWS)
+        .min(rows);
     let plan = &mut Plan::new(Supported::current()?, batch, columns);
     if plan.lay_out(program).is_none() {
         return Ok(false);
@@ -341,7 +342,9 @@ impl<'p> Plan<'p> {
         });
         if let (Some((_, call)), Some(first)) = (costs.max(), wanted.next()) {
             self.ahead = Some((call, [first, wanted.next().unwrap_or(first)]));
-        } else if cache::is_distant() && bytes.saturating_mul(len) >= MAPS_PREFETCH_FROM {
+        } else if Tuning::current().has_distant_caches
+            && bytes.saturating_mul(len) >= MAPS_PREFETCH_FROM
+        {
             self.lookahead = Some([self.batch as u16, 0]);
         }
     }

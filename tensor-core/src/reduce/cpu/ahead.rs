@@ -1,8 +1,8 @@
 //! What the loop of a reduction prefetches.
 
-use crate::cpu::Footprint;
-use crate::cpu::cache::{self, CACHE_LINE, prefetch, prefetch_for_later, prefetch_staggered};
+use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_for_later, prefetch_staggered};
 use crate::cpu::stream::Stream;
+use crate::cpu::{Footprint, Tuning};
 
 /// How many elements ahead of the loop a single row is fetched.
 const LEAD: usize = 1 << 10;
@@ -23,7 +23,7 @@ impl Ahead {
     /// Whether a job with so many bytes of inputs gains from fetching them.
     #[inline]
     pub(super) fn pays_for(bytes: usize) -> bool {
-        Footprint::of(bytes) == Footprint::Memory && cache::is_distant()
+        Footprint::of(bytes) == Footprint::Memory && Tuning::current().has_distant_caches
     }
 
     /// What a loop over a matrix of `streams`, in a job with so many bytes of inputs, should fetch.

@@ -1,6 +1,6 @@
 //! Exact square roots on AVX-512, from multiply-adds.
 //!
-//! The divider takes longer, and a formula such as `m / v.sqrt()` needs it for the quotient too.
+//! Intel's divider takes longer, and a formula such as `m / v.sqrt()` needs it for the quotient too.
 //! Both functions refine the processor's estimate of `1 / √x`, which is within 2^-14.
 
 use std::arch::x86_64::*;

@@ -1,0 +1,92 @@
+//! The choices that were measured to go one way on some processors and the other way on others.
+//!
+//! None changes a result, and each is valid on any processor at any moment.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// What suits one family of processors.
+#[derive(Clone, Copy)]
+pub struct Tuning {
+    /// Whether lines take long to reach a core, so that even the simplest loop gains from asking
+    /// early. Elsewhere such requests only cost time.
+    pub has_distant_caches: bool,
+    /// Whether multiply-adds give a square root sooner than the divider does.
+    pub has_slow_divider: bool,
+    /// The most streams of a job in memory whose distant parts take turns. With more, the parts
+    /// would have more than the prefetchers follow.
+    pub streams_in_turns: usize,
+    /// How many elements ahead a short formula prefetches from memory, and a long one. Further
+    /// ahead slows a loop that keeps the memory busy as it is.
+    pub elements_ahead: [u16; 2],
+    /// How many rows ahead a transposing job prefetches from the shared cache, and from memory.
+    pub rows_ahead: [u16; 2],
+}
+
+/// Measured on Zen 3, and used for every processor that has no row of its own.
+const COMMON: Tuning = Tuning {
+    has_distant_caches: false,
+    has_slow_divider: false,
+    streams_in_turns: 3,
+    elements_ahead: [96, 256],
+    rows_ahead: [6, 2],
+};
+
+/// Measured on Ice Lake.
+const INTEL: Tuning = Tuning {
+    has_distant_caches: true,
+    has_slow_divider: true,
+    streams_in_turns: 4,
+    rows_ahead: [3, 2],
+    ..COMMON
+};
+
+/// Its prefetchers fill the memory bus from a few long streams, and turns slow it by a third.
+const ZEN_5: Tuning =
+    Tuning { streams_in_turns: 0, elements_ahead: [1024, 512], rows_ahead: [6, 4], ..COMMON };
+
+static ALL: [Tuning; 3] = [COMMON, INTEL, ZEN_5];
+/// An index into [`ALL`], or past its end until the first use.
+static CURRENT: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+impl Tuning {
+    /// That of this processor.
+    #[inline]
+    pub fn current() -> &'static Self {
+        ALL.get(CURRENT.load(Relaxed)).unwrap_or_else(Self::detect)
+    }
+
+    #[cold]
+    fn detect() -> &'static Self {
+        let row = match vendor_and_family() {
+            Some(([b'G', b'e', b'n', b'u'], _)) => 1,
+            Some(([b'A', b'u', b't', b'h'], 0x1a..)) => 2,
+            _ => 0,
+        };
+        CURRENT.store(row, Relaxed);
+        &ALL[row]
+    }
+}
+
+/// The start of the vendor's name, and the family.
+fn vendor_and_family() -> Option<([u8; 4], u32)> {
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    {
+        use std::arch::x86_64::__cpuid;
+        let version = __cpuid(1).eax;
+        Some((__cpuid(0).ebx.to_le_bytes(), (version >> 8 & 0xf) + (version >> 20 & 0xff)))
+    }
+    #[cfg(not(all(target_arch = "x86_64", not(miri))))]
+    None
+}
+
+/// For tests: runs `work` once with each tuning, which holds for the whole process meanwhile.
+pub fn for_each_tuning(mut work: impl FnMut()) {
+    static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    for row in 0..ALL.len() {
+        CURRENT.store(row, Relaxed);
+        work();
+    }
+    Tuning::detect();
+}
