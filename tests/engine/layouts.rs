@@ -142,6 +142,31 @@ fn transposes_cover_the_edges_that_each_size_of_square_leaves() {
 }
 
 #[test]
+fn transposes_in_the_shared_cache_compute_each_element_once() {
+    // Rows that leave less than a pass after the last block, more, and nothing.
+    for [rows, columns] in [[133, 1027], [520, 300], [129, 1024], [1500, 96]] {
+        let x = Tensor::<i32>::iota(rows * columns).into_shape([columns, rows]).unwrap();
+        let (row, column) = (Tensor::<i32>::iota(columns), Tensor::<i32>::iota(rows));
+        let turned = |k: usize| (k % columns * rows + k / columns) as i32;
+        for_each_tuning(|| {
+            for threads in [1, 3] {
+                let mut y = Tensor::zeros([rows, columns]);
+                with_threads(threads, || {
+                    y.assign(x.t() * 2 + &row);
+                    y += x.t();
+                });
+                let expected = (0..x.len()).map(|k| 3 * turned(k) + (k % columns) as i32);
+                assert!(y.iter().copied().eq(expected), "{rows}x{columns}");
+                with_threads(threads, || y.assign(x.flip(1).t() - column.unsqueeze(1)));
+                let expected =
+                    (0..x.len()).map(|k| turned(k) + (rows - 1) as i32 - 3 * (k / columns) as i32);
+                assert!(y.iter().copied().eq(expected), "{rows}x{columns}, flipped");
+            }
+        });
+    }
+}
+
+#[test]
 fn consecutive_jobs_compute_each_element_once_in_either_direction() {
     for_each_tuning(|| {
         let shapes = [

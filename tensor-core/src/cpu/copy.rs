@@ -12,6 +12,12 @@ pub struct Strided<'a> {
     pub strides: &'a [isize],
 }
 
+/// The cost of a formula for each element, when so many of its operands are copied first.
+#[inline]
+pub fn cost_with_copies(cost: u32, copies: u32) -> u32 {
+    cost.saturating_add(8 * copies)
+}
+
 /// The strides of a row-major array.
 #[inline]
 pub fn dense_strides(shape: &[usize]) -> [isize; MAX_RANK] {

@@ -1,6 +1,6 @@
 //! Takes a job to its kernel by the cheapest route.
 
-use super::copy::{Strided, copy_box, dense_strides};
+use super::copy::{Strided, copy_box, cost_with_copies, dense_strides};
 use super::flat::Program;
 use super::isa::Supported;
 use super::kernel::{LONG_FROM, pass_len};
@@ -20,8 +20,6 @@ use std::ops::Range;
 
 /// Up to this many elements, copying each strided input whole takes less time than planning.
 const GATHERED_UP_TO: usize = 128;
-/// What an element of a strided operand adds to the cost of a formula.
-const COPY_COST: u32 = 8;
 /// Jobs of this many bytes, more than a first-level cache holds, take turns to go forwards and
 /// backwards. Consecutive jobs mostly share operands, and each then starts on the elements that the
 /// last one left in the cache.
@@ -130,7 +128,7 @@ unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>, foot
         && footprint == Footprint::Core;
     // SAFETY: passed on from the caller.
     unsafe {
-        if is_small && strips::run(program, job) {
+        if footprint != Footprint::Memory && strips::run(program, job, facts.cost, is_small) {
             return;
         }
         if len <= GATHERED_UP_TO && job.outputs.iter().all(|output| output.layout.is_row_major()) {
@@ -186,7 +184,7 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footpri
 
     let last = plan.shape().len() - 1;
     let copies = plan.walks.iter().filter(|walk| !matches!(walk.strides[last], 0 | 1)).count();
-    let cost = facts.cost.saturating_add(COPY_COST * copies as u32);
+    let cost = cost_with_copies(facts.cost, copies as u32);
     let nanoseconds = pool::estimate(job.outputs[0].layout.len(), cost);
     let pieces = pool::pieces(nanoseconds);
     let is_backwards = program.is_backwards && can_turn(pieces);

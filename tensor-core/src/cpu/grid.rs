@@ -17,11 +17,11 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// The rows from number `row` on.
+    /// The part below and to the right of an element.
     #[inline(always)]
-    pub fn below(self, row: usize) -> Self {
-        let bytes = (row as isize).wrapping_mul(self.down).wrapping_mul(self.size as isize);
-        Self { ptr: self.ptr.wrapping_offset(bytes), ..self }
+    pub fn starting_at(self, row: usize, column: usize) -> Self {
+        let elements = row as isize * self.down + column as isize * self.across;
+        Self { ptr: self.ptr.wrapping_offset(elements * self.size as isize), ..self }
     }
 
     /// Its stream, if the elements of a row are adjacent.

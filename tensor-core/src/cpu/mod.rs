@@ -1,7 +1,7 @@
 //! The CPU device.
 //!
 //! The loop of [`kernel`] or [`bytewise`] is generic over the expression, and so is the shortest
-//! route of [`driver`]. All else is compiled once: [`strips`] runs small matrices, [`tiling`] cuts
+//! route of [`driver`]. All else is compiled once: [`strips`] runs simple matrices, [`tiling`] cuts
 //! other jobs into pieces, [`tiles`] buffers what the loop cannot use in place, and [`pool`] shares
 //! pieces among threads.
 #![allow(unsafe_code)]

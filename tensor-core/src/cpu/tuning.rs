@@ -21,6 +21,9 @@ pub struct Tuning {
     pub elements_ahead: [u16; 2],
     /// How many rows ahead a transposing job prefetches from the shared cache, and from memory.
     pub rows_ahead: [u16; 2],
+    /// Whether a transpose in the shared cache is faster in small blocks than in large tiles. That
+    /// takes prefetchers that follow dozens of streams.
+    pub transposes_in_blocks: bool,
 }
 
 /// Measured on Zen 3, and used for every processor that has no row of its own.
@@ -30,6 +33,7 @@ const COMMON: Tuning = Tuning {
     streams_in_turns: 3,
     elements_ahead: [96, 256],
     rows_ahead: [6, 2],
+    transposes_in_blocks: false,
 };
 
 /// Measured on Ice Lake.
@@ -42,8 +46,13 @@ const INTEL: Tuning = Tuning {
 };
 
 /// Its prefetchers fill the memory bus from a few long streams, and turns slow it by a third.
-const ZEN_5: Tuning =
-    Tuning { streams_in_turns: 0, elements_ahead: [1024, 512], rows_ahead: [6, 4], ..COMMON };
+const ZEN_5: Tuning = Tuning {
+    streams_in_turns: 0,
+    elements_ahead: [1024, 512],
+    rows_ahead: [6, 4],
+    transposes_in_blocks: true,
+    ..COMMON
+};
 
 static ALL: [Tuning; 3] = [COMMON, INTEL, ZEN_5];
 /// An index into [`ALL`], or past its end until the first use.

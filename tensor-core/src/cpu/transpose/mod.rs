@@ -5,6 +5,9 @@ use super::isa::{Isa, Supported};
 
 /// The side of the largest square. Rows past a multiple of it are copied more slowly.
 pub const SQUARE: usize = 16;
+/// The bytes of each column in a block, on processors that
+/// [prefer those](super::Tuning::transposes_in_blocks).
+pub const BLOCK_RUN: usize = 128;
 
 /// Runs a copy whose source is adjacent down its columns, either way, and whose target is adjacent
 /// along its rows.
@@ -60,9 +63,7 @@ macro_rules! each_square {
     ($matrix:ident, $side:literal, $square:ident) => {{
         let Matrix { rows, columns, from, to } = *$matrix;
         let (rows, columns) = (rows - rows % $side, columns - columns % $side);
-        // The hardware does not follow short runs that are far apart.
-        let is_scattered =
-            rows * size_of::<E>() <= 256 && from.across.unsigned_abs() * size_of::<E>() > 512;
+        let is_scattered = super::is_scattered::<E>(from, rows);
         for column in (0..columns).step_by($side) {
             if is_scattered {
                 let ahead = column + usize::max(8, $side);
@@ -77,6 +78,15 @@ macro_rules! each_square {
         }
         (rows, columns)
     }};
+}
+
+/// Whether the columns are short runs that are far apart, which the hardware does not follow.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+fn is_scattered<E>(from: Side, rows: usize) -> bool {
+    let (run, distance) = (rows * size_of::<E>(), from.across.unsigned_abs() * size_of::<E>());
+    let is_followed = || run <= BLOCK_RUN && super::Tuning::current().transposes_in_blocks;
+    run <= 256 && distance > 512 && !is_followed()
 }
 
 /// It is out of line to leave the squares their registers.
