@@ -24,6 +24,9 @@ pub struct Tuning {
     /// Whether a transpose in the shared cache is faster in small blocks than in large tiles. That
     /// takes prefetchers that follow dozens of streams.
     pub transposes_in_blocks: bool,
+    /// Elements in a batch of rows that goes through several loops. Each call has its cost, so small
+    /// batches pay only if they stay in the first-level cache.
+    pub chain_batch: usize,
 }
 
 /// Measured on Zen 3, and used for every processor that has no row of its own.
@@ -34,6 +37,7 @@ const COMMON: Tuning = Tuning {
     elements_ahead: [96, 256],
     rows_ahead: [6, 2],
     transposes_in_blocks: false,
+    chain_batch: 8 << 10,
 };
 
 /// Measured on Ice Lake.
@@ -42,6 +46,7 @@ const INTEL: Tuning = Tuning {
     has_slow_divider: true,
     streams_in_turns: 4,
     rows_ahead: [3, 2],
+    chain_batch: 4 << 10,
     ..COMMON
 };
 
@@ -51,6 +56,7 @@ const ZEN_5: Tuning = Tuning {
     elements_ahead: [1024, 512],
     rows_ahead: [6, 4],
     transposes_in_blocks: true,
+    chain_batch: 4 << 10,
     ..COMMON
 };
 

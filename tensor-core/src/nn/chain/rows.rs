@@ -25,9 +25,6 @@ const PASS: usize = MAX_LANES;
 /// A longer row does not stay in cache, and is worth sharing among threads.
 const LONGEST_ROW: usize = 256 << 10;
 
-/// Elements in a batch. Fewer would stay in the first-level cache, but each call has its cost.
-/// Half as many are better where the other caches are distant.
-const BATCH: usize = 8 << 10;
 /// The most rows in a batch, each of which also has states and buffers.
 const BATCH_ROWS: usize = PASS;
 /// Fewer elements than this are likely to be in the second-level cache already.
@@ -51,9 +48,7 @@ pub(super) unsafe fn run(program: &Program<'_>) -> Result<bool> {
         return Ok(false);
     }
     let rows = outer.iter().product();
-    let batch = ((BATCH >> u32::from(Tuning::current().has_distant_caches)) / columns)
-        .clamp(1, BATCH_ROWS)
-        .min(rows);
+    let batch = (Tuning::current().chain_batch / columns).clamp(1, BATCH_ROWS).min(rows);
     let plan = &mut Plan::new(Supported::current()?, batch, columns);
     if plan.lay_out(program).is_none() {
         return Ok(false);
