@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tensor_core::check::{Placement, strategy};
 use tensor_core::prelude::*;
-use tensor_core::{Isa, f16, for_each_tuning, with_isa, with_threads};
+use tensor_core::{Isa, f16, for_each_tuning, s, with_isa, with_threads};
 
 fn case() -> impl Strategy<Value = (Placement, Placement, Placement)> {
     use prop::collection::vec;
@@ -167,6 +167,28 @@ fn transposes_in_the_shared_cache_compute_each_element_once() {
 }
 
 #[test]
+fn stepped_and_flipped_rows_in_the_shared_cache_compute_each_element_once() {
+    for [rows, columns] in [[1, 70_003], [9, 8_192], [301, 250]] {
+        let x = Tensor::<i32>::iota(rows * columns * 2).into_shape([rows, columns * 2]).unwrap();
+        let (odd, right) = (x.slice(s![.., 1..;2]), x.slice(s![.., columns as isize..]));
+        let expected = |k: usize| {
+            let (first, j) = (k / columns * 2 * columns, k % columns);
+            (2 * (first + 2 * j + 1) + (first + 2 * columns - 1 - j)) as i32
+        };
+        for_each_tuning(|| {
+            for threads in [1, 3] {
+                let mut y = Tensor::zeros([rows, columns]);
+                with_threads(threads, || {
+                    y.assign(odd + right.flip(1));
+                    y += odd;
+                });
+                assert!(y.iter().copied().eq((0..y.len()).map(expected)), "{rows}x{columns}");
+            }
+        });
+    }
+}
+
+#[test]
 fn consecutive_jobs_compute_each_element_once_in_either_direction() {
     for_each_tuning(|| {
         let shapes = [
@@ -205,7 +227,7 @@ fn jobs_larger_than_the_cache_compute_each_element_once() {
         // Parts of one row and of many, each with something left over, and tiles of a transpose.
         for (rows, columns) in [(1, 3_000_064 + 37), (1_303, 2_096)] {
             let x = Tensor::<i64>::iota(rows * columns).into_shape([rows, columns]).unwrap();
-            let (row, column) = (Tensor::<i64>::iota(columns), x.slice(tensor_core::s![.., ..1]));
+            let (row, column) = (Tensor::<i64>::iota(columns), x.slice(s![.., ..1]));
             let mut y = Tensor::zeros([rows, columns]);
             y.assign(&x + &row);
             y += x.view();

@@ -1,7 +1,7 @@
 //! Runs a job whose operands are matrices without a plan, a strip of rows at a time.
 //!
 //! Inputs whose rows are not adjacent elements are copied, a block of the strip at a time. It is for
-//! small jobs, where planning would take as long as the loop, and for transposes on processors that
+//! small jobs, where planning would take as long as the loop, and for larger ones on processors that
 //! prefer small blocks, where starting a tile would.
 
 use super::copy::cost_with_copies;
@@ -21,7 +21,7 @@ pub const MOST_OPERANDS: usize = 32;
 const STRIP_BYTES: usize = 8 << 10;
 /// If the smallest block needs more than this, the job is better cut into tiles.
 const MOST_BYTES: usize = 16 << 10;
-/// The width of a block, where strips are too long to copy whole.
+/// The width of a transposed block, where strips are too long to copy whole.
 const BLOCK_WIDTH: usize = 2 * MAX_LANES;
 
 /// How a job is cut up.
@@ -79,23 +79,17 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, cost: u32, is_small: boo
         return true;
     }
 
-    let row_bytes = |width: usize| -> usize {
-        let copied = grids.iter().filter(|grid| grid.across != 1);
-        copied.map(|grid| grid.pitch(width, lanes) * grid.size).sum()
-    };
     // Heights are powers of two, because a division takes as long as a few rows.
-    let whole_row = row_bytes(columns);
+    let whole_row = row_bytes(grids, columns, lanes);
     let tall = STRIP_BYTES >> whole_row.next_power_of_two().ilog2();
     let mut block = [tall.max(transposed_size.map_or(1, |_| SQUARE)), columns];
     let (mut bytes, mut blocks_in_strip) = (block[0].min(rows).saturating_mul(whole_row), 1);
     if !is_small || bytes > MOST_BYTES {
-        let Some(size) = transposed_size else { return false };
-        block = [BLOCK_RUN / size, BLOCK_WIDTH.min(columns)];
-        bytes = block[0] * row_bytes(block[1]);
-        blocks_in_strip = (columns - lanes) / BLOCK_WIDTH + 1;
-        if !Tuning::current().transposes_in_blocks || rows < SQUARE || bytes > MOST_BYTES {
+        let Some(chosen) = choose_block(grids, [rows, columns], lanes, transposed_size) else {
             return false;
-        }
+        };
+        (block, bytes) = (chosen, chosen[0] * row_bytes(grids, chosen[1], lanes));
+        blocks_in_strip = (columns - lanes) / block[1] + 1;
     }
 
     let shape = [rows, columns];
@@ -114,6 +108,33 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, cost: u32, is_small: boo
         }
     }
     true
+}
+
+/// The bytes that the copies need for each row of a block.
+#[inline]
+fn row_bytes(grids: &[Grid], width: usize, lanes: usize) -> usize {
+    let copied = grids.iter().filter(|grid| grid.across != 1);
+    copied.map(|grid| grid.pitch(width, lanes) * grid.size).sum()
+}
+
+/// The block for a job that is not run in whole strips, unless tiles suit it better.
+fn choose_block(
+    grids: &[Grid],
+    [rows, columns]: [usize; 2],
+    lanes: usize,
+    transposed_size: Option<usize>,
+) -> Option<[usize; 2]> {
+    let most_rows = |width| MOST_BYTES / row_bytes(grids, width, lanes).next_power_of_two();
+    let [height, width] = match transposed_size {
+        _ if !Tuning::current().copies_in_blocks => return None,
+        Some(size) if rows >= SQUARE => [BLOCK_RUN / size, BLOCK_WIDTH.min(columns)],
+        None if grids.iter().any(|grid| !matches!(grid.across, 0 | 1)) => {
+            let width = columns.min(MAX_LANES * most_rows(MAX_LANES).max(1));
+            [most_rows(width), width]
+        }
+        _ => return None,
+    };
+    (1..=most_rows(width)).contains(&height).then_some([height, width])
 }
 
 impl Strips<'_> {

@@ -21,9 +21,9 @@ pub struct Tuning {
     pub elements_ahead: [u16; 2],
     /// How many rows ahead a transposing job prefetches from the shared cache, and from memory.
     pub rows_ahead: [u16; 2],
-    /// Whether a transpose in the shared cache is faster in small blocks than in large tiles. That
-    /// takes prefetchers that follow dozens of streams.
-    pub transposes_in_blocks: bool,
+    /// Whether strided operands in the shared cache are copied faster in small blocks than in large
+    /// tiles. That takes prefetchers that follow dozens of streams, and start again quickly.
+    pub copies_in_blocks: bool,
     /// Elements in a batch of rows that goes through several loops. Each call has its cost, so small
     /// batches pay only if they stay in the first-level cache.
     pub chain_batch: usize,
@@ -36,7 +36,7 @@ const COMMON: Tuning = Tuning {
     streams_in_turns: 3,
     elements_ahead: [96, 256],
     rows_ahead: [6, 2],
-    transposes_in_blocks: false,
+    copies_in_blocks: false,
     chain_batch: 8 << 10,
 };
 
@@ -55,7 +55,7 @@ const ZEN_5: Tuning = Tuning {
     streams_in_turns: 0,
     elements_ahead: [1024, 512],
     rows_ahead: [6, 4],
-    transposes_in_blocks: true,
+    copies_in_blocks: true,
     chain_batch: 4 << 10,
     ..COMMON
 };

@@ -6,7 +6,7 @@ use super::isa::{Isa, Supported};
 /// The side of the largest square. Rows past a multiple of it are copied more slowly.
 pub const SQUARE: usize = 16;
 /// The bytes of each column in a block, on processors that
-/// [prefer those](super::Tuning::transposes_in_blocks).
+/// [prefer those](super::Tuning::copies_in_blocks).
 pub const BLOCK_RUN: usize = 128;
 
 /// Runs a copy whose source is adjacent down its columns, either way, and whose target is adjacent
@@ -85,7 +85,7 @@ macro_rules! each_square {
 #[inline(always)]
 fn is_scattered<E>(from: Side, rows: usize) -> bool {
     let (run, distance) = (rows * size_of::<E>(), from.across.unsigned_abs() * size_of::<E>());
-    let is_followed = || run <= BLOCK_RUN && super::Tuning::current().transposes_in_blocks;
+    let is_followed = || run <= BLOCK_RUN && super::Tuning::current().copies_in_blocks;
     run <= 256 && distance > 512 && !is_followed()
 }
 
