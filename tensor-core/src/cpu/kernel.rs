@@ -67,8 +67,12 @@ pub trait Kernel: Sync {
 
 impl<N: Node> Kernel for N {
     unsafe fn run_loop(&self, isa: Supported, streams: &[Stream], extent: &Extent) {
+        let spares_divider =
+            const { waits_for_divider(&N::FACTS) } && Tuning::current().has_slow_divider;
         // SAFETY: `Fused` is transparent, and the caller's promise is what its task requires.
-        unsafe { isa.enter(&*(&raw const *self).cast::<Fused<N>>(), streams, extent) }
+        unsafe {
+            isa.enter(&*(&raw const *self).cast::<Fused<N>>(), streams, (extent, spares_divider))
+        }
     }
 }
 
@@ -77,25 +81,27 @@ struct Fused<N>(N);
 
 impl<N: Node> Task for Fused<N> {
     type Shared = [Stream];
-    /// By address, because copying what was just written field by field stalls the processor.
-    type Own = *const Extent;
+    /// The extent, and whether to spare the divider. The first is by address, because copying what
+    /// was just written field by field stalls the processor.
+    type Own = (*const Extent, bool);
     type Output = ();
 
     /// # Safety
     /// As [`Kernel::run_loop`].
     #[inline(always)]
-    unsafe fn run<S: Simd>(&self, isa: S, streams: &[Stream], extent: *const Extent) {
+    unsafe fn run<S: Simd>(&self, isa: S, streams: &[Stream], (extent, spares): Self::Own) {
+        let spares = const { waits_for_divider(&N::FACTS) } && spares;
         // SAFETY: passed on from the caller.
         unsafe {
             let extent = *extent;
             if const { S::LANES > 1 && bytewise::suits(&N::FACTS) } {
                 bytewise::sweep(&self.0, streams, extent);
             } else if const { interleaving(&N::FACTS, S::LANES) == 4 } {
-                sweep(&self.0, isa.double().double(), streams, extent);
+                sweep(&self.0, isa.double().double(), streams, extent, spares);
             } else if const { interleaving(&N::FACTS, S::LANES) == 2 } {
-                sweep(&self.0, isa.double(), streams, extent);
+                sweep(&self.0, isa.double(), streams, extent, spares);
             } else {
-                sweep(&self.0, isa, streams, extent);
+                sweep(&self.0, isa, streams, extent, spares);
             }
         }
     }
@@ -104,23 +110,29 @@ impl<N: Node> Task for Fused<N> {
 /// # Safety
 /// As [`Kernel::run_loop`].
 #[inline(always)]
-unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
+unsafe fn sweep<N: Node, S: Simd>(
+    node: &N,
+    isa: S,
+    streams: &[Stream],
+    extent: Extent,
+    spares: bool,
+) {
     let near = Extent::new(extent.rows, extent.columns);
     // Always asking for a line costs less than a test for each stream in each pass.
     let far = Extent { lookahead: Some(extent.lookahead.unwrap_or([0; 2])), ..extent };
     // SAFETY: passed on from the caller.
     unsafe {
         if const { S::LANES == 1 } {
-            passes(node, isa, streams, near);
+            passes(node, isa, streams, near, spares);
         } else if const { !prefetches(&N::FACTS, S::LANES) } {
-            passes(node, isa, streams, Extent { lookahead: None, ..extent });
+            passes(node, isa, streams, Extent { lookahead: None, ..extent }, spares);
         } else if const { N::FACTS.cost >= LONG_FROM } {
-            passes(node, isa, streams, far);
+            passes(node, isa, streams, far, spares);
         } else if extent.lookahead.is_none() && !extent.bypass_cache {
             // Only a short formula gains enough from a second loop to be worth compiling it.
-            passes(node, isa, streams, near);
+            passes(node, isa, streams, near, spares);
         } else {
-            passes(node, isa, streams, far);
+            passes(node, isa, streams, far, spares);
         }
     }
 }
@@ -128,12 +140,16 @@ unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: 
 /// # Safety
 /// As [`Kernel::run_loop`].
 #[inline(always)]
-unsafe fn passes<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
-    let spares_divider =
-        const { waits_for_divider(&N::FACTS) } && Tuning::current().has_slow_divider;
+unsafe fn passes<N: Node, S: Simd>(
+    node: &N,
+    isa: S,
+    streams: &[Stream],
+    extent: Extent,
+    spares: bool,
+) {
     for_each_pass!(extent, S::LANES, |row, column| {
         // SAFETY: the caller vouches for these lanes of every stream.
         let pass = unsafe { Pass::new(isa, streams, N::FACTS.loads, row, column, extent) };
-        node.run(&pass.sparing_divider(spares_divider), &Root);
+        node.run(&pass.sparing_divider(spares), &Root);
     });
 }
