@@ -130,10 +130,12 @@ fn render(trace: &Trace<'_>, roots: &[StepId]) -> (String, Vec<String>) {
 fn spell(trace: &Trace<'_>, id: StepId, args: Vec<Piece>) -> Piece {
     let mut args = args.into_iter();
     let mut next = || args.next().expect("a step has its arguments");
+    if let Step::Input(input) = trace.formula.steps[id]
+        && let Binding::Scalar(word) = trace.bindings[input]
+    {
+        return Piece::constant(trace.formula.dtype(id), word);
+    }
     match trace.formula.steps[id] {
-        Step::Input(input) if let Binding::Scalar(word) = trace.bindings[input] => {
-            Piece::constant(trace.formula.dtype(id), word)
-        }
         Step::Input(_) | Step::Old(_) => {
             Piece::new(name(trace, id).unwrap_or_default(), Level::Atom)
         }
