@@ -97,6 +97,16 @@ fn ragged_rows_and_batches_match_plain_loops_with_the_same_bits_everywhere() -> 
     Ok(())
 }
 
+/// The tuning sets the rows in a batch, and whether maps of this size prefetch.
+#[test]
+fn batches_have_the_same_bits_with_any_tuning() -> Result<()> {
+    let (x, g) = (noise(&[530, 1001], 0), noise(&[530, 1001], 500));
+    let mut results = Vec::new();
+    tensor_core::for_each_tuning(|| results.push(kernels(x.view(), g.view()).unwrap()));
+    assert!(results.iter().all(|result| *result == results[0]));
+    check(x.view(), g.view())
+}
+
 #[test]
 fn padded_flipped_broadcast_and_transposed_rows_match_plain_loops() -> Result<()> {
     let (wide, row, columns) = (noise(&[3, 4, 90], 0), noise(&[70], 9), noise(&[70, 4], 7));

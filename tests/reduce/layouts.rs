@@ -76,6 +76,20 @@ fn long_rows_have_the_same_bits_in_either_direction_and_on_any_threads() {
     });
 }
 
+/// Some processors prefetch these, and then fold one run at a time.
+#[test]
+fn sums_larger_than_the_cache_have_the_same_bits_with_any_tuning() {
+    let (rows, columns) = (2_750, 4_001);
+    let values = naive::noise(rows * columns);
+    let (whole, last) = (naive::sum(&values), naive::sum(&values[values.len() - columns..]));
+    let x = Tensor::from_vec([rows, columns], values).unwrap();
+    let mut results = Vec::new();
+    for_each_tuning(|| results.push((x.sum(), x.sum_axes([1]).to_vec())));
+    assert_near(results[0].0, whole, x.len() as f64, 2.0);
+    assert_near(results[0].1[rows - 1], last, columns as f64, 2.0);
+    assert!(results.iter().all(|result| *result == results[0]));
+}
+
 #[test]
 fn broadcast_and_transposed_operands_are_fused() {
     for [rows, columns] in [[70, 45], [3, 200], [200, 3], [1, 1]] {

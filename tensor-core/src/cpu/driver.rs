@@ -60,8 +60,8 @@ fn for_light_work(isa: Supported, job: &Job<'_>) -> Supported {
     }
 }
 
-/// A short formula takes 32 elements in a pass of AVX-512, and 16 in one of AVX2. The narrower pass
-/// is better for short rows that leave half of the wider one over.
+/// For a formula that takes 32 elements in a pass of AVX-512, and 16 in one of AVX2. The narrower
+/// pass is better for short rows that leave half of the wider one over.
 #[inline(always)]
 fn for_short_rows(isa: Supported, row: usize) -> Supported {
     if row < 128 && row % 32 >= 16 { isa.at_most_avx2() } else { isa }
@@ -93,7 +93,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     if const { is_light(&N::FACTS) } && NARROWER_BYTES.contains(&bytes) {
         isa = for_light_work(isa, job);
     }
-    if const { N::FACTS.cost < LONG_FROM } {
+    if const { N::FACTS.cost < LONG_FROM && pass_len(&N::FACTS, 16) == 32 } {
         let row = if are_dense { Some(&len) } else { job.outputs[0].shape().last() };
         isa = for_short_rows(isa, row.copied().unwrap_or(1));
     }

@@ -9,7 +9,7 @@ const BLOCK: usize = 2 << 10;
 
 /// The distant parts of a matrix that take turns.
 const PARTS: usize = 4;
-/// No [`Tuning::streams_in_turns`] is higher.
+/// The most [`Tuning::streams_in_turns`] that there is room for.
 const MOST_STREAMS: usize = 4;
 /// In shorter parts the prefetchers do not get going.
 const SHORTEST_PART: usize = 4 << 10;
@@ -49,7 +49,7 @@ impl Program<'_> {
         let (down, across) =
             if rows == 1 { (0, columns / PARTS / turn * turn) } else { (rows / PARTS, 0) };
         let (height, width) = if rows == 1 { (1, across) } else { (down, columns) };
-        let most_streams = Tuning::current().streams_in_turns;
+        let most_streams = Tuning::current().streams_in_turns.min(MOST_STREAMS);
         let mut rest = *extent;
         // SAFETY: the turns cover the parts, the rest follows those, and all are whole passes.
         unsafe {

@@ -98,7 +98,8 @@ pub fn share(units: usize, nanoseconds: usize, work: &(dyn Fn(Range<usize>) + Sy
     share_in_turn(units, nanoseconds, false, work);
 }
 
-/// As [`share`]. If `is_backwards`, each thread has the same units, but starts from their end.
+/// As [`share`]. If `is_backwards`, each thread has the same units, but gets their ranges from the
+/// end. Going backwards within a range is up to `work`.
 pub fn share_in_turn(
     units: usize,
     nanoseconds: usize,

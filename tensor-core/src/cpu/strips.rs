@@ -35,6 +35,8 @@ struct Strips<'a> {
     blocks_in_strip: usize,
     /// Bytes for the copies of one block.
     bytes: usize,
+    /// Only whole strips of a small job gain from that.
+    is_backwards: bool,
 }
 
 // SAFETY: the addresses in the grids are only used by `run`, whose callers keep blocks apart.
@@ -82,7 +84,8 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, cost: u32, is_small: boo
     // Heights are powers of two, because a division takes as long as a few rows.
     let whole_row = row_bytes(grids, columns, lanes);
     let tall = STRIP_BYTES >> whole_row.next_power_of_two().ilog2();
-    let mut block = [tall.max(transposed_size.map_or(1, |_| SQUARE)), columns];
+    let square = if whole_row <= MOST_BYTES / SQUARE { SQUARE } else { SQUARE / 2 };
+    let mut block = [tall.max(transposed_size.map_or(1, |_| square)), columns];
     let (mut bytes, mut blocks_in_strip) = (block[0].min(rows).saturating_mul(whole_row), 1);
     if !is_small || bytes > MOST_BYTES {
         let Some(chosen) = choose_block(grids, [rows, columns], lanes, transposed_size) else {
@@ -93,7 +96,8 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, cost: u32, is_small: boo
     }
 
     let shape = [rows, columns];
-    let strips = Strips { program, grids, shape, block, blocks_in_strip, bytes };
+    let is_backwards = is_small && program.is_backwards;
+    let strips = Strips { program, grids, shape, block, blocks_in_strip, bytes, is_backwards };
     let count = (((rows - 1) >> block[0].ilog2()) + 1) * blocks_in_strip;
     // SAFETY: the grids are the job's operands, and each block is run once.
     unsafe {
@@ -148,7 +152,7 @@ impl Strips<'_> {
         with_scratch(self.bytes + 64 * program.inputs, |scratch| {
             for number in numbers.clone() {
                 let (strip, mut left) = match self.blocks_in_strip {
-                    1 if program.is_backwards => (numbers.end - 1 - (number - numbers.start), 0),
+                    1 if self.is_backwards => (numbers.end - 1 - (number - numbers.start), 0),
                     1 => (number, 0),
                     blocks => (number / blocks, number % blocks * width),
                 };

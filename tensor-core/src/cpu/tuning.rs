@@ -73,13 +73,18 @@ impl Tuning {
 
     #[cold]
     fn detect() -> &'static Self {
-        let row = match vendor_and_family() {
-            Some(([b'G', b'e', b'n', b'u'], _)) => 1,
-            Some(([b'A', b'u', b't', b'h'], 0x1a..)) => 2,
-            _ => 0,
-        };
-        CURRENT.store(row, Relaxed);
+        let row = own_row();
+        // A test may have chosen another meanwhile.
+        _ = CURRENT.compare_exchange(usize::MAX, row, Relaxed, Relaxed);
         &ALL[row]
+    }
+}
+
+fn own_row() -> usize {
+    match vendor_and_family() {
+        Some(([b'G', b'e', b'n', b'u'], _)) => 1,
+        Some(([b'A', b'u', b't', b'h'], 0x1a..)) => 2,
+        _ => 0,
     }
 }
 
@@ -103,5 +108,5 @@ pub fn for_each_tuning(mut work: impl FnMut()) {
         CURRENT.store(row, Relaxed);
         work();
     }
-    Tuning::detect();
+    CURRENT.store(own_row(), Relaxed);
 }

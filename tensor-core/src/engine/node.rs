@@ -99,8 +99,7 @@ impl Facts {
     pub const fn of_op<O: Op, T: Type>() -> Self {
         let facts = Self::of::<T>(O::CODE.signature().cost);
         let divides = matches!(O::CODE, OpCode::Div | OpCode::Rem);
-        let uses_divider =
-            matches!(O::CODE, OpCode::Div | OpCode::Recip | OpCode::Sqrt | OpCode::Rsqrt);
+        let uses_divider = matches!(O::CODE, OpCode::Div | OpCode::Recip | OpCode::Sqrt);
         let divider_cost = if uses_divider { facts.cost } else { 0 };
         Self { is_bytewise: facts.is_bytewise && !divides, divider_cost, ..facts }
     }

@@ -318,7 +318,9 @@ impl<'p> Plan<'p> {
             }
         }
         let bytes: usize = inputs.iter().chain(&outputs).map(|place| place.stream.step).sum();
-        let is_matrix = |place: &&Place| place.stream.row_stride.unsigned_abs() >= self.columns;
+        let is_matrix = |place: &&Place| {
+            place.stream.row_stride.unsigned_abs() >= self.columns * place.stream.step.max(1)
+        };
         self.bypass_cache = Footprint::of(bytes.saturating_mul(len)) == Footprint::Memory
             && !is_in_place
             && (self.columns >= SHORTEST_UNEVEN_ROW

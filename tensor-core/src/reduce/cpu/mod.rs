@@ -139,8 +139,8 @@ impl<'a> Loops<'a> {
     }
 }
 
-/// Whether it is this job's turn to start from its last elements. It never is for
-/// one that fetches ahead of itself.
+/// Whether it is this job's turn to start from its last elements. It never is for one so large that
+/// it may fetch ahead of itself.
 fn goes_backwards(job: &ReduceJob<'_>, pieces: usize) -> bool {
     let bytes = input_bytes(job);
     driver::can_turn(pieces) && !Ahead::pays_for(bytes) && driver::goes_backwards(bytes)
