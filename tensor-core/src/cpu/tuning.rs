@@ -25,7 +25,7 @@ pub struct Tuning {
     /// tiles. That takes prefetchers that follow dozens of streams, and start again quickly.
     pub copies_in_blocks: bool,
     /// Elements in a batch of rows that goes through several loops. Each call has its cost, so small
-    /// batches pay only if they stay in the first-level cache.
+    /// batches pay only where the other caches are distant.
     pub chain_batch: usize,
 }
 
@@ -56,7 +56,6 @@ const ZEN_5: Tuning = Tuning {
     elements_ahead: [1024, 512],
     rows_ahead: [6, 4],
     copies_in_blocks: true,
-    chain_batch: 4 << 10,
     ..COMMON
 };
 
