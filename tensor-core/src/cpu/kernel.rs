@@ -90,18 +90,18 @@ impl<N: Node> Task for Fused<N> {
     /// As [`Kernel::run_loop`].
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, streams: &[Stream], (extent, spares): Self::Own) {
-        let spares = const { waits_for_divider(&N::FACTS) } && spares;
+        let spares_divider = const { waits_for_divider(&N::FACTS) } && spares;
         // SAFETY: passed on from the caller.
         unsafe {
-            let extent = *extent;
+            let extent = Extent { spares_divider, ..*extent };
             if const { S::LANES > 1 && bytewise::suits(&N::FACTS) } {
                 bytewise::sweep(&self.0, streams, extent);
             } else if const { interleaving(&N::FACTS, S::LANES) == 4 } {
-                sweep(&self.0, isa.double().double(), streams, extent, spares);
+                sweep(&self.0, isa.double().double(), streams, extent);
             } else if const { interleaving(&N::FACTS, S::LANES) == 2 } {
-                sweep(&self.0, isa.double(), streams, extent, spares);
+                sweep(&self.0, isa.double(), streams, extent);
             } else {
-                sweep(&self.0, isa, streams, extent, spares);
+                sweep(&self.0, isa, streams, extent);
             }
         }
     }
@@ -110,29 +110,23 @@ impl<N: Node> Task for Fused<N> {
 /// # Safety
 /// As [`Kernel::run_loop`].
 #[inline(always)]
-unsafe fn sweep<N: Node, S: Simd>(
-    node: &N,
-    isa: S,
-    streams: &[Stream],
-    extent: Extent,
-    spares: bool,
-) {
-    let near = Extent::new(extent.rows, extent.columns);
+unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
+    let near = Extent { bypass_cache: false, lookahead: None, ..extent };
     // Always asking for a line costs less than a test for each stream in each pass.
     let far = Extent { lookahead: Some(extent.lookahead.unwrap_or([0; 2])), ..extent };
     // SAFETY: passed on from the caller.
     unsafe {
         if const { S::LANES == 1 } {
-            passes(node, isa, streams, near, spares);
+            passes(node, isa, streams, near);
         } else if const { !prefetches(&N::FACTS, S::LANES) } {
-            passes(node, isa, streams, Extent { lookahead: None, ..extent }, spares);
+            passes(node, isa, streams, Extent { lookahead: None, ..extent });
         } else if const { N::FACTS.cost >= LONG_FROM } {
-            passes(node, isa, streams, far, spares);
+            passes(node, isa, streams, far);
         } else if extent.lookahead.is_none() && !extent.bypass_cache {
             // Only a short formula gains enough from a second loop to be worth compiling it.
-            passes(node, isa, streams, near, spares);
+            passes(node, isa, streams, near);
         } else {
-            passes(node, isa, streams, far, spares);
+            passes(node, isa, streams, far);
         }
     }
 }
@@ -140,16 +134,10 @@ unsafe fn sweep<N: Node, S: Simd>(
 /// # Safety
 /// As [`Kernel::run_loop`].
 #[inline(always)]
-unsafe fn passes<N: Node, S: Simd>(
-    node: &N,
-    isa: S,
-    streams: &[Stream],
-    extent: Extent,
-    spares: bool,
-) {
+unsafe fn passes<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
     for_each_pass!(extent, S::LANES, |row, column| {
         // SAFETY: the caller vouches for these lanes of every stream.
         let pass = unsafe { Pass::new(isa, streams, N::FACTS.loads, row, column, extent) };
-        node.run(&pass.sparing_divider(spares), &Root);
+        node.run(&pass, &Root);
     });
 }

@@ -23,7 +23,6 @@ pub struct Pass<S> {
     extent: Extent,
     /// Leading lanes that an earlier pass has computed.
     repeated: usize,
-    spares_divider: bool,
 }
 
 impl<S: Simd> Pass<S> {
@@ -49,7 +48,6 @@ impl<S: Simd> Pass<S> {
             column,
             extent,
             repeated: 0,
-            spares_divider: false,
         }
     }
 
@@ -57,12 +55,6 @@ impl<S: Simd> Pass<S> {
     #[inline(always)]
     pub fn skipping(self, repeated: usize) -> Self {
         Self { repeated, ..self }
-    }
-
-    /// Says whether to take square roots by other means, where the back end has them.
-    #[inline(always)]
-    pub fn sparing_divider(self, spares_divider: bool) -> Self {
-        Self { spares_divider, ..self }
     }
 
     /// The stream of an output, whose step the optimiser then knows.
@@ -121,7 +113,7 @@ impl<S: Simd> Machine for Pass<S> {
 
     #[inline(always)]
     fn op<O: Op, T: Type>(&self, args: &[S::Reg]) -> S::Reg {
-        if const { matches!(O::CODE, OpCode::Sqrt) } && self.spares_divider {
+        if const { matches!(O::CODE, OpCode::Sqrt) } && self.extent.spares_divider {
             return compactly!(
                 self.isa,
                 if const { size_of::<T>() == 8 } {

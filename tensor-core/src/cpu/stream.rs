@@ -43,13 +43,15 @@ pub struct Extent {
     pub bypass_cache: bool,
     /// How many rows and columns ahead to prefetch each stream.
     pub lookahead: Option<[u16; 2]>,
+    /// Whether to take square roots by other means, where the back end has them. The loop sets it.
+    pub spares_divider: bool,
 }
 
 impl Extent {
     /// Operands that the cache holds.
     #[inline(always)]
     pub const fn new(rows: usize, columns: usize) -> Self {
-        Self { rows, columns, bypass_cache: false, lookahead: None }
+        Self { rows, columns, bypass_cache: false, lookahead: None, spares_divider: false }
     }
 }
 

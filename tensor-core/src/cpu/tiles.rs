@@ -157,7 +157,10 @@ impl Worker<'_> {
         // SAFETY: every stream covers the region, in place or in its buffer.
         unsafe {
             let lookahead = self.tiling.lookahead;
-            program.run(self.streams, &Extent { rows, columns, bypass_cache, lookahead });
+            program.run(
+                self.streams,
+                &Extent { bypass_cache, lookahead, ..Extent::new(rows, columns) },
+            );
             self.empty_buffers(region);
         }
     }
