@@ -99,7 +99,7 @@ pub fn share(units: usize, nanoseconds: usize, work: &(dyn Fn(Range<usize>) + Sy
 }
 
 /// As [`share`]. If `is_backwards`, each thread has the same units, but gets their ranges from the
-/// end. Going backwards within a range is up to `work`.
+/// end. Going backwards within a range is up to `work`, with [`in_turn`].
 pub fn share_in_turn(
     units: usize,
     nanoseconds: usize,
@@ -114,6 +114,12 @@ pub fn share_in_turn(
     if !shared && units > 0 {
         work(0..units);
     }
+}
+
+/// The numbers of a range, from either end.
+#[inline(always)]
+pub fn in_turn(range: Range<usize>, is_backwards: bool) -> impl Iterator<Item = usize> {
+    (0..range.len()).map(move |k| if is_backwards { range.end - 1 - k } else { range.start + k })
 }
 
 /// As [`share`], for work that can fail. No range starts after one has, and the first error is kept.

@@ -96,7 +96,7 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, cost: u32, is_small: boo
     }
 
     let shape = [rows, columns];
-    let is_backwards = is_small && program.is_backwards;
+    let is_backwards = is_small && blocks_in_strip == 1 && program.is_backwards;
     let strips = Strips { program, grids, shape, block, blocks_in_strip, bytes, is_backwards };
     let count = (((rows - 1) >> block[0].ilog2()) + 1) * blocks_in_strip;
     // SAFETY: the grids are the job's operands, and each block is run once.
@@ -150,9 +150,8 @@ impl Strips<'_> {
     unsafe fn run(&self, numbers: Range<usize>, streams: &mut [Stream]) {
         let Self { program, shape: [rows, columns], block: [height, width], .. } = *self;
         with_scratch(self.bytes + 64 * program.inputs, |scratch| {
-            for number in numbers.clone() {
+            for number in pool::in_turn(numbers, self.is_backwards) {
                 let (strip, mut left) = match self.blocks_in_strip {
-                    1 if self.is_backwards => (numbers.end - 1 - (number - numbers.start), 0),
                     1 => (number, 0),
                     blocks => (number / blocks, number % blocks * width),
                 };

@@ -1,6 +1,7 @@
 //! Runs the tiles of a [`Tiling`], buffering the operands that the loop cannot use in place.
 
 use super::copy::{Strided, copy_box, dense_strides};
+use super::pool::in_turn;
 use super::scratch::with_scratch;
 use super::stream::{Extent, Stream};
 use super::tiling::Tiling;
@@ -26,9 +27,7 @@ pub unsafe fn run(tiling: &Tiling<'_>, tiles: Range<usize>) {
     with_scratch(bytes, |scratch| {
         let mut worker =
             Worker { tiling, scratch, streams: &mut streams, buffers: &mut buffers, buffered: 0 };
-        for turn in 0..tiles.len() {
-            let mut number =
-                if tiling.program.is_backwards { tiles.end - 1 - turn } else { tiles.start + turn };
+        for mut number in in_turn(tiles, tiling.program.is_backwards) {
             let mut region = Region { origin: [0; MAX_RANK], shape: [1; MAX_RANK] };
             for axis in tiling.axes() {
                 if number > 0 {

@@ -2,7 +2,7 @@
 
 use super::states::{REGISTER_LANES, Results, States};
 use super::tiling::TILE;
-use super::{Ahead, Loops, goes_backwards, in_turn, input_bytes, output_bytes};
+use super::{Ahead, Loops, goes_backwards, input_bytes, output_bytes};
 use crate::Result;
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
@@ -46,7 +46,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
         with_scratch(state_bytes + results_len * output_bytes(job), |scratch| {
             let states = States::new(scratch, capacity);
             let results = States::new(scratch.wrapping_add(state_bytes), results_len);
-            for first in in_turn(batches, is_backwards).map(|number| number * batch) {
+            for first in pool::in_turn(batches, is_backwards).map(|number| number * batch) {
                 let (len, mut streams) = (batch.min(rows - first), Streams::new());
                 push_streams(&mut streams, job.inputs, first, job.count);
                 let ahead = Ahead::of_matrix(&streams, [len, job.count], input_bytes(job));

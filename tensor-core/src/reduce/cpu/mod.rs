@@ -27,7 +27,6 @@ use crate::device::slots::{DTypes, Slots};
 use crate::{Cpu, DType, Element, Result};
 use kernel::{Direction, Kernel, Sweep};
 use states::{Combine, Work};
-use std::ops::Range;
 
 // SAFETY: every output element belongs to a tile or a line, and each of those is run.
 unsafe impl ReduceBackend for Cpu {
@@ -150,12 +149,6 @@ fn goes_backwards(job: &ReduceJob<'_>, pieces: usize) -> bool {
 fn input_bytes(job: &ReduceJob<'_>) -> usize {
     let bytes = job.inputs.iter().map(|view| view.layout.len() * view.dtype.size());
     bytes.fold(0, usize::saturating_add)
-}
-
-/// The numbers of a range, from either end.
-#[inline(always)]
-fn in_turn(range: Range<usize>, is_backwards: bool) -> impl Iterator<Item = usize> {
-    (0..range.len()).map(move |k| if is_backwards { range.end - 1 - k } else { range.start + k })
 }
 
 /// The size of one element of each output, together.

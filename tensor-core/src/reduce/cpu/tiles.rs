@@ -5,7 +5,7 @@
 use super::kernel::{Direction, Sweep};
 use super::states::{REGISTER_LANES, States, Work};
 use super::tiling::{Tile, Tiling};
-use super::{Ahead, Loops, goes_backwards, in_turn, input_bytes, output_bytes};
+use super::{Ahead, Loops, goes_backwards, input_bytes, output_bytes};
 use crate::Result;
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::grid::Grid;
@@ -31,7 +31,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     if piles >= wanted || height < 2 {
         pool::share_in_turn(piles, nanoseconds, tiling.is_backwards, &|piles| {
             tiling.with_worker(|worker| {
-                for pile in in_turn(piles, tiling.is_backwards) {
+                for pile in pool::in_turn(piles, tiling.is_backwards) {
                     // SAFETY: each pile is run once, and has outputs of its own.
                     unsafe {
                         worker.fold(pile, 0..height);
@@ -53,7 +53,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
         let partial = Shared(States::new(scratch, capacity));
         pool::share_in_turn(piles * subtrees, nanoseconds, tiling.is_backwards, &|units| {
             tiling.with_worker(|worker| {
-                for unit in in_turn(units, tiling.is_backwards) {
+                for unit in pool::in_turn(units, tiling.is_backwards) {
                     let (pile, first) = (unit / subtrees, unit % subtrees * subtree);
                     // SAFETY: each unit is run once, and has states of its own.
                     unsafe {
