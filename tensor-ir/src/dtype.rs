@@ -42,12 +42,9 @@ impl DType {
     /// Bytes in one stored element.
     #[inline]
     pub const fn size(self) -> usize {
-        match self {
-            Self::F64 | Self::I64 => 8,
-            Self::F32 | Self::I32 => 4,
-            Self::F16 | Self::BF16 => 2,
-            Self::U8 | Self::Bool => 1,
-        }
+        // In the order of the variants. A `match` can become an indirect jump.
+        const SIZES: &[u8; 8] = &[4, 8, 2, 2, 4, 8, 1, 1];
+        SIZES[self as usize] as usize
     }
 
     /// The name of the Rust type.

@@ -141,6 +141,95 @@ fn transposes_cover_the_edges_that_each_size_of_square_leaves() {
     }
 }
 
+/// Runs `engine` on the inside of a frame of -1, and compares all of that with `scalar`, which is
+/// given the row and the column. The old elements are 7.
+fn fills_its_frame<T: Element>(
+    [rows, columns]: [usize; 2],
+    engine: impl Fn(&mut ViewMut<T>),
+    scalar: impl Fn(usize, usize) -> i64,
+) {
+    let is_inside = |i: usize, j: usize| (1..=rows).contains(&i) && (1..=columns).contains(&j);
+    let framed = |inside: &dyn Fn(usize, usize) -> i64| {
+        let at = |(i, j)| if is_inside(i, j) { inside(i - 1, j - 1) } else { -1 };
+        let places = (0..rows + 2).flat_map(|i| (0..columns + 2).map(move |j| (i, j)));
+        Tensor::from_vec([rows + 2, columns + 2], places.map(at).collect())
+            .unwrap()
+            .cast::<T>()
+            .eval()
+    };
+    let (before, expected) = (framed(&|_, _| 7), framed(&scalar));
+    for (isa, threads) in Isa::available().zip([1, 3, 1]).chain([(Isa::current(), 3)]) {
+        let mut y = before.clone();
+        with_isa(isa, || with_threads(threads, || engine(&mut y.slice_mut(s![1..-1, 1..-1]))));
+        assert!(y == expected, "{rows}x{columns} on {isa}, {threads} threads");
+    }
+}
+
+#[test]
+fn light_formulas_turn_either_input_in_registers() {
+    let check = |shape @ [rows, columns]: [usize; 2]| {
+        let x = Tensor::<i32>::iota(rows * columns).into_shape([columns, rows]).unwrap();
+        let (y, row) = (x.reshape(shape).unwrap(), Tensor::<i32>::iota(columns));
+        let (turned, plain) = (|i, j| (j * rows + i) as i64, |i, j| (i * columns + j) as i64);
+        let bytes = y.cast::<u8>().eval();
+        fills_its_frame(shape, |o| o.assign(x.t()), turned);
+        fills_its_frame(shape, |o| o.assign(x.t() - y), |i, j| turned(i, j) - plain(i, j));
+        fills_its_frame(shape, |o| o.assign(&row - x.t()), |i, j| j as i64 - turned(i, j));
+        fills_its_frame(shape, |o| o.assign(x.t() + x.t()), |i, j| 2 * turned(i, j));
+        fills_its_frame(shape, |o| *o -= x.flip(0).t(), |i, j| 7 - turned(i, columns - 1 - j));
+        fills_its_frame(
+            shape,
+            |o| o.assign(bytes.cast::<i32>() - x.t()),
+            |i, j| plain(i, j) % 256 - turned(i, j),
+        );
+        fills_its_frame(
+            shape,
+            |o| o.assign(x.t().gt(y)),
+            |i, j| i64::from(turned(i, j) > plain(i, j)),
+        );
+        let two_outputs = |o: &mut ViewMut<i32>| {
+            let mut other = Tensor::zeros(shape);
+            tensor! { other = x.t(); o = other + 1; }
+            assert!(other == x.t());
+        };
+        fills_its_frame(shape, two_outputs, |i, j| turned(i, j) + 1);
+    };
+    [[8, 16], [7, 32], [9, 17], [16, 15], [72, 48], [67, 45], [137, 32]]
+        .into_iter()
+        .for_each(check);
+    // Bands of either height that threads share, whose last takes what is left or is whole.
+    for_each_tuning(|| [[131, 530], [648, 112]].into_iter().for_each(check));
+}
+
+#[test]
+fn short_formulas_read_columns_and_stepped_and_flipped_rows_in_place() {
+    fn check<T: Number>(shape @ [rows, columns]: [usize; 2]) {
+        let numbers =
+            Tensor::<i64>::iota(rows * columns * 2).into_shape([rows, 2 * columns]).unwrap();
+        let (x, at) = (numbers.cast::<T>().eval(), |i, j| (2 * i * columns + j) as i64);
+        let (even, odd, column) =
+            (x.slice(s![.., ..;2]), x.slice(s![.., 1..;2]), x.slice(s![.., 1..2]));
+        let flipped = x.slice(s![.., ..columns]).flip(1);
+        fills_its_frame(shape, |o| o.assign(odd + even), |i, j| at(i, 2 * j + 1) + at(i, 2 * j));
+        fills_its_frame(
+            shape,
+            |o| o.assign(flipped - column),
+            |i, j| at(i, columns - 1 - j) - at(i, 1),
+        );
+        fills_its_frame(
+            shape,
+            |o| *o -= odd - flipped,
+            |i, j| 7 - at(i, 2 * j + 1) + at(i, columns - 1 - j),
+        );
+        let sums = (0..rows * columns).map(|k| 4 * k as i64 + 1);
+        assert!((odd + even).eval().cast::<i64>().eval().iter().copied().eq(sums));
+    }
+    for shape in [[1, 32], [3, 15], [5, 33], [4, 64], [9, 100], [70, 1100]] {
+        check::<f32>(shape);
+        check::<i64>(shape);
+    }
+}
+
 #[test]
 fn transposes_in_the_shared_cache_compute_each_element_once() {
     // Rows that leave less than a pass after the last block, more, and nothing.

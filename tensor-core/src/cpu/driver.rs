@@ -3,12 +3,12 @@
 use super::copy::{Strided, copy_box, cost_with_copies, dense_strides};
 use super::flat::Program;
 use super::isa::Supported;
-use super::kernel::{LONG_FROM, pass_len};
+use super::kernel::{LONG_FROM, pass_len, takes_spaced};
+use super::matrices::{self, MOST_OPERANDS};
 use super::scratch::with_scratch;
 use super::stream::Stream;
-use super::strips::{self, MOST_OPERANDS};
-use super::tiling::{Footprint, Tiling};
-use super::{Tuning, pool, tiles};
+use super::tiling::{Footprint, Tiling, is_strided};
+use super::{Tuning, pool, tiles, turned};
 use crate::engine::job::{Job, PerOperand};
 use crate::engine::node::Facts;
 use crate::engine::plan::Plan;
@@ -99,11 +99,13 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     }
     let program = Program {
         kernel: node,
+        turned: if const { turned::suits(&N::FACTS) } { Some(node) } else { None },
         isa,
         lanes: pass_len(&N::FACTS, isa.lanes()),
         inputs: N::FACTS.loads,
         reads_old: job.reads_old,
         can_repeat: job.reads_old == 0 && !N::FACTS.calls_host,
+        takes_spaced: const { takes_spaced(&N::FACTS) },
         is_backwards: goes_backwards(bytes),
     };
     let footprint = Footprint::of(bytes);
@@ -128,7 +130,7 @@ unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>, foot
         && footprint == Footprint::Core;
     // SAFETY: passed on from the caller.
     unsafe {
-        if footprint != Footprint::Memory && strips::run(program, job, facts.cost, is_small) {
+        if footprint != Footprint::Memory && matrices::run(program, job, facts.cost, is_small) {
             return;
         }
         if len <= GATHERED_UP_TO && job.outputs.iter().all(|output| output.layout.is_row_major()) {
@@ -143,6 +145,7 @@ unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>, foot
 ///
 /// # Safety
 /// As [`run_laid_out`], and the outputs are row-major.
+#[inline(never)]
 unsafe fn run_gathered(program: &Program<'_>, job: &Job<'_>) {
     let (whole, mut streams) = (&job.outputs[0].layout, PerOperand::new());
     let (len, rank) = (whole.len(), whole.rank().max(2));
@@ -182,8 +185,8 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footpri
     let mut plan = Plan::default();
     plan.build(job.outputs[0].shape(), operands, job.outputs[0]);
 
-    let last = plan.shape().len() - 1;
-    let copies = plan.walks.iter().filter(|walk| !matches!(walk.strides[last], 0 | 1)).count();
+    let copies =
+        (0..plan.walks.len()).filter(|&position| is_strided(program, &plan, position)).count();
     let cost = cost_with_copies(facts.cost, copies as u32);
     let nanoseconds = pool::estimate(job.outputs[0].layout.len(), cost);
     let pieces = pool::pieces(nanoseconds);

@@ -3,12 +3,15 @@
 use super::isa::Supported;
 use super::kernel::Kernel;
 use super::scratch::with_scratch;
-use super::stream::{Extent, Stream};
+use super::stream::{Extent, Steps, Stream, is_spaced};
+use super::turned::TurnedKernel;
 
 /// A kernel, and what the driver knows of it.
 #[derive(Clone, Copy)]
 pub struct Program<'a> {
     pub kernel: &'a dyn Kernel,
+    /// Its loop for a transposed input, if it has one.
+    pub turned: Option<&'a dyn TurnedKernel>,
     pub isa: Supported,
     /// Elements in one pass of its loop: a power of two.
     pub lanes: usize,
@@ -19,6 +22,8 @@ pub struct Program<'a> {
     /// Whether computing an element twice is harmless, so that a ragged end can be a whole pass
     /// that overlaps its neighbour.
     pub can_repeat: bool,
+    /// Whether its loop takes [`Steps::Spaced`].
+    pub takes_spaced: bool,
     /// Whether to go from the last elements to the first.
     pub is_backwards: bool,
 }
@@ -30,6 +35,23 @@ impl Program<'_> {
         position.checked_sub(self.inputs).is_none_or(|output| self.reads_old >> output & 1 == 1)
     }
 
+    /// Whether the loop can read an input in place, if its elements are of this size and so many
+    /// elements apart along a row.
+    #[inline]
+    pub fn reads_in_place(&self, size: usize, distance: isize) -> bool {
+        distance == 1 || (self.takes_spaced && is_spaced(size, distance))
+    }
+
+    /// The steps of a job's streams, whose rows are all adjacent elements or not.
+    #[inline]
+    pub fn steps(&self, are_adjacent: bool) -> Steps {
+        match (are_adjacent, self.takes_spaced) {
+            (true, _) => Steps::Adjacent,
+            (false, true) => Steps::Spaced,
+            (false, false) => Steps::Spread,
+        }
+    }
+
     /// Whether the loop can run rows of this length in place.
     #[inline]
     pub fn fits(&self, columns: usize) -> bool {
@@ -39,8 +61,8 @@ impl Program<'_> {
     /// Computes `len` elements, and leaves `streams` changed.
     ///
     /// # Safety
-    /// As [`Kernel::run_loop`] for one row of `len` elements, but no padding is needed. No step
-    /// is 0.
+    /// As [`Kernel::run_loop`] for one row of `len` elements, but no padding is needed. The
+    /// streams are adjacent.
     #[inline]
     pub unsafe fn run_flat(&self, streams: &mut [Stream], len: usize) {
         let whole = if self.fits(len) { len } else { len & !(self.lanes - 1) };
@@ -50,7 +72,7 @@ impl Program<'_> {
                 self.run_tail(streams, whole, len - whole);
             }
             if whole > 0 {
-                self.run(streams, &Extent::new(1, whole));
+                self.run(streams, &Extent::new(1, whole, Steps::Adjacent));
             }
         }
     }
@@ -83,7 +105,7 @@ impl Program<'_> {
                     padded.add(position).write(Stream::flat(slot, step));
                 }
                 let padded = std::slice::from_raw_parts(padded, streams.len());
-                self.kernel.run_loop(self.isa, padded, &Extent::new(1, len));
+                self.kernel.run_loop(self.isa, padded, &Extent::new(1, len, Steps::Adjacent));
                 for (home, slot) in streams[self.inputs..].iter().zip(&padded[self.inputs..]) {
                     slot.ptr
                         .copy_to_nonoverlapping(home.ptr.add(start * home.step), len * home.step);

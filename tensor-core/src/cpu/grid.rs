@@ -16,6 +16,9 @@ pub struct Grid {
     pub across: isize,
 }
 
+// SAFETY: it is only a description; using the address takes `unsafe` code of its own.
+unsafe impl Sync for Grid {}
+
 impl Grid {
     /// The part below and to the right of an element.
     #[inline(always)]
@@ -24,11 +27,11 @@ impl Grid {
         Self { ptr: self.ptr.wrapping_offset(elements * self.size as isize), ..self }
     }
 
-    /// Its stream, if the elements of a row are adjacent.
+    /// Its stream, for a loop that [reads it in place](super::flat::Program::reads_in_place).
     #[inline(always)]
     pub fn in_place(self) -> Stream {
         let row_stride = self.down.wrapping_mul(self.size as isize);
-        Stream { ptr: self.ptr, step: self.size, row_stride }
+        Stream { ptr: self.ptr, step: self.size.wrapping_mul(self.across as usize), row_stride }
     }
 
     /// The elements in a row of its copy, for a loop of `lanes` lanes. A value that is constant

@@ -3,7 +3,7 @@
 use super::cache::CACHE_LINE;
 use super::isa::Supported;
 use super::pass::Pass;
-use super::stream::{Extent, Stream, for_each_pass};
+use super::stream::{Extent, Steps, Stream, for_each_pass};
 use super::{Tuning, bytewise};
 use crate::Node;
 use crate::engine::node::Facts;
@@ -23,6 +23,13 @@ const fn prefetches(facts: &Facts, lanes: usize) -> bool {
     let is_unhurried = facts.cost >= 40 || (facts.cost >= LONG_FROM && facts.cost >= 12 * streams);
     let takes_four_lines = lanes * if facts.is_wide { 8 } else { 4 } >= 4 * CACHE_LINE;
     streams <= 6 && (!is_unhurried || takes_four_lines) && !cfg!(debug_assertions)
+}
+
+/// Whether a formula's loop takes [`Steps::Spaced`]. Only a short one gains enough from that, and
+/// from a second loop for adjacent inputs in the cache, to be worth compiling them.
+#[inline]
+pub const fn takes_spaced(facts: &Facts) -> bool {
+    facts.cost < LONG_FROM && facts.loads + facts.stores <= 6 && !bytewise::suits(facts)
 }
 
 /// Whether the divider is what would hold up a formula.
@@ -111,22 +118,24 @@ impl<N: Node> Task for Fused<N> {
 /// As [`Kernel::run_loop`].
 #[inline(always)]
 unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
-    let near = Extent { bypass_cache: false, lookahead: None, ..extent };
+    let steps = if const { takes_spaced(&N::FACTS) } { Steps::Spaced } else { Steps::Spread };
+    let near = Extent { bypass_cache: false, lookahead: None, steps, ..extent };
     // Always asking for a line costs less than a test for each stream in each pass.
-    let far = Extent { lookahead: Some(extent.lookahead.unwrap_or([0; 2])), ..extent };
+    let lookahead =
+        const { prefetches(&N::FACTS, S::LANES) }.then_some(extent.lookahead.unwrap_or([0; 2]));
     // SAFETY: passed on from the caller.
     unsafe {
         if const { S::LANES == 1 } {
             passes(node, isa, streams, near);
-        } else if const { !prefetches(&N::FACTS, S::LANES) } {
-            passes(node, isa, streams, Extent { lookahead: None, ..extent });
-        } else if const { N::FACTS.cost >= LONG_FROM } {
-            passes(node, isa, streams, far);
-        } else if extent.lookahead.is_none() && !extent.bypass_cache {
-            // Only a short formula gains enough from a second loop to be worth compiling it.
-            passes(node, isa, streams, near);
+        } else if const { !takes_spaced(&N::FACTS) || cfg!(debug_assertions) }
+            || extent.bypass_cache
+            || extent.lookahead.is_some()
+        {
+            passes(node, isa, streams, Extent { lookahead, steps, ..extent });
+        } else if matches!(extent.steps, Steps::Adjacent) {
+            passes(node, isa, streams, Extent { steps: Steps::Adjacent, ..near });
         } else {
-            passes(node, isa, streams, far);
+            passes(node, isa, streams, near);
         }
     }
 }

@@ -26,8 +26,15 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
-    fn new(layout: Layout, contents: Contents) -> Option<Self> {
+    /// The address of a block that the caller then owns, or null. A larger result would pass through
+    /// memory, and stall the processor.
+    fn obtain(layout: Layout, contents: Contents) -> *mut u8 {
         assert!(layout.size() > 0);
+        if contents == Contents::Unspecified
+            && let Some(spare) = recycle::take(layout)
+        {
+            return ManuallyDrop::new(spare).base;
+        }
         recycle::make_room(layout.size());
         // SAFETY: the size is not zero.
         let base = unsafe {
@@ -36,10 +43,10 @@ impl Block {
                 Contents::Zeros => alloc::alloc_zeroed(layout),
             }
         };
-        (!base.is_null()).then(|| {
+        if !base.is_null() {
             ask_for_huge_pages(base, layout.size());
-            Self { base, layout }
-        })
+        }
+        base
     }
 
     pub fn layout(&self) -> Layout {
@@ -71,6 +78,7 @@ pub struct HostMemory {
 
 impl HostMemory {
     /// Makes room for `len` elements, and gives the aligned address of the first.
+    #[inline]
     pub(crate) fn allocate(
         dtype: DType,
         len: usize,
@@ -81,10 +89,12 @@ impl HostMemory {
         let alignment = if bytes < PAGE_ALIGNED_FROM { CACHE_LINE } else { PAGE };
         let element = tensor_ir::with_type!(dtype, T => align_of::<T>());
         let layout = Layout::from_size_align(bytes + alignment, element).map_err(|_| refused())?;
-        let spare = if contents == Contents::Unspecified { recycle::take(layout) } else { None };
-        let block = spare.or_else(|| Block::new(layout, contents)).ok_or_else(refused)?;
-        let first = block.base.wrapping_add(block.base.addr().wrapping_neg() & (alignment - 1));
-        Ok((Self { block: Some(block), padding: alignment }, first))
+        let base = Block::obtain(layout, contents);
+        if base.is_null() {
+            return Err(refused());
+        }
+        let first = base.wrapping_add(base.addr().wrapping_neg() & (alignment - 1));
+        Ok((Self { block: Some(Block { base, layout }), padding: alignment }, first))
     }
 
     /// Takes over a vector's allocation, and gives the address of its first element.

@@ -1,11 +1,12 @@
 //! The CPU device.
 //!
-//! The loop of [`kernel`] or [`bytewise`] is generic over the expression, and so is the shortest
-//! route of [`driver`]. All else is compiled once: [`strips`] runs simple matrices, [`tiling`] cuts
-//! other jobs into pieces, [`tiles`] buffers what the loop cannot use in place, and [`pool`] shares
-//! pieces among threads.
+//! The loops of [`kernel`], [`bytewise`] and [`turned`] are generic over the expression, and so is
+//! the shortest route of [`driver`]. All else is compiled once: [`matrices`] runs simple jobs whole,
+//! in [`bands`] or in [`strips`], [`tiling`] cuts other jobs into pieces, [`tiles`] buffers what the
+//! loop cannot use in place, and [`pool`] shares pieces among threads.
 #![allow(unsafe_code)]
 
+mod bands;
 pub(crate) mod buffer;
 mod bytewise;
 pub(crate) mod cache;
@@ -15,6 +16,7 @@ mod flat;
 pub(crate) mod grid;
 pub(crate) mod isa;
 pub(crate) mod kernel;
+mod matrices;
 mod memory;
 mod order;
 pub(crate) mod pass;
@@ -27,6 +29,7 @@ mod tiles;
 mod tiling;
 mod transpose;
 mod tuning;
+mod turned;
 
 pub use isa::{Isa, with_isa};
 pub use memory::HostMemory;

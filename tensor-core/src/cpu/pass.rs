@@ -1,7 +1,7 @@
 //! The evaluator that computes in SIMD registers.
 
 use super::cache::{CACHE_LINE, prefetch};
-use super::stream::{Extent, MAX_LANES, Stream};
+use super::stream::{Extent, MAX_LANES, Steps, Stream, is_spaced};
 use crate::engine::node::Evaluator;
 use crate::engine::raw::RawView;
 use std::any::Any;
@@ -57,6 +57,14 @@ impl<S: Simd> Pass<S> {
         Self { repeated, ..self }
     }
 
+    /// Moves past the next input, and gives the address of its stream.
+    #[inline(always)]
+    pub fn next_input(&self) -> *const Stream {
+        let stream = self.next_input.get();
+        self.next_input.set(stream.wrapping_add(1));
+        stream
+    }
+
     /// The stream of an output, whose step the optimiser then knows.
     ///
     /// # Safety
@@ -86,7 +94,36 @@ impl<S: Simd> Pass<S> {
         // SAFETY: the caller's promise.
         unsafe { self.isa.load::<T>(stream.at(self.row, self.column).cast()) }
     }
+
+    /// # Safety
+    /// As [`read`](Self::read), for a stream that is adjacent or [`is_spaced`].
+    #[inline(always)]
+    unsafe fn read_spaced<T: Type>(&self, stream: Stream) -> S::Reg {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if stream.step == size_of::<T>() {
+                return self.read::<T>(Stream { step: size_of::<T>(), ..stream });
+            }
+            rarely();
+            if stream.step == 0 {
+                self.isa.load_spaced::<T, 0>(stream.at(self.row, 0).cast())
+            } else if stream.step == 2 * size_of::<T>() {
+                let stream = Stream { step: 2 * size_of::<T>(), ..stream };
+                self.look_ahead::<[T; 2]>(stream);
+                self.isa.load_spaced::<T, 2>(stream.at(self.row, self.column).cast())
+            } else {
+                let stream = Stream { step: size_of::<T>().wrapping_neg(), ..stream };
+                self.look_ahead::<T>(stream);
+                self.isa.load_spaced::<T, -1>(stream.at(self.row, self.column).cast())
+            }
+        }
+    }
 }
+
+/// Makes the optimiser test for the other branch first, and keep that one in line.
+#[cold]
+#[inline(always)]
+fn rarely() {}
 
 /// Inlines `$work`, except in a debug build. There every inlined value has its own place in the
 /// frame, and a few transcendental functions in one loop would overflow the stack.
@@ -140,10 +177,22 @@ impl<S: Simd> Machine for Pass<S> {
 impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
     #[inline(always)]
     fn load<T: Type>(&self, _: &'n RawView, _: &'n dyn Any) -> S::Reg {
-        let stream = self.next_input.get();
-        self.next_input.set(stream.wrapping_add(1));
-        // SAFETY: nodes load in the order that their streams were collected (`Pass::new`).
-        unsafe { self.read::<T>(*stream) }
+        let stream = self.next_input();
+        // SAFETY: nodes load in the order that their streams were collected (`Pass::new`), and each
+        // has one of these steps.
+        unsafe {
+            let mut stream = *stream;
+            if matches!(self.extent.steps, Steps::Adjacent) {
+                stream.step = size_of::<T>();
+            }
+            if const { S::LANES > 1 && is_spaced(size_of::<T>(), 0) }
+                && matches!(self.extent.steps, Steps::Spaced)
+            {
+                self.read_spaced::<T>(stream)
+            } else {
+                self.read::<T>(stream)
+            }
+        }
     }
 
     #[inline(always)]

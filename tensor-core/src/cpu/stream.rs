@@ -5,11 +5,11 @@ pub const MAX_LANES: usize = 64;
 
 /// How the loop reads or writes one operand.
 ///
-/// The lanes for `column` of `row` are adjacent, at `ptr + row * row_stride + column * step`.
+/// The lanes for `column` of `row` start at `ptr + row * row_stride + column * step`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stream {
     pub ptr: *mut u8,
-    /// The size of an element; or 0, if every pass of a row reads the same lanes.
+    /// In bytes, and wrapped if it is negative. [`Steps`] says what it can be.
     pub step: usize,
     /// In bytes.
     pub row_stride: isize,
@@ -30,6 +30,24 @@ impl Stream {
     }
 }
 
+/// The steps that a loop's inputs can have. Outputs are always adjacent.
+#[derive(Clone, Copy, Debug)]
+pub enum Steps {
+    /// The size of an element.
+    Adjacent,
+    /// That, or 0 if every pass of a row reads the same adjacent lanes, which hold one value.
+    Spread,
+    /// Those, and any that [`is_spaced`], for which an input needs only its own elements. Only
+    /// [some loops](super::kernel::takes_spaced) take these.
+    Spaced,
+}
+
+/// Whether a back end can load elements of `size` bytes that are so many elements apart.
+#[inline(always)]
+pub const fn is_spaced(size: usize, distance: isize) -> bool {
+    size >= 4 && matches!(distance, -1 | 0 | 2)
+}
+
 /// How much one call of the loop computes.
 #[derive(Clone, Copy, Debug)]
 pub struct Extent {
@@ -38,6 +56,8 @@ pub struct Extent {
     /// At least 1. If they are less than one pass, the streams are padded to one. Any other ragged
     /// end is a pass that overlaps the one before it, and computes some elements twice.
     pub columns: usize,
+    /// What the inputs' steps can be.
+    pub steps: Steps,
     /// Whether outputs that are not read are stored past the cache. Every pass of those is aligned
     /// to its size or to 64 bytes.
     pub bypass_cache: bool,
@@ -50,8 +70,8 @@ pub struct Extent {
 impl Extent {
     /// Operands that the cache holds.
     #[inline(always)]
-    pub const fn new(rows: usize, columns: usize) -> Self {
-        Self { rows, columns, bypass_cache: false, lookahead: None, spares_divider: false }
+    pub const fn new(rows: usize, columns: usize, steps: Steps) -> Self {
+        Self { rows, columns, steps, bypass_cache: false, lookahead: None, spares_divider: false }
     }
 }
 
@@ -60,11 +80,10 @@ impl Extent {
 macro_rules! for_each_pass {
     ($extent:expr, $lanes:expr, |$row:ident, $column:ident| $body:block) => {
         let last = $extent.columns.saturating_sub($lanes);
-        let mut first = 0;
+        let mut $row = 0;
         loop {
-            let mut $row = 0;
+            let mut $column = 0;
             loop {
-                let mut $column = first;
                 loop {
                     $body
                     $column += $lanes;
@@ -72,15 +91,15 @@ macro_rules! for_each_pass {
                         break;
                     }
                 }
-                $row += 1;
-                if $row == $extent.rows {
+                if $column >= $extent.columns {
                     break;
                 }
+                $column = last;
             }
-            if (last - first) & ($lanes - 1) == 0 {
+            $row += 1;
+            if $row == $extent.rows {
                 break;
             }
-            first = last;
         }
     };
 }

@@ -18,8 +18,8 @@ pub unsafe fn run(tiling: &Tiling<'_>, tiles: Range<usize>) {
     let (shape, walks) = (tiling.plan.shape(), &tiling.plan.walks);
     let (mut streams, mut buffers) = (PerOperand::new(), PerOperand::new());
     let mut bytes = 0;
-    for walk in walks {
-        let buffer = Buffer { start: bytes, bytes: tiling.buffer_bytes(walk), holds: None };
+    for (position, walk) in walks.iter().enumerate() {
+        let buffer = Buffer { start: bytes, bytes: tiling.buffer_bytes(position), holds: None };
         bytes += buffer.bytes;
         buffers.push(buffer);
         streams.push(Stream::flat(walk.ptr, walk.size));
@@ -130,10 +130,16 @@ impl Worker<'_> {
         let Tiling { program, plan, .. } = self.tiling;
         let last = plan.shape().len() - 1;
         let (rows, columns) = (region.shape[last - 1], region.shape[last]);
+        let mut are_adjacent = true;
         for (position, walk) in plan.walks.iter().enumerate() {
             let size = walk.size;
             let (ptr, step, row_len) = match (walk.strides[last - 1], walk.strides[last]) {
                 (row_stride, 1) => (region.start(walk, last + 1), size, row_stride),
+                (row_stride, distance)
+                    if position < program.inputs && program.reads_in_place(size, distance) =>
+                {
+                    (region.start(walk, last + 1), size.wrapping_mul(distance as usize), row_stride)
+                }
                 (row_stride, column_stride) => {
                     let (width, step) =
                         if column_stride == 0 { (program.lanes, 0) } else { (columns, size) };
@@ -145,6 +151,7 @@ impl Worker<'_> {
                 }
             };
             self.streams[position] = Stream { ptr, step, row_stride: row_len * size as isize };
+            are_adjacent &= step == size;
         }
         let is_aligned = |stream: &Stream| {
             stream.ptr.addr().is_multiple_of(64) && (rows == 1 || stream.row_stride % 64 == 0)
@@ -158,7 +165,11 @@ impl Worker<'_> {
             let lookahead = self.tiling.lookahead;
             program.run(
                 self.streams,
-                &Extent { bypass_cache, lookahead, ..Extent::new(rows, columns) },
+                &Extent {
+                    bypass_cache,
+                    lookahead,
+                    ..Extent::new(rows, columns, program.steps(are_adjacent))
+                },
             );
             self.empty_buffers(region);
         }

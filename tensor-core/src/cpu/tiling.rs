@@ -2,8 +2,8 @@
 //!
 //! A tile is a box of the plan's shape. It runs in one of two ways:
 //!
-//! - **By rows.** The loop walks the last two axes. Operands whose rows are adjacent elements are
-//!   used in place, a value that is constant along a row is spread over one pass, and anything
+//! - **By rows.** The loop walks the last two axes. Operands whose steps it takes are used in
+//!   place. Otherwise a value that is constant along a row is spread over one pass, and anything
 //!   else, such as a transpose, is copied through a buffer.
 //! - **Packed.** Rows too narrow to fill a register run as one long row. Operands that are not
 //!   already laid out that way are copied through a buffer. So do the ragged ends of rows,
@@ -91,8 +91,11 @@ impl<'a> Tiling<'a> {
         let columns = plan.shape()[last];
         let is_ragged = columns & (lanes - 1) != 0;
         let is_narrow = columns < 8 || (columns < 2 * lanes && is_ragged);
-        let transposed =
-            plan.walks.iter().find_map(|walk| faster_axis(walk, last)).filter(|_| !is_narrow);
+        let mut strided =
+            (0..plan.walks.len()).filter(|&position| is_strided(&program, plan, position));
+        let transposed = strided
+            .find_map(|position| faster_axis(&plan.walks[position], last))
+            .filter(|_| !is_narrow);
         if let Some(axis) = transposed {
             plan.move_axis(axis, last - 1);
             // Its prefetches run ahead into the next tile.
@@ -122,7 +125,11 @@ impl<'a> Tiling<'a> {
             Footprint::Shared if transposed.is_some() => Some([rows_ahead[0], 0]),
             Footprint::Memory if transposed.is_some() => Some([rows_ahead[1], 0]),
             Footprint::Shared => {
-                (is_long || (has_distant_caches && plan.walks.len() <= 4)).then_some([0, 512])
+                // Nor does it follow the masked loads of stepped inputs.
+                let is_stepped =
+                    program.takes_spaced && plan.walks.iter().any(|walk| walk.strides[last] == 2);
+                (is_long || is_stepped || (has_distant_caches && plan.walks.len() <= 4))
+                    .then_some([0, 512])
             }
             Footprint::Memory if is_small_type => Some([0, 512]),
             Footprint::Memory => Some([0, elements_ahead[usize::from(is_long)]]),
@@ -162,9 +169,9 @@ impl<'a> Tiling<'a> {
         let last = plan.shape().len() - 1;
         let (rows, columns) = (plan.shape()[last - 1], plan.shape()[last]);
         let (mut bytes, mut strided_bytes) = (0, 0);
-        for walk in &plan.walks {
+        for (position, walk) in plan.walks.iter().enumerate() {
             bytes += walk.size;
-            strided_bytes += if is_strided(walk, last) { walk.size } else { 0 };
+            strided_bytes += if self.is_strided(position) { walk.size } else { 0 };
         }
         self.aligns =
             strided_bytes == 0 && columns >= ALIGN_FROM && (self.bypass_cache || rows == 1);
@@ -207,7 +214,9 @@ impl<'a> Tiling<'a> {
         let (walks, lanes, last) =
             (&self.plan.walks, self.program.lanes, self.plan.shape().len() - 1);
         let (rows, columns) = (self.plan.shape()[last - 1], self.plan.shape()[last]);
-        let size = walks.iter().find(|walk| is_strided(walk, last)).map_or(1, |walk| walk.size);
+        let size = (0..walks.len())
+            .find(|&position| self.is_strided(position))
+            .map_or(1, |position| walks[position].size);
         // From memory, the runs of the other operands matter more.
         let run = if footprint == Footprint::Memory { TRANSPOSED_RUN / 2 } else { TRANSPOSED_RUN };
         let most = most_rows.min(run / size);
@@ -216,7 +225,7 @@ impl<'a> Tiling<'a> {
         let height = rows.div_ceil(rows.div_ceil(most)).next_multiple_of(SQUARE).min(most);
         let height = if rows <= most_rows && rows < height + SQUARE { rows } else { height };
 
-        let ends: usize = walks.iter().map(|walk| self.end_bytes(walk) * height).sum();
+        let ends: usize = (0..walks.len()).map(|position| self.end_bytes(position) * height).sum();
         let room = self.scratch_bytes().saturating_sub(ends) / strided_bytes;
         let room = if footprint == Footprint::Core { room.min(2 * BUFFERED_TILE) } else { room };
         let width = room.min(share) / height;
@@ -257,29 +266,35 @@ impl<'a> Tiling<'a> {
         (0..self.plan.shape().len()).map(|axis| self.count_along(axis)).product()
     }
 
-    /// The most bytes that a tile needs for this operand's buffer: a multiple of 64.
-    pub fn buffer_bytes(&self, walk: &Walk) -> usize {
-        let last = self.plan.shape().len() - 1;
-        let bytes = if self.is_packed || is_strided(walk, last) {
-            self.tile.iter().product::<usize>() * walk.size
+    /// The most bytes that a tile needs for an operand's buffer: a multiple of 64.
+    pub fn buffer_bytes(&self, position: usize) -> usize {
+        let bytes = if self.is_packed || self.is_strided(position) {
+            self.tile.iter().product::<usize>() * self.plan.walks[position].size
         } else {
-            self.tile[last - 1] * self.end_bytes(walk)
+            self.tile[self.plan.shape().len() - 2] * self.end_bytes(position)
         };
         bytes.next_multiple_of(64)
     }
 
     /// The buffer that each row of an operand needs for a ragged end, or to spread a value.
-    fn end_bytes(&self, walk: &Walk) -> usize {
-        let (last, lanes) = (self.plan.shape().len() - 1, self.program.lanes);
-        let is_ragged = self.aligns || self.plan.shape()[last] & (lanes - 1) != 0;
-        let is_needed = walk.strides[last] == 0 || (is_ragged && !is_strided(walk, last));
+    fn end_bytes(&self, position: usize) -> usize {
+        let (last, walk) = (self.plan.shape().len() - 1, &self.plan.walks[position]);
+        let is_ragged = self.aligns || self.plan.shape()[last] & (self.program.lanes - 1) != 0;
+        let is_needed = walk.strides[last] == 0 || (is_ragged && !self.is_strided(position));
         if is_needed { self.end_len() * walk.size } else { 0 }
+    }
+
+    fn is_strided(&self, position: usize) -> bool {
+        is_strided(&self.program, self.plan, position)
     }
 }
 
-/// Whether rows of `walk` must go through a buffer.
-fn is_strided(walk: &Walk, last: usize) -> bool {
-    !matches!(walk.strides[last], 0 | 1)
+/// Whether the rows of the operand at `position` must be copied whole.
+pub fn is_strided(program: &Program<'_>, plan: &Plan, position: usize) -> bool {
+    let Walk { size, strides, .. } = &plan.walks[position];
+    let distance = strides[plan.shape().len() - 1];
+    let is_read_in_place = position < program.inputs && program.reads_in_place(*size, distance);
+    !matches!(distance, 0 | 1) && !is_read_in_place
 }
 
 /// An axis along which `walk` is adjacent, if it is not along the last.

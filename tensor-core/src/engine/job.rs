@@ -83,11 +83,13 @@ pub fn assign<D: Backend, N: Node, const OUTPUTS: usize>(
     let (device, outputs) = Destination::open(destinations)?;
     let mut inputs = PerOperand::new();
     let found = Operands::collect(node, &mut inputs, Some(device), &outputs)?;
-    check_shapes(&inputs, &outputs)?;
+    // From here on the optimiser knows where they are, and how many.
+    let inputs = &inputs[..N::FACTS.loads];
+    check_shapes(inputs, &outputs)?;
     if outputs[0].layout.is_empty() {
         return Ok(());
     }
-    let job = Job { inputs: &inputs, outputs: &outputs, reads_old: found.reads_old };
+    let job = Job { inputs, outputs: &outputs, reads_old: found.reads_old };
     // SAFETY: shapes, types and devices were just checked. Leaves borrow their elements shared and
     // destinations exclusively, so they cannot overlap.
     unsafe { device.map(node, &job) }
@@ -97,7 +99,7 @@ pub fn assign<D: Backend, N: Node, const OUTPUTS: usize>(
 #[inline]
 pub fn eval<T: Type, D: Backend, N: Node>(node: N, device: Option<&D>) -> Result<Owned<D>> {
     let (mut raw, mut owner) = (RawView::pending(T::DTYPE), None);
-    eval_in::<T, D, N>(node, device, &mut raw, &mut owner)?;
+    eval_in::<T, D, N>(&Store(node, PhantomData), device, &mut raw, &mut owner)?;
     let (memory, device) = owner.expect("it succeeded");
     Ok(Owned { raw, memory, device })
 }
@@ -106,36 +108,40 @@ pub fn eval<T: Type, D: Backend, N: Node>(node: N, device: Option<&D>) -> Result
 /// [pending](RawView::pending), and if this succeeds its elements are written and `owner` holds them.
 #[inline(never)]
 pub fn eval_in<T: Type, D: Backend, N: Node>(
-    node: N,
+    node: &Store<T, N, 0>,
     device: Option<&D>,
     raw: &mut RawView,
     owner: &mut Option<(D::Memory, D)>,
 ) -> Result<()> {
-    let node = Store::<T, N, 0>(node, PhantomData);
     let mut inputs = PerOperand::new();
-    let found = Operands::<D>::collect(&node, &mut inputs, device, &[raw])?;
+    let found = Operands::<D>::collect(node, &mut inputs, device, &[raw])?;
     assert!(found.reads_old == 0, "a new tensor has no old elements");
-    match dense_layout(&inputs, T::DTYPE) {
-        Some(layout) => raw.layout = *layout,
-        None => raw.layout = Layout::broadcast(inputs.iter().map(|input| &input.layout), T::DTYPE)?,
-    }
-    let (memory, ptr) = found.device.allocate(T::DTYPE, raw.layout.len(), Contents::Unspecified)?;
+    let inputs = &inputs[..N::FACTS.loads];
+    let broadcast;
+    let layout = match dense_layout(inputs, T::DTYPE) {
+        Some(layout) => layout,
+        None => {
+            broadcast = Layout::broadcast(inputs.iter().map(|input| &input.layout), T::DTYPE)?;
+            &broadcast
+        }
+    };
+    raw.layout = *layout;
+    let (memory, ptr) = found.device.allocate(T::DTYPE, layout.len(), Contents::Unspecified)?;
     (raw.ptr, *owner) = (ptr, Some((memory, found.device.clone())));
-    if raw.layout.is_empty() {
+    if layout.is_empty() {
         return Ok(());
     }
     // SAFETY: the inputs broadcast to the result, which is new and holds `T`s.
-    unsafe { found.device.map(&node, &Job { inputs: &inputs, outputs: &[raw], reads_old: 0 }) }
+    unsafe { found.device.map(node, &Job { inputs, outputs: &[raw], reads_old: 0 }) }
 }
 
 /// The first input's layout, if a result of `dtype` can have it as it is.
+#[inline]
 fn dense_layout<'a>(inputs: &[&'a RawView], dtype: DType) -> Option<&'a Layout> {
     let (first, rest) = inputs.split_first()?;
     let layout = &first.layout;
-    // An axis of length 1 may have any stride in a view, but not in a tensor.
-    let is_plain = layout.is_row_major() && layout.shape().iter().all(|&len| len > 1);
-    let fits = is_plain && dtype.size() <= first.dtype.size();
-    (fits && rest.iter().all(|other| other.layout.same_shape(layout))).then_some(layout)
+    let fits = layout.is_plain() && dtype.size() <= first.dtype.size();
+    (fits && rest.iter().all(|other| other.layout.stretches_to(layout))).then_some(layout)
 }
 
 #[inline(always)]
@@ -150,7 +156,7 @@ pub(crate) fn check_shapes(inputs: &[&RawView], outputs: &[&RawView]) -> Result<
 
 fn check_broadcasts(inputs: &[&RawView], outputs: &[&RawView]) -> Result<()> {
     let target = &outputs[0].layout;
-    let fits = inputs.iter().all(|input| input.layout.broadcasts_to(target.shape()))
+    let fits = inputs.iter().all(|input| input.layout.stretches_to(target))
         && outputs[1..].iter().all(|output| output.layout.same_shape(target));
     if fits { Ok(()) } else { Err(mismatch(inputs, outputs)) }
 }

@@ -1,6 +1,7 @@
 //! Shapes and strides, apart from any memory.
 
 use crate::{DType, Error, Result};
+use std::ops::Range;
 use tensor_ir::Type;
 
 pub use crate::MAX_RANK;
@@ -153,12 +154,25 @@ impl Layout {
         self.is_row_major != 0
     }
 
+    /// Whether it is what [`row_major`](Self::row_major) gives: in a view, an axis of length 1 may
+    /// have any stride.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        let mut inner = 1;
+        self.axes().rev().all(|(len, stride)| {
+            stride == std::mem::replace(&mut inner, stride.wrapping_mul(len.max(1) as isize))
+        })
+    }
+
     /// Whether the shapes are equal.
     #[inline]
     pub fn same_shape(&self, other: &Self) -> bool {
-        // Without early exits this is a few vector instructions, where `==` calls `memcmp`.
-        let differing = (0..MAX_RANK).fold(0, |bits, i| bits | (self.shape[i] ^ other.shape[i]));
-        differing == 0 && self.rank == other.rank
+        // A fold has no early exits, where `==` would call `memcmp`.
+        let differing =
+            |axes: Range<usize>| axes.fold(0, |bits, i| bits | (self.shape[i] ^ other.shape[i]));
+        self.rank == other.rank
+            && differing(0..2) == 0
+            && (self.rank <= 2 || differing(2..MAX_RANK) == 0)
     }
 
     /// The position of `axis`, which counts from the end if it is negative.
@@ -189,6 +203,19 @@ impl Layout {
         }
     }
 
+    /// Whether NumPy's rules stretch this shape to that of `whole`.
+    #[inline]
+    pub fn stretches_to(&self, whole: &Self) -> bool {
+        let fits = |own: usize, other: usize| {
+            self.shape[own] == whole.shape[other] || self.shape[own] == 1
+        };
+        match (self.rank, whole.rank) {
+            (2, 2) => fits(0, 0) && fits(1, 1),
+            (1, 2) => fits(0, 1),
+            _ => self.broadcasts_to(whole.shape()),
+        }
+    }
+
     /// Whether NumPy's rules stretch this shape to `shape`.
     #[inline]
     pub fn broadcasts_to(&self, shape: &[usize]) -> bool {
@@ -209,6 +236,15 @@ impl Layout {
     /// axes but the last all count as rows. There are none if those are unevenly spaced.
     #[inline]
     pub fn as_rows_of(&self, whole: &Self) -> Option<[isize; 2]> {
+        let stretched = |axis: usize| if self.shape[axis] == 1 { 0 } else { self.strides[axis] };
+        match (self.rank, whole.rank) {
+            (2, 2) => Some([stretched(0), stretched(1)]),
+            (1, _) => Some([0, stretched(0)]),
+            _ => self.as_merged_rows_of(whole),
+        }
+    }
+
+    fn as_merged_rows_of(&self, whole: &Self) -> Option<[isize; 2]> {
         let (shape, rank) = (whole.shape(), whole.rank());
         let (&columns, outer) = shape.split_last()?;
         if self.is_row_major() && self.len == whole.len && columns > 1 {

@@ -25,7 +25,7 @@ pub use arguments::{AsView, AsViewMut};
 pub use iter::Iter;
 
 use crate::engine::layout::Layout;
-use crate::engine::nodes::{Leaf, node};
+use crate::engine::nodes::{Leaf, Store, node};
 use crate::engine::owned::Owned;
 use crate::engine::raw::RawView;
 use crate::engine::{Contents, job, or_panic, unfused};
@@ -116,7 +116,7 @@ impl<T: Element, D: Device> Tensor<T, D> {
     #[track_caller]
     pub(crate) fn evaluated(node: impl Node) -> Self {
         let (mut raw, mut owner) = (RawView::pending(T::DTYPE), None);
-        or_panic(job::eval_in::<T, D, _>(node, None, &mut raw, &mut owner));
+        or_panic(job::eval_in::<T, D, _>(&Store(node, PhantomData), None, &mut raw, &mut owner));
         let (memory, device) = owner.expect("it succeeded");
         // SAFETY: every element was written.
         unsafe { Self::from_owned(Owned { raw, memory, device }) }

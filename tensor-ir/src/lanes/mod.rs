@@ -24,7 +24,7 @@ pub use native::{Avx2, Avx512};
 pub use pair::{Pair, Two};
 #[cfg(feature = "cpu")]
 pub use scalar::{One, Scalar};
-pub use simd::{Simd, Task};
+pub use simd::{Simd, TURNED_ROWS, Task, opaque};
 
 use crate::Type;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};

@@ -1,7 +1,7 @@
 //! Doubles a back end: each primitive runs on two independent values, so their latencies overlap.
 #![allow(unsafe_code)]
 
-use super::{Int, Lanes, Mask, Rare, Real, Simd, Task, Value};
+use super::{Int, Lanes, Mask, Rare, Real, Simd, TURNED_ROWS, Task, Value};
 use super::{inlined, literal_operators};
 use crate::Type;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
@@ -178,6 +178,28 @@ impl<S: Simd> Simd for Pair<S> {
     unsafe fn load<T: Type>(self, from: *const T) -> Self::Reg {
         // SAFETY: the caller vouches for both halves.
         unsafe { Two(self.0.load(from), self.0.load(from.add(S::LANES))) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_spaced<T: Type, const STEP: isize>(self, from: *const T) -> Self::Reg {
+        // SAFETY: the caller vouches for both halves.
+        unsafe {
+            let first = self.0.load_spaced::<T, STEP>(from);
+            if const { STEP == 0 } {
+                twice(first)
+            } else {
+                Two(first, self.0.load_spaced::<T, STEP>(from.offset(STEP * S::LANES as isize)))
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn load_turned(self, from: *const i32, stride: isize) -> [Self::Reg; TURNED_ROWS] {
+        let rest = from.wrapping_offset(stride * S::LANES as isize);
+        // SAFETY: the caller vouches for both halves.
+        let (first, second) =
+            unsafe { (self.0.load_turned(from, stride), self.0.load_turned(rest, stride)) };
+        std::array::from_fn(|k| Two(first[k], second[k]))
     }
 
     #[inline(always)]

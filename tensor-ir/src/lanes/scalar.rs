@@ -61,6 +61,18 @@ impl Simd for Scalar {
     }
 
     #[inline(always)]
+    unsafe fn load_spaced<T: Type, const STEP: isize>(self, from: *const T) -> u64 {
+        // SAFETY: the caller vouches for one element.
+        unsafe { self.load(from) }
+    }
+
+    #[inline(always)]
+    unsafe fn load_turned(self, from: *const i32, _: isize) -> [u64; super::TURNED_ROWS] {
+        // SAFETY: the caller vouches for one run.
+        std::array::from_fn(|k| unsafe { self.load(from.add(k)) })
+    }
+
+    #[inline(always)]
     unsafe fn store<T: Type>(self, to: *mut T, value: u64) {
         let word = if const { T::DTYPE.is(DType::F16) } {
             f16::from_f32_const(f32::from_word(value)).to_word()

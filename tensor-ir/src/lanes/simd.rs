@@ -4,6 +4,9 @@
 use super::Lanes;
 use crate::Type;
 
+/// The values that one [`Simd::load_turned`] gives.
+pub const TURNED_ROWS: usize = 8;
+
 /// A CPU back end. A value of the type proves that the processor has its instructions.
 pub trait Simd: Lanes + Send + Sync + 'static {
     /// Lanes in each value, whatever its type: a power of two, at most 64.
@@ -23,6 +26,19 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     /// # Safety
     /// They are readable and initialised. `from` need only be aligned for `T`.
     unsafe fn load<T: Type>(self, from: *const T) -> Self::Reg;
+
+    /// Reads `LANES` elements that are `STEP` elements apart, and nothing between them.
+    ///
+    /// # Safety
+    /// As `load`. `T` has 4 or 8 bytes, and `STEP` is -1, 0 or 2.
+    unsafe fn load_spaced<T: Type, const STEP: isize>(self, from: *const T) -> Self::Reg;
+
+    /// Reads `LANES` runs of adjacent 32-bit elements, `stride` elements apart. Value `k` has
+    /// element `k` of each run.
+    ///
+    /// # Safety
+    /// As `load`, for runs of [`TURNED_ROWS`] elements.
+    unsafe fn load_turned(self, from: *const i32, stride: isize) -> [Self::Reg; TURNED_ROWS];
 
     /// Writes `LANES` elements, rounding to a half type.
     ///
@@ -68,4 +84,20 @@ pub trait Task {
     /// # Safety
     /// Each task states its own requirements.
     unsafe fn run<S: Simd>(&self, isa: S, shared: &Self::Shared, own: Self::Own) -> Self::Output;
+}
+
+/// `number`, of which the optimiser then knows nothing. It would otherwise prepare an address for
+/// each of many loads at each turn of a loop, and have no registers to keep them in.
+#[inline(always)]
+pub fn opaque(number: usize) -> usize {
+    #[cfg(all(any(target_arch = "x86_64", target_arch = "aarch64"), not(miri)))]
+    let number = {
+        let mut number = number;
+        // SAFETY: the assembly is empty.
+        unsafe {
+            std::arch::asm!("/* {} */", inout(reg) number, options(pure, nomem, nostack, preserves_flags));
+        }
+        number
+    };
+    number
 }

@@ -122,6 +122,70 @@ fn zip_takes_lanes_in_turn() {
     each_back_end(&mut ZipEachType);
 }
 
+fn spaced<S: Simd, T: Type, const STEP: isize>(isa: S) {
+    // It ends at the last element that is read, so that a memory checker would see any other.
+    let span = STEP.unsigned_abs() * (S::LANES - 1);
+    let values = Vec::from_iter((1..=span as u64 + 1).map(|i| T::from_word(i * 0x0101_0101_0101)));
+    let first = if STEP < 0 { span } else { 0 };
+    let mut loaded = vec![T::from_word(0); S::LANES];
+    // SAFETY: the elements are in `values`, and `loaded` has `LANES`.
+    unsafe {
+        isa.store(loaded.as_mut_ptr(), isa.load_spaced::<T, STEP>(values.as_ptr().add(first)))
+    };
+    let expected =
+        (0..S::LANES as isize).map(|lane| values[first.wrapping_add_signed(lane * STEP)]);
+    assert!(
+        loaded.iter().map(|x| x.to_word()).eq(expected.map(|x| x.to_word())),
+        "{} by {STEP} on {}",
+        T::DTYPE,
+        std::any::type_name::<S>()
+    );
+}
+
+#[test]
+fn spaced_loads_repeat_reverse_and_skip() {
+    struct EachStep;
+
+    impl Job for EachStep {
+        fn on<S: Simd>(&mut self, isa: S) {
+            for dtype in [DType::F32, DType::I32, DType::F64, DType::I64] {
+                with_type!(dtype, T => {
+                    spaced::<S, T, 0>(isa);
+                    spaced::<S, T, -1>(isa);
+                    spaced::<S, T, 2>(isa);
+                });
+            }
+        }
+    }
+
+    each_back_end(&mut EachStep);
+}
+
+#[test]
+fn turned_loads_take_one_element_of_each_run() {
+    struct EachStride;
+
+    impl Job for EachStride {
+        fn on<S: Simd>(&mut self, isa: S) {
+            let numbers = Vec::from_iter(0..2000);
+            for (first, stride) in [(0, 8), (3, 21), (1900, -13), (5, 1)] {
+                // SAFETY: every run is in `numbers`.
+                let values = unsafe { isa.load_turned(numbers.as_ptr().offset(first), stride) };
+                for (k, value) in (0..).zip(values) {
+                    let mut row = vec![-1; S::LANES];
+                    // SAFETY: it has `LANES` elements.
+                    unsafe { isa.store::<i32>(row.as_mut_ptr(), value) };
+                    let expected =
+                        (0..S::LANES as isize).map(|lane| (first + lane * stride + k) as i32);
+                    assert_eq!(row, Vec::from_iter(expected), "{}", std::any::type_name::<S>());
+                }
+            }
+        }
+    }
+
+    each_back_end(&mut EachStride);
+}
+
 #[test]
 fn a_register_that_holds_no_mask_still_stores_valid_bools() {
     struct StoreInts;

@@ -2,6 +2,7 @@
 
 use super::Matrix;
 use std::arch::x86_64::*;
+use tensor_ir::lanes::Avx2;
 
 /// Copies the whole squares, and gives the rows and columns that they cover.
 ///
@@ -20,32 +21,13 @@ pub unsafe fn squares<E>(matrix: &Matrix) -> (usize, usize) {
     }
 }
 
-/// Loading halves does the work of the shuffles that would cross a register's middle.
-#[target_feature(enable = "avx2")]
-#[inline]
-unsafe fn square_32(from: *const f32, from_stride: isize, to: *mut f32, to_stride: isize) {
-    for half in [0, 4] {
-        // SAFETY: these are four rows of the square, on either side.
-        unsafe {
-            let load = |i: isize| {
-                _mm256_loadu2_m128(
-                    from.offset((i + 4) * from_stride + half),
-                    from.offset(i * from_stride + half),
-                )
-            };
-            let (a, b, c, d) = (load(0), load(1), load(2), load(3));
-            let (ab_low, ab_high) = (_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b));
-            let (cd_low, cd_high) = (_mm256_unpacklo_ps(c, d), _mm256_unpackhi_ps(c, d));
-            let store =
-                |i: isize, row: __m256| _mm256_storeu_ps(to.offset((half + i) * to_stride), row);
-            store(0, _mm256_shuffle_ps::<0x44>(ab_low, cd_low));
-            store(1, _mm256_shuffle_ps::<0xee>(ab_low, cd_low));
-            store(2, _mm256_shuffle_ps::<0x44>(ab_high, cd_high));
-            store(3, _mm256_shuffle_ps::<0xee>(ab_high, cd_high));
-        }
-    }
+#[inline(always)]
+unsafe fn square_32(from: *const i32, from_stride: isize, to: *mut i32, to_stride: isize) {
+    // SAFETY: passed on from the caller, who has AVX2.
+    unsafe { super::turned_square(Avx2::new_unchecked(), from, from_stride, to, to_stride) }
 }
 
+/// Loading halves does the work of the shuffles that would cross a register's middle.
 #[target_feature(enable = "avx2")]
 #[inline]
 unsafe fn square_64(from: *const f64, from_stride: isize, to: *mut f64, to_stride: isize) {

@@ -80,6 +80,24 @@ macro_rules! each_square {
     }};
 }
 
+/// Copies a square of 32-bit elements on a back end with as many lanes as it turns rows.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+unsafe fn turned_square<S: tensor_ir::lanes::Simd>(
+    isa: S,
+    from: *const i32,
+    from_stride: isize,
+    to: *mut i32,
+    to_stride: isize,
+) {
+    // SAFETY: these are the rows of the square, on either side.
+    unsafe {
+        for (row, value) in (0..).zip(isa.load_turned(from, from_stride)) {
+            isa.store(to.offset(row * to_stride), value);
+        }
+    }
+}
+
 /// Whether the columns are short runs that are far apart, which the hardware does not follow.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[inline(always)]

@@ -21,7 +21,7 @@ pub(super) unsafe fn map_past_cache(
     kernel: &dyn Kernel,
     lanes: usize,
     streams: &mut [Stream],
-    extent @ Extent { rows, columns, .. }: Extent,
+    extent @ Extent { rows, columns, steps, .. }: Extent,
 ) {
     let output = streams.len() - 1;
     let (calls, rows) = if is_even(streams[output]) { (1, rows) } else { (rows, 1) };
@@ -35,11 +35,11 @@ pub(super) unsafe fn map_past_cache(
         // The ends come first, because nothing may touch what has bypassed the cache until the fence.
         unsafe {
             if head > 0 {
-                kernel.run_loop(isa, streams, &Extent::new(rows, head.max(lanes)));
+                kernel.run_loop(isa, streams, &Extent::new(rows, head.max(lanes), steps));
             }
             skip(streams, 0, last);
             if head + body < columns {
-                kernel.run_loop(isa, streams, &Extent::new(rows, lanes));
+                kernel.run_loop(isa, streams, &Extent::new(rows, lanes, steps));
             }
             skip(streams, 0, head.wrapping_sub(last));
             if body > 0 {

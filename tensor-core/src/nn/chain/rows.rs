@@ -14,7 +14,7 @@ use crate::cpu::isa::Supported;
 use crate::cpu::kernel::{Kernel, pass_len};
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
-use crate::cpu::stream::{Extent, MAX_LANES, Stream};
+use crate::cpu::stream::{Extent, MAX_LANES, Steps, Stream};
 use crate::cpu::{Footprint, Tuning};
 use crate::reduce::cpu::{Ahead, Loops, Results, States};
 use smallvec::SmallVec;
@@ -209,7 +209,7 @@ impl<'p> Plan<'p> {
                         let [down, across @ (0 | 1)] = view.layout.as_rows_of(whole)? else {
                             return None;
                         };
-                        let stream = Grid { ptr: view.ptr, size, down, across }.in_place();
+                        let stream = Grid { ptr: view.ptr, size, down, across: 1 }.in_place();
                         (Place { stream, home: Home::Memory }, across == 0)
                     }
                 };
@@ -396,11 +396,16 @@ impl<'p> Plan<'p> {
                             );
                         }
                         Call::MapColumn { kernel, ref operands } => {
-                            kernel.run_loop(isa, &streams[operands.clone()], &Extent::new(1, rows));
+                            kernel.run_loop(
+                                isa,
+                                &streams[operands.clone()],
+                                &Extent::new(1, rows, Steps::Adjacent),
+                            );
                         }
                         Call::Map { kernel, ref operands, lanes } => {
                             let streams = &mut streams[operands.clone()];
-                            let extent = Extent { lookahead, ..Extent::new(rows, columns) };
+                            let extent =
+                                Extent { lookahead, ..Extent::new(rows, columns, Steps::Spread) };
                             if self.bypass_cache {
                                 map_past_cache(isa, kernel, lanes, streams, extent);
                             } else {

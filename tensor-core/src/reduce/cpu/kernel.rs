@@ -5,7 +5,7 @@ use super::states::{States, Zeros, machine};
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
 use crate::cpu::pass::Pass;
-use crate::cpu::stream::{Extent, Stream};
+use crate::cpu::stream::{Extent, Steps, Stream};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::slots::Slots;
 use tensor_ir::lanes::{Simd, Task};
@@ -184,7 +184,7 @@ where
                     if is_unhurried && ahead.size != 0 {
                         ahead.fetch_pass(S::LANES, widest_lines);
                     }
-                    let extent = Extent::new(rows, columns.max(at));
+                    let extent = Extent::new(rows, columns.max(at), Steps::Spread);
                     // SAFETY: these lanes are in the matrix, or in its padding.
                     let pass = unsafe { Pass::new(isa, streams, F::FACTS.loads, row, at, extent) };
                     let values =

@@ -3,7 +3,7 @@
 use crate::DType;
 use crate::cpu::isa::Supported;
 use crate::cpu::pass::Pass;
-use crate::cpu::stream::Extent;
+use crate::cpu::stream::{Extent, Steps};
 use crate::device::fold::Reducer;
 use crate::device::slots::{Regs, Sink, Slots, Source};
 use std::marker::PhantomData;
@@ -90,7 +90,7 @@ impl<S: Simd> Sink<S::Reg> for Cursor<S> {
 #[inline(always)]
 pub fn machine<S: Simd>(isa: S) -> Pass<S> {
     // SAFETY: no node is run on it.
-    unsafe { Pass::new(isa, &[], 0, 0, 0, Extent::new(1, 1)) }
+    unsafe { Pass::new(isa, &[], 0, 0, 0, Extent::new(1, 1, Steps::Adjacent)) }
 }
 
 /// Work on an array of states. Each kind rounds its lengths up to whole registers.

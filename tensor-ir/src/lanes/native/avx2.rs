@@ -1,7 +1,7 @@
 //! AVX2 with FMA and F16C: eight lanes. A mask has all or none of each lane's bits set.
 
 use super::prelude::*;
-use super::x86::{DOWN, NEAREST, TO_ZERO};
+use super::x86::{DOWN, NEAREST, TO_ZERO, within_128_bits};
 use std::arch::x86_64::*;
 
 type Vector = __m256i;
@@ -48,6 +48,17 @@ token! {
     };
     zip_32: zip_halves(_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
     zip_64: zip_halves(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
+    reverse_32: _mm256_permutevar8x32_epi32(a, _mm256_set_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+    reverse_64: _mm256_permute4x64_epi64::<0b00_01_10_11>(a);
+    evens_32: {
+        let evens = _mm256_set1_epi64x(0xffff_ffff);
+        let (first, second) = (_mm256_maskload_epi32(a, evens), _mm256_maskload_epi32(a.add(8), evens));
+        swap_middle(transmute(_mm256_shuffle_ps::<LOW_HALVES>(transmute(first), transmute(second))))
+    };
+    evens_64: {
+        let evens = _mm256_setr_epi64x(-1, 0, -1, 0);
+        swap_middle(_mm256_unpacklo_epi64(_mm256_maskload_epi64(a, evens), _mm256_maskload_epi64(a.add(4), evens)))
+    };
     finish_streams: _mm_sfence();
 }
 
@@ -211,6 +222,33 @@ fn tie([mut a, mut b]: [__m256d; 2]) -> [__m256d; 2] {
         );
     }
     [a, b]
+}
+
+/// Loading halves does the work of the shuffles that would cross a register's middle.
+///
+/// # Safety
+/// As [`Simd::load_turned`].
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn turned(from: *const i32, stride: isize) -> [Vector; TURNED_ROWS] {
+    let four = |from: *const i32| {
+        // SAFETY: the caller vouches for both halves of the eight runs.
+        let two = |k: isize| unsafe {
+            _mm256_loadu2_m128i(
+                from.offset((k + 4) * stride).cast(),
+                from.offset(k * stride).cast(),
+            )
+        };
+        within_128_bits!(
+            [two(0), two(1), two(2), two(3)],
+            _mm256_unpacklo_epi32,
+            _mm256_unpackhi_epi32,
+            _mm256_unpacklo_epi64,
+            _mm256_unpackhi_epi64
+        )
+    };
+    let ([a, b, c, d], [e, f, g, h]) = (four(from), four(from.wrapping_add(4)));
+    [a, b, c, d, e, f, g, h]
 }
 
 inlined! {

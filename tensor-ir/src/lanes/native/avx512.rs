@@ -2,7 +2,8 @@
 
 use super::prelude::*;
 use super::root;
-use super::x86::{DOWN, NEAREST, TO_ZERO};
+use super::x86::{DOWN, NEAREST, TO_ZERO, within_128_bits};
+use crate::lanes::opaque;
 use std::arch::x86_64::*;
 
 type Vector = __m512i;
@@ -27,6 +28,16 @@ token! {
     pack_u8: _mm512_cvtepi32_epi8(a.0);
     zip_32: zip_quarters(_mm512_unpacklo_epi32(a, b), _mm512_unpackhi_epi32(a, b));
     zip_64: zip_quarters(_mm512_unpacklo_epi64(a, b), _mm512_unpackhi_epi64(a, b));
+    reverse_32: _mm512_permutexvar_epi32(_mm512_set_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15), a);
+    reverse_64: _mm512_permutexvar_epi64(_mm512_set_epi64(0, 1, 2, 3, 4, 5, 6, 7), a);
+    evens_32: {
+        let evens = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+        _mm512_permutex2var_epi32(_mm512_maskz_loadu_epi32(0x5555, a), evens, _mm512_maskz_loadu_epi32(0x5555, a.add(16)))
+    };
+    evens_64: {
+        let evens = _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14);
+        _mm512_permutex2var_epi64(_mm512_maskz_loadu_epi64(0x55, a), evens, _mm512_maskz_loadu_epi64(0x55, a.add(8)))
+    };
     finish_streams: _mm_sfence();
 }
 
@@ -141,6 +152,36 @@ real! { F64(2 * __m512d) of f64, I64, Mask64, |a, b, c|
     narrow: a;
     sqrt_without_divider: root::double(a);
     scaled: _mm512_scalef_pd(a, b);
+}
+
+/// Loading halves does the work of a quarter of the shuffles.
+///
+/// # Safety
+/// As [`Simd::load_turned`].
+#[inline]
+#[target_feature(enable = "avx512f")]
+unsafe fn turned(from: *const i32, stride: isize) -> [Vector; TURNED_ROWS] {
+    let four_on = |from: *const i32| from.wrapping_offset(4 * stride).map_addr(opaque);
+    let eight = |from: *const i32| {
+        // SAFETY: the caller vouches for these eight runs.
+        let run = |from: *const i32, k: isize| unsafe {
+            _mm256_loadu_si256(from.offset(k * stride).cast())
+        };
+        let two = |k| {
+            _mm512_inserti64x4::<1>(_mm512_castsi256_si512(run(from, k)), run(four_on(from), k))
+        };
+        within_128_bits!(
+            [two(0), two(1), two(2), two(3)],
+            _mm512_unpacklo_epi32,
+            _mm512_unpackhi_epi32,
+            _mm512_unpacklo_epi64,
+            _mm512_unpackhi_epi64
+        )
+    };
+    let (first, second) = (eight(from), eight(four_on(four_on(from))));
+    let even = |k: usize| _mm512_shuffle_i32x4::<0x88>(first[k], second[k]);
+    let odd = |k: usize| _mm512_shuffle_i32x4::<0xdd>(first[k], second[k]);
+    [even(0), even(1), even(2), even(3), odd(0), odd(1), odd(2), odd(3)]
 }
 
 inlined! {

@@ -33,7 +33,9 @@ pub use {avx2::Avx2, avx512::Avx512};
 mod prelude {
     pub(super) use super::{Stream, divide_each};
     pub(super) use crate::lanes::bf16::round_to_bf16;
-    pub(super) use crate::lanes::{Int, Lanes, Mask, Pair, Rare, Real, Simd, Task, Value};
+    pub(super) use crate::lanes::{
+        Int, Lanes, Mask, Pair, Rare, Real, Simd, TURNED_ROWS, Task, Value,
+    };
     pub(super) use crate::lanes::{inlined, literal_operators, operators};
     pub(super) use crate::{DType, Type};
     pub(super) use std::mem::transmute;

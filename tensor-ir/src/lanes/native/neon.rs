@@ -25,6 +25,10 @@ token! {
     pack_u8: { let halves = transmute(pack_u16(a)); vget_lane_u32::<0>(transmute(vuzp1_u8(halves, halves))) };
     zip_32: [vzip1q_u32(a, b), vzip2q_u32(a, b)];
     zip_64: transmute([vzip1q_u64(transmute(a), transmute(b)), vzip2q_u64(transmute(a), transmute(b))]);
+    reverse_32: vrev64q_u32(vextq_u32::<2>(a, a));
+    reverse_64: vextq_u32::<2>(a, a);
+    evens_32: transmute([*a, *a.add(2), *a.add(4), *a.add(6)]);
+    evens_64: transmute([*a, *a.add(2)]);
     // Non-temporal stores are ordered like any others.
     finish_streams: ();
 }
@@ -145,6 +149,21 @@ real! { F64(2 * float64x2_t) of f64, I64, Mask64, |a, b, c|
     from_int: vcvtq_f64_s64(a);
     widen: a;
     narrow: a;
+}
+
+/// # Safety
+/// As [`Simd::load_turned`].
+#[inline(always)]
+unsafe fn turned(from: *const i32, stride: isize) -> [Vector; TURNED_ROWS] {
+    // SAFETY: the caller vouches for both halves of the four runs.
+    let four = |from: *const i32| unsafe {
+        let run = |k: isize| vld1q_u32(from.offset(k * stride).cast());
+        let (even, odd) = (vzipq_u32(run(0), run(2)), vzipq_u32(run(1), run(3)));
+        let (top, bottom) = (vzipq_u32(even.0, odd.0), vzipq_u32(even.1, odd.1));
+        [top.0, top.1, bottom.0, bottom.1]
+    };
+    let ([a, b, c, d], [e, f, g, h]) = (four(from), four(from.wrapping_add(4)));
+    [a, b, c, d, e, f, g, h]
 }
 
 inlined! {

@@ -4,7 +4,8 @@
 ///
 /// The module also names `Vector`, an integer register; `Halves` and `Bytes`, which hold 16 and 8
 /// bits for each lane; and `MaskBits`, which is whatever its masks need beside two vectors. The
-/// `_high` rows move 16 bits to and from the high half of each lane.
+/// `_high` rows move 16 bits to and from the high half of each lane. The `evens_` rows read every
+/// other element from an address, and the function `turned` does the work of `load_turned`.
 macro_rules! token {
     (
         $(#[$doc:meta])*
@@ -16,6 +17,8 @@ macro_rules! token {
         unpack_high: $unpack_high:expr; pack_high: $pack_high:expr;
         unpack_u8: $unpack_u8:expr; pack_u8: $pack_u8:expr;
         zip_32: $zip_32:expr; zip_64: $zip_64:expr;
+        reverse_32: $reverse_32:expr; reverse_64: $reverse_64:expr;
+        evens_32: $evens_32:expr; evens_64: $evens_64:expr;
         finish_streams: $finish_streams:expr;
     ) => {
         $(#[$doc])*
@@ -148,6 +151,33 @@ macro_rules! token {
             }
 
             #[inline(always)]
+            unsafe fn load_spaced<T: Type, const STEP: isize>(self, from: *const T) -> Reg {
+                // SAFETY: the caller vouches for the elements, of which a wide type has two vectors.
+                unsafe {
+                    if const { STEP == 0 } {
+                        self.constant::<T>((*from).to_word())
+                    } else if const { T::DTYPE.size() == 8 } {
+                        let high = read_spaced::<T, STEP>(from.offset(STEP * $lanes / 2));
+                        Reg { low: read_spaced::<T, STEP>(from), high, ..BLANK }
+                    } else {
+                        Reg { low: read_spaced::<T, STEP>(from), ..BLANK }
+                    }
+                }
+            }
+
+            #[inline(always)]
+            unsafe fn load_turned(self, from: *const i32, stride: isize) -> [Reg; TURNED_ROWS] {
+                // SAFETY: `self` proves the features, and the caller vouches for the runs.
+                let rows = unsafe { turned(from, stride) };
+                let (mut values, mut k) = ([BLANK; TURNED_ROWS], 0);
+                while k < TURNED_ROWS {
+                    values[k].low = rows[k];
+                    k += 1;
+                }
+                values
+            }
+
+            #[inline(always)]
             unsafe fn store<T: Type>(self, to: *mut T, value: Reg) {
                 // SAFETY: the caller vouches for the elements.
                 unsafe { write::<T, false>(to, value) }
@@ -174,6 +204,26 @@ macro_rules! token {
             fn section<R>(self, work: impl FnOnce() -> R) -> R {
                 // SAFETY: `self` proves the features.
                 unsafe { section(work) }
+            }
+        }
+
+        /// # Safety
+        /// As [`Simd::load_spaced`], for one vector of elements, and `STEP` is not 0.
+        #[inline(always)]
+        #[allow(clippy::missing_transmute_annotations)]
+        unsafe fn read_spaced<T, const STEP: isize>(from: *const T) -> Vector {
+            // SAFETY: each arm reads those elements only.
+            unsafe {
+                if const { STEP == -1 } {
+                    let $a = from.add(1).cast::<Vector>().sub(1).read_unaligned();
+                    if const { size_of::<T>() == 8 } { $reverse_64 } else { $reverse_32 }
+                } else if const { size_of::<T>() == 8 } {
+                    let $a = from.cast::<i64>();
+                    $evens_64
+                } else {
+                    let $a = from.cast::<i32>();
+                    $evens_32
+                }
             }
         }
 

@@ -1,4 +1,4 @@
-//! What both x86-64 back ends use: rounding modes and non-temporal stores.
+//! What both x86-64 back ends use: rounding modes, a step of transposing and non-temporal stores.
 
 use super::Stream;
 use std::arch::{asm, x86_64::*};
@@ -6,6 +6,22 @@ use std::arch::{asm, x86_64::*};
 pub(super) const DOWN: i32 = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
 pub(super) const TO_ZERO: i32 = _MM_FROUND_TO_ZERO | _MM_FROUND_NO_EXC;
 pub(super) const NEAREST: i32 = _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC;
+
+/// Transposes the four 32-bit elements in each 128 bits of four registers.
+macro_rules! within_128_bits {
+    ($runs:expr, $low_32:ident, $high_32:ident, $low_64:ident, $high_64:ident) => {{
+        let [a, b, c, d] = $runs;
+        let (ab_low, ab_high, cd_low, cd_high) =
+            ($low_32(a, b), $high_32(a, b), $low_32(c, d), $high_32(c, d));
+        [
+            $low_64(ab_low, cd_low),
+            $high_64(ab_low, cd_low),
+            $low_64(ab_high, cd_high),
+            $high_64(ab_high, cd_high),
+        ]
+    }};
+}
+pub(super) use within_128_bits;
 
 macro_rules! streams {
     ($($ty:ty, |$to:ident, $value:ident| $body:expr;)*) => {$(

@@ -1,0 +1,75 @@
+//! Runs a job whose operands are all matrices, which needs no plan.
+
+use super::flat::Program;
+use super::grid::Grid;
+use super::stream::{Extent, Stream};
+use super::{bands, strips};
+use crate::engine::job::Job;
+use std::mem::MaybeUninit;
+
+/// The most operands of a job that skips planning.
+pub const MOST_OPERANDS: usize = 32;
+
+/// The operands of a job, whose outputs have adjacent rows.
+pub struct Matrices<'a> {
+    pub program: &'a Program<'a>,
+    pub grids: &'a [Grid],
+    pub shape: [usize; 2],
+    /// Whether the job is in a core's cache, and not worth sharing. Others are in the shared cache.
+    pub is_small: bool,
+    /// That of the formula.
+    pub cost: u32,
+}
+
+/// Runs the job if its layouts and size allow, and says whether they did.
+///
+/// # Safety
+/// The job is valid, and is that of the program.
+#[inline(always)]
+pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, cost: u32, is_small: bool) -> bool {
+    let whole = &job.outputs[0].layout;
+    let Some((&columns, outer)) = whole.shape().split_last() else { return false };
+    let (inputs, operands) = (job.inputs.len(), job.inputs.len() + job.outputs.len());
+    if operands > MOST_OPERANDS {
+        return false;
+    }
+    let mut grids = [const { MaybeUninit::uninit() }; MOST_OPERANDS];
+    let mut streams = [const { MaybeUninit::uninit() }; MOST_OPERANDS];
+    let (mut are_adjacent, mut are_in_place, mut rows_run_on) = (true, true, true);
+    for position in 0..operands {
+        let view =
+            if position < inputs { job.inputs[position] } else { job.outputs[position - inputs] };
+        let Some([down, across]) = view.layout.as_rows_of(whole) else { return false };
+        let grid = Grid { ptr: view.ptr, size: view.dtype.size(), down, across };
+        if across != 1 {
+            if position >= inputs {
+                return false;
+            }
+            are_adjacent = false;
+            are_in_place &= program.reads_in_place(grid.size, across);
+        }
+        rows_run_on &= down == across.wrapping_mul(columns as isize);
+        grids[position].write(grid);
+        streams[position].write(grid.in_place());
+    }
+    // SAFETY: that many of each were written.
+    let (grids, streams): (_, &mut [Stream]) =
+        unsafe { (grids[..operands].assume_init_ref(), streams[..operands].assume_init_mut()) };
+    let shape = if rows_run_on && program.fits(whole.len()) {
+        [1, whole.len()]
+    } else {
+        [if let [rows] = *outer { rows } else { outer.iter().product() }, columns]
+    };
+    // SAFETY: the grids are the job's operands, and so are the streams that can be used in place.
+    unsafe {
+        if are_in_place {
+            let runs = is_small && program.fits(shape[1]);
+            if runs {
+                program.run(streams, &Extent::new(shape[0], shape[1], program.steps(are_adjacent)));
+            }
+            return runs;
+        }
+        let matrices = Matrices { program, grids, shape, is_small, cost };
+        bands::run(&matrices) || strips::run(&matrices, streams)
+    }
+}

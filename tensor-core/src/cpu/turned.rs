@@ -1,0 +1,187 @@
+//! The fused loop of a light formula with a transposed input, which it turns in registers.
+//!
+//! Going through a buffer doubles the stores, and those hold up so light a formula.
+
+use super::isa::Supported;
+use super::pass::Pass;
+use super::stream::{Extent, Steps, Stream};
+use crate::Node;
+use crate::engine::node::{Evaluator, Facts};
+use crate::engine::raw::RawView;
+use crate::engine::scope::Root;
+use std::any::Any;
+use std::cell::Cell;
+use tensor_ir::lanes::{Simd, TURNED_ROWS, Task, opaque};
+use tensor_ir::op::Op;
+use tensor_ir::{Machine, Type};
+
+/// The most streams that the loop takes.
+pub const MOST_STREAMS: usize = 3;
+
+/// The streams of a job, and then any others.
+pub type Streams = [Stream; MOST_STREAMS];
+
+/// Whether a formula has this loop. It holds the formula once for each row of a pass, so any but
+/// the lightest would take long to compile.
+pub const fn suits(facts: &Facts) -> bool {
+    facts.loads_words && facts.loads <= 2 && facts.cost <= 8 && !facts.is_wide && !facts.calls_host
+}
+
+/// One call of the loop.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    /// At least [`TURNED_ROWS`].
+    pub rows: usize,
+    /// At least the lanes of one register. On both axes, a ragged end overlaps the pass before.
+    pub columns: usize,
+    /// The loop goes down this many rows before it goes right: a multiple of [`TURNED_ROWS`].
+    pub band: usize,
+    /// The first element of the transposed input, whose columns are adjacent 32-bit elements.
+    pub source: *const i32,
+    /// Elements from one of its columns to the next.
+    pub stride: isize,
+    /// Whether it is the node's first load, rather than its second.
+    pub is_first: bool,
+}
+
+/// The loop of some node, with the node's type erased.
+pub trait TurnedKernel: Sync {
+    /// # Safety
+    /// As [`Kernel::run_loop`](super::kernel::Kernel::run_loop) for adjacent streams, on a back end
+    /// with several lanes, and the node [`suits`]. The source is readable, and its stream is
+    /// not used.
+    unsafe fn run_turned(&self, isa: Supported, streams: &Streams, turn: &Turn);
+}
+
+impl<N: Node> TurnedKernel for N {
+    unsafe fn run_turned(&self, isa: Supported, streams: &Streams, turn: &Turn) {
+        // SAFETY: `Turned` is transparent, and the caller's promise is what its task requires.
+        unsafe { isa.enter(&*(&raw const *self).cast::<Turned<N>>(), streams, turn) }
+    }
+}
+
+#[repr(transparent)]
+struct Turned<N>(N);
+
+impl<N: Node> Task for Turned<N> {
+    type Shared = Streams;
+    type Own = *const Turn;
+    type Output = ();
+
+    #[inline(always)]
+    unsafe fn run<S: Simd>(&self, isa: S, streams: &Streams, turn: *const Turn) {
+        if const { S::LANES > 1 } {
+            // SAFETY: the caller vouches for the turn, and each pass is within it.
+            unsafe {
+                let Turn { rows, columns, band, source, stride, is_first } = *turn;
+                let (mut top, mut left, mut down) = (0, 0, 0);
+                while top < rows {
+                    let row = opaque((top + down).min(rows - TURNED_ROWS));
+                    let column = opaque(left.min(columns - S::LANES));
+                    let values =
+                        isa.load_turned(source.offset(column as isize * stride).add(row), stride);
+                    if const { N::FACTS.loads == 1 } || is_first {
+                        rows_of_pass::<_, _, 0>(&self.0, isa, streams, [row, column], values);
+                    } else {
+                        rows_of_pass::<_, _, 1>(&self.0, isa, streams, [row, column], values);
+                    }
+                    down += TURNED_ROWS;
+                    if down == band || top + down >= rows {
+                        (down, left) = (0, left + S::LANES);
+                        if left >= columns {
+                            (left, top) = (0, top + band);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As [`TurnedKernel::run_turned`], for a pass within the turn, whose load `TURNED` has `values`.
+#[inline(always)]
+unsafe fn rows_of_pass<N: Node, S: Simd, const TURNED: usize>(
+    node: &N,
+    isa: S,
+    streams: &Streams,
+    [row, column]: [usize; 2],
+    values: [S::Reg; TURNED_ROWS],
+) {
+    // Addresses that move on row by row cost less than a product for each.
+    let start =
+        |position: usize| Stream { ptr: streams[position].at(row, column), ..streams[position] };
+    let (mut cursors, mut k) = ([start(0), start(1), start(2)], 0);
+    while k < TURNED_ROWS {
+        let extent = Extent::new(1, S::LANES, Steps::Adjacent);
+        // SAFETY: the caller vouches for these lanes.
+        let pass = unsafe { Pass::new(isa, &cursors, N::FACTS.loads, 0, 0, extent) };
+        node.run(&Row { pass, turned: values[k], loads_before: Cell::new(TURNED) }, &Root);
+        let next = |cursor: Stream| Stream { ptr: cursor.at(1, 0), ..cursor };
+        (cursors, k) = ([next(cursors[0]), next(cursors[1]), next(cursors[2])], k + 1);
+    }
+}
+
+/// Evaluates a node for one row of a pass.
+struct Row<S: Simd> {
+    pass: Pass<S>,
+    /// The lanes of the transposed input.
+    turned: S::Reg,
+    /// How many loads are left before that one. The optimiser knows it.
+    loads_before: Cell<usize>,
+}
+
+impl<S: Simd> Machine for Row<S> {
+    type Reg = S::Reg;
+
+    #[inline(always)]
+    fn literal<T: Type>(&self, word: u64) -> S::Reg {
+        self.pass.literal::<T>(word)
+    }
+
+    #[inline(always)]
+    fn op<O: Op, T: Type>(&self, args: &[S::Reg]) -> S::Reg {
+        self.pass.op::<O, T>(args)
+    }
+
+    #[inline(always)]
+    fn select<T: Type>(&self, mask: S::Reg, yes: S::Reg, no: S::Reg) -> S::Reg {
+        self.pass.select::<T>(mask, yes, no)
+    }
+
+    #[inline(always)]
+    fn cast<From: Type, To: Type>(&self, value: S::Reg) -> S::Reg {
+        self.pass.cast::<From, To>(value)
+    }
+}
+
+impl<'n, S: Simd> Evaluator<'n> for Row<S> {
+    #[inline(always)]
+    fn load<T: Type>(&self, view: &'n RawView, device: &'n dyn Any) -> S::Reg {
+        if self.loads_before.replace(self.loads_before.get().wrapping_sub(1)) == 0 {
+            self.pass.next_input();
+            self.turned
+        } else {
+            self.pass.load::<T>(view, device)
+        }
+    }
+
+    #[inline(always)]
+    fn scalar<T: Type>(&self, word: u64) -> S::Reg {
+        self.pass.scalar::<T>(word)
+    }
+
+    #[inline(always)]
+    fn old<T: Type>(&self, output: usize) -> S::Reg {
+        self.pass.old::<T>(output)
+    }
+
+    #[inline(always)]
+    fn store<T: Type>(&self, output: usize, value: S::Reg) {
+        self.pass.store::<T>(output, value);
+    }
+
+    fn host<A: Type, B: Type, F>(&self, _: &'n F, _: S::Reg) -> S::Reg {
+        unreachable!("a formula with a closure does not suit")
+    }
+}
