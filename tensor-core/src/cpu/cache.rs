@@ -13,6 +13,16 @@ pub fn prefetch<T>(_address: *const T) {
     }
 }
 
+/// Asks for adjacent lines. The loop is plain, because an iterator takes longer to compile.
+#[inline(always)]
+pub fn prefetch_lines(first: *const u8, lines: usize) {
+    let mut line = 0;
+    while line < lines {
+        prefetch(first.wrapping_add(CACHE_LINE * line));
+        line += 1;
+    }
+}
+
 /// As [`prefetch`], for a line that can wait in the second-level cache.
 #[inline(always)]
 pub fn prefetch_for_later<T>(_address: *const T) {

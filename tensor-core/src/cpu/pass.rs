@@ -1,6 +1,6 @@
 //! The evaluator that computes in SIMD registers.
 
-use super::cache::{CACHE_LINE, prefetch};
+use super::cache::{CACHE_LINE, prefetch_lines};
 use super::stream::{Extent, MAX_LANES, Steps, Stream, is_spaced};
 use crate::engine::node::Evaluator;
 use crate::engine::raw::RawView;
@@ -10,6 +10,24 @@ use std::mem::MaybeUninit;
 use tensor_ir::lanes::{Real, Simd, Value};
 use tensor_ir::op::{Op, OpCode};
 use tensor_ir::{Machine, Type, cast};
+
+/// Does `$work` in a function of its own if it `$is_small`. That is optimised once for all
+/// expressions and then inlined, which compiles much faster than inlining it first.
+///
+/// A debug build always does: there every inlined value has its own place in the frame, and a few
+/// transcendental functions in one loop would overflow the stack.
+macro_rules! compactly {
+    ($isa:expr, $is_small:expr, $work:expr) => {
+        if const { $is_small || cfg!(debug_assertions) } {
+            $isa.section(
+                #[inline(always)]
+                || $work,
+            )
+        } else {
+            $work
+        }
+    };
+}
 
 /// Evaluates a node for one register's worth of adjacent elements.
 pub struct Pass<S> {
@@ -75,14 +93,12 @@ impl<S: Simd> Pass<S> {
         Stream { step: size_of::<T>(), ..unsafe { *self.outputs.add(output) } }
     }
 
-    /// Asks for the lines of a later pass.
+    /// Asks for the lines of a later pass, which has `bytes` for each lane.
     #[inline(always)]
-    fn look_ahead<T>(&self, stream: Stream) {
+    fn look_ahead(&self, stream: Stream, bytes: usize) {
         if let Some([rows, columns]) = self.extent.lookahead {
             let later = stream.at(self.row + rows as usize, self.column + columns as usize);
-            for line in 0..(S::LANES * size_of::<T>()).div_ceil(CACHE_LINE) {
-                prefetch(later.wrapping_add(CACHE_LINE * line));
-            }
+            prefetch_lines(later, (S::LANES * bytes).div_ceil(CACHE_LINE));
         }
     }
 
@@ -90,9 +106,10 @@ impl<S: Simd> Pass<S> {
     /// `stream` is one of those given to `new`, and is readable.
     #[inline(always)]
     unsafe fn read<T: Type>(&self, stream: Stream) -> S::Reg {
-        self.look_ahead::<T>(stream);
+        self.look_ahead(stream, size_of::<T>());
+        let (isa, from) = (self.isa, stream.at(self.row, self.column).cast());
         // SAFETY: the caller's promise.
-        unsafe { self.isa.load::<T>(stream.at(self.row, self.column).cast()) }
+        compactly!(isa, true, unsafe { isa.load::<T>(from) })
     }
 
     /// # Safety
@@ -106,17 +123,26 @@ impl<S: Simd> Pass<S> {
             }
             rarely();
             if stream.step == 0 {
-                self.isa.load_spaced::<T, 0>(stream.at(self.row, 0).cast())
+                self.read_by::<T, 0>(stream)
             } else if stream.step == 2 * size_of::<T>() {
-                let stream = Stream { step: 2 * size_of::<T>(), ..stream };
-                self.look_ahead::<[T; 2]>(stream);
-                self.isa.load_spaced::<T, 2>(stream.at(self.row, self.column).cast())
+                self.read_by::<T, 2>(stream)
             } else {
-                let stream = Stream { step: size_of::<T>().wrapping_neg(), ..stream };
-                self.look_ahead::<T>(stream);
-                self.isa.load_spaced::<T, -1>(stream.at(self.row, self.column).cast())
+                self.read_by::<T, -1>(stream)
             }
         }
+    }
+
+    /// # Safety
+    /// As [`read`](Self::read), for a stream whose elements are `STEP` apart.
+    #[inline(always)]
+    unsafe fn read_by<T: Type, const STEP: isize>(&self, stream: Stream) -> S::Reg {
+        let stream = Stream { step: size_of::<T>().wrapping_mul(STEP as usize), ..stream };
+        if const { STEP != 0 } {
+            self.look_ahead(stream, STEP.unsigned_abs() * size_of::<T>());
+        }
+        let (isa, from) = (self.isa, stream.at(self.row, self.column).cast());
+        // SAFETY: the caller's promise.
+        compactly!(isa, true, unsafe { isa.load_spaced::<T, STEP>(from) })
     }
 }
 
@@ -125,27 +151,12 @@ impl<S: Simd> Pass<S> {
 #[inline(always)]
 fn rarely() {}
 
-/// Inlines `$work`, except in a debug build. There every inlined value has its own place in the
-/// frame, and a few transcendental functions in one loop would overflow the stack.
-macro_rules! compactly {
-    ($isa:expr, $work:expr) => {
-        if const { cfg!(debug_assertions) } {
-            $isa.section(
-                #[inline(always)]
-                || $work,
-            )
-        } else {
-            $work
-        }
-    };
-}
-
 impl<S: Simd> Machine for Pass<S> {
     type Reg = S::Reg;
 
     #[inline(always)]
     fn literal<T: Type>(&self, word: u64) -> S::Reg {
-        self.isa.constant::<T>(word)
+        compactly!(self.isa, true, self.isa.constant::<T>(word))
     }
 
     #[inline(always)]
@@ -153,6 +164,7 @@ impl<S: Simd> Machine for Pass<S> {
         if const { matches!(O::CODE, OpCode::Sqrt) } && self.extent.spares_divider {
             return compactly!(
                 self.isa,
+                false,
                 if const { size_of::<T>() == 8 } {
                     S::F64::from_reg(args[0]).sqrt_without_divider().into_reg()
                 } else {
@@ -160,17 +172,17 @@ impl<S: Simd> Machine for Pass<S> {
                 }
             );
         }
-        compactly!(self.isa, O::apply::<S, T>(args))
+        compactly!(self.isa, O::CODE.signature().cost <= 6, O::apply::<S, T>(args))
     }
 
     #[inline(always)]
     fn select<T: Type>(&self, mask: S::Reg, yes: S::Reg, no: S::Reg) -> S::Reg {
-        compactly!(self.isa, cast::select::<S, T>(mask, yes, no))
+        compactly!(self.isa, true, cast::select::<S, T>(mask, yes, no))
     }
 
     #[inline(always)]
     fn cast<From: Type, To: Type>(&self, value: S::Reg) -> S::Reg {
-        compactly!(self.isa, cast::cast::<S, From, To>(self.isa, value))
+        compactly!(self.isa, false, cast::cast::<S, From, To>(self.isa, value))
     }
 }
 
@@ -197,7 +209,7 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
 
     #[inline(always)]
     fn scalar<T: Type>(&self, word: u64) -> S::Reg {
-        self.isa.constant::<T>(word)
+        compactly!(self.isa, true, self.isa.constant::<T>(word))
     }
 
     #[inline(always)]
@@ -215,12 +227,12 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
             let to = stream.at(self.row, self.column).cast();
             let is_cached = self.read_outputs.get() >> output & 1 == 1;
             if const { S::LANES > 1 } && !is_cached && self.extent.bypass_cache {
-                self.isa.stream::<T>(to, value);
+                compactly!(self.isa, true, self.isa.stream::<T>(to, value));
             } else {
                 if !is_cached {
-                    self.look_ahead::<T>(stream);
+                    self.look_ahead(stream, size_of::<T>());
                 }
-                self.isa.store::<T>(to, value);
+                compactly!(self.isa, true, self.isa.store::<T>(to, value));
             }
         }
     }
