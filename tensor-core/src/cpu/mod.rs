@@ -11,6 +11,7 @@ pub(crate) mod buffer;
 mod bytewise;
 pub(crate) mod cache;
 pub(crate) mod copy;
+mod cores;
 pub(crate) mod driver;
 mod flat;
 pub(crate) mod grid;

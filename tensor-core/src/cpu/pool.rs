@@ -7,6 +7,7 @@
 //! Waking a worker takes tens of microseconds, so a helper that has finished lingers for a moment
 //! in case the same caller has more, and leaves at once if rayon has other work for it.
 
+use super::cores;
 use super::isa::{CHOSEN, Supported, with_setting};
 use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
 use smallvec::SmallVec;
@@ -230,6 +231,8 @@ impl Posting<'_> {
 /// before it waits for `busy` to reach 0. So no helper can hold a posting that has ended.
 struct Crew {
     leader: ThreadId,
+    /// Where the leader was when it last posted, or `usize::MAX`.
+    leader_core: AtomicUsize,
     posting: AtomicPtr<Posting<'static>>,
     /// Counts postings, so that a helper joins each once.
     round: AtomicUsize,
@@ -244,6 +247,7 @@ impl Crew {
     fn new() -> Self {
         Self {
             leader: thread::current().id(),
+            leader_core: AtomicUsize::new(usize::MAX),
             posting: AtomicPtr::default(),
             round: AtomicUsize::new(0),
             busy: Padded(AtomicUsize::new(0)),
@@ -289,6 +293,7 @@ impl Crew {
             isa: CHOSEN.get(),
             panic: Mutex::new(None),
         };
+        self.leader_core.store(cores::current().unwrap_or(usize::MAX), Relaxed);
         self.posting.store((&raw const posting).cast_mut().cast(), SeqCst);
         self.round.fetch_add(1, SeqCst);
         // Only now, because a helper that woke to find nothing could leave before the work is posted.
@@ -352,6 +357,10 @@ impl Crew {
 
     /// Works on the current posting, if there is one. False if it has no seat left.
     fn join(&self) -> bool {
+        let leader_core = self.leader_core.load(Relaxed);
+        if cores::current() == Some(leader_core) {
+            cores::leave(leader_core);
+        }
         self.busy.0.fetch_add(1, SeqCst);
         // SAFETY: the leader keeps a posting alive until it is withdrawn and `busy` is 0.
         let posting = unsafe { self.posting.load(SeqCst).as_ref() };

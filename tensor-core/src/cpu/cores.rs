@@ -1,0 +1,32 @@
+//! Which core a thread is on, where the system tells.
+//!
+//! Linux wakes a thread on the core of its waker if no other is idle at that instant, and can then
+//! take a hundred milliseconds to part them.
+
+/// The number of this thread's core, which can change at any moment.
+#[inline]
+pub fn current() -> Option<usize> {
+    // SAFETY: it has no requirements.
+    #[cfg(all(target_os = "linux", not(miri)))]
+    return usize::try_from(unsafe { libc::sched_getcpu() }).ok();
+    #[cfg(not(all(target_os = "linux", not(miri))))]
+    None
+}
+
+/// Moves this thread to another core that it may use, if there is one. It is free to come back.
+#[cold]
+pub fn leave(_core: usize) {
+    #[cfg(all(target_os = "linux", not(miri)))]
+    // SAFETY: zeros are an empty set, the core is within one, and the size is that of one.
+    unsafe {
+        let (mut allowed, size) = (std::mem::zeroed(), size_of::<libc::cpu_set_t>());
+        if _core < 8 * size && libc::sched_getaffinity(0, size, &mut allowed) == 0 {
+            let mut others = allowed;
+            libc::CPU_CLR(_core, &mut others);
+            // An empty set is refused.
+            if libc::sched_setaffinity(0, size, &others) == 0 {
+                libc::sched_setaffinity(0, size, &allowed);
+            }
+        }
+    }
+}
