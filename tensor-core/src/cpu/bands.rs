@@ -14,6 +14,8 @@ use tensor_ir::lanes::TURNED_ROWS;
 const BAND: usize = 16;
 const BAND_OF_SHORT_ROWS: usize = 64;
 const SHORT_ROW: usize = 512;
+/// Fewer elements than this stay in the cache of a busy machine, and prefetching only costs time.
+const LOOK_AHEAD_FROM: usize = 400_000;
 /// Lines that are a multiple of so many elements apart push each other out of the cache before they
 /// are used up.
 const CLASHING: isize = 512;
@@ -47,12 +49,13 @@ pub unsafe fn run(matrices: &Matrices<'_>) -> bool {
     }
 
     let band = if columns < SHORT_ROW { BAND_OF_SHORT_ROWS } else { BAND };
+    let looks_ahead = rows * columns >= LOOK_AHEAD_FROM;
     let run_rows = |Range { start, end }: Range<usize>| {
         let stream =
             |position: usize| grids[position.min(grids.len() - 1)].starting_at(start, 0).in_place();
         let streams = std::array::from_fn::<_, MOST_STREAMS, _>(stream);
         let (source, stride) = (source.starting_at(start, 0).ptr.cast(), source.across);
-        let turn = Turn { rows: end - start, columns, band, source, stride, is_first };
+        let turn = Turn { rows: end - start, columns, band, source, stride, is_first, looks_ahead };
         // SAFETY: these rows are in the job and are run once, and are ragged only if it can repeat.
         unsafe { kernel.run_turned(program.isa, &streams, &turn) };
     };

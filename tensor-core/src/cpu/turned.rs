@@ -2,6 +2,7 @@
 //!
 //! Going through a buffer doubles the stores, and those hold up so light a formula.
 
+use super::cache::{CACHE_LINE, prefetch};
 use super::isa::Supported;
 use super::pass::Pass;
 use super::stream::{Extent, Steps, Stream};
@@ -42,6 +43,8 @@ pub struct Turn {
     pub stride: isize,
     /// Whether it is the node's first load, rather than its second.
     pub is_first: bool,
+    /// Whether to ask for the lines of later passes.
+    pub looks_ahead: bool,
 }
 
 /// The loop of some node, with the node's type erased.
@@ -73,11 +76,14 @@ impl<N: Node> Task for Turned<N> {
         if const { S::LANES > 1 } {
             // SAFETY: the caller vouches for the turn, and each pass is within it.
             unsafe {
-                let Turn { rows, columns, band, source, stride, is_first } = *turn;
+                let Turn { rows, columns, band, source, stride, is_first, looks_ahead } = *turn;
                 let (mut top, mut left, mut down) = (0, 0, 0);
                 while top < rows {
                     let row = opaque((top + down).min(rows - TURNED_ROWS));
                     let column = opaque(left.min(columns - S::LANES));
+                    if looks_ahead {
+                        look_ahead(streams, &*turn, [row, column]);
+                    }
                     let values =
                         isa.load_turned(source.offset(column as isize * stride).add(row), stride);
                     if const { N::FACTS.loads == 1 } || is_first {
@@ -95,6 +101,23 @@ impl<N: Node> Task for Turned<N> {
                 }
             }
         }
+    }
+}
+
+/// Asks for what is to the right of a pass. The hardware follows neither the source nor, once they
+/// have left the shared cache, so many rows.
+#[inline]
+fn look_ahead(streams: &Streams, turn: &Turn, [row, column]: [usize; 2]) {
+    const LINE: usize = CACHE_LINE / size_of::<i32>();
+    // Two passes share each line of the source, so each asks for half of the next columns.
+    let first = (column + LINE + row % LINE) as isize;
+    let source = turn.source.wrapping_offset(first.wrapping_mul(turn.stride));
+    let source = source.wrapping_add(row | (LINE - 1));
+    let (other, output) = (streams[usize::from(turn.is_first)], streams[MOST_STREAMS - 1]);
+    for k in 0..TURNED_ROWS {
+        prefetch(source.wrapping_offset((k as isize).wrapping_mul(turn.stride)));
+        prefetch(other.at(row + k, column + 2 * LINE));
+        prefetch(output.at(row + k, column + 2 * LINE));
     }
 }
 
