@@ -37,6 +37,20 @@ proptest! {
     }
 }
 
+/// Up to 48 such rows are each padded by the next, and more are transposed.
+#[test]
+fn rows_narrower_than_a_pass_match_a_plain_loop() {
+    for shape in [[1, 1], [1, 31], [2, 15], [48, 1], [48, 17], [49, 17]] {
+        check(&Case::dense(&shape, &[1]));
+        let mut x = Tensor::full(shape, 2.0f32);
+        x[[shape[0] - 1, 0]] = f32::NAN;
+        let (sums, mut wanted) = (x.sum_axes([1]).to_vec(), vec![2.0 * shape[1] as f32; shape[0]]);
+        wanted.pop();
+        assert!(sums[..shape[0] - 1] == wanted && sums[shape[0] - 1].is_nan(), "{shape:?}");
+        assert_eq!(Tensor::full([shape[1]], 2.0f32).sum(), 2.0 * shape[1] as f32);
+    }
+}
+
 #[test]
 fn many_tiles_match_a_plain_loop_on_any_threads() {
     let rows: &[(&[usize], &[isize])] = &[

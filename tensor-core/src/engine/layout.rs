@@ -37,14 +37,26 @@ impl Layout {
     /// The dense layout of `shape` whose last axis is the fastest.
     #[inline]
     pub fn row_major(shape: &[usize], dtype: DType) -> Result<Self> {
-        let mut layout = Self::from_axes(shape.iter().map(|&len| (len, 0)), dtype)?;
-        let mut stride = 1;
-        for axis in (0..layout.rank()).rev() {
-            layout.strides[axis] = stride;
-            stride *= layout.shape[axis].max(1) as isize;
-        }
-        layout.is_row_major = 1;
+        let mut layout = Self::SCALAR;
+        layout.set_row_major(shape.iter().copied(), dtype)?;
         Ok(layout)
+    }
+
+    /// As [`row_major`](Self::row_major), in place.
+    #[inline]
+    pub fn set_row_major(
+        &mut self,
+        shape: impl Iterator<Item = usize>,
+        dtype: DType,
+    ) -> Result<()> {
+        self.set_axes(shape.map(|len| (len, 0)), dtype)?;
+        let mut stride = 1;
+        for axis in (0..self.rank()).rev() {
+            self.strides[axis] = stride;
+            stride *= self.shape[axis].max(1) as isize;
+        }
+        self.is_row_major = 1;
+        Ok(())
     }
 
     /// The layout with the given length and stride on each axis.

@@ -9,7 +9,7 @@ use crate::engine::job::{Operands, PerOperand};
 use crate::engine::layout::Layout;
 use crate::engine::owned::Owned;
 use crate::engine::raw::RawView;
-use crate::{DType, Device, Error, MAX_RANK, Result};
+use crate::{DType, Device, Error, Result};
 use smallvec::SmallVec;
 
 /// One `T` for each result of a reduction.
@@ -24,18 +24,8 @@ pub(super) fn whole<D: Device, F: Fold, R>(
 ) -> Result<R> {
     let mut inputs = PerOperand::new();
     let device = Operands::<D>::collect(fold, &mut inputs, None, &[])?.device;
-    let broadcast;
-    let mut are_alike = true;
-    for other in inputs.iter().skip(1) {
-        are_alike &= other.layout.same_shape(&inputs[0].layout);
-    }
-    let layout = match inputs.first() {
-        Some(first) if are_alike => &first.layout,
-        _ => {
-            broadcast = joint_layout(&inputs)?;
-            &broadcast
-        }
-    };
+    let mut broadcast = None;
+    let layout = whole_layout(&inputs, &mut broadcast)?;
     let (shape, count) = (layout.shape(), layout.len());
     if let (0, Some(name)) = (count, F::Reducer::NEEDS_ELEMENTS) {
         return Err(Error::Shape(format!("shape {shape:?} has no elements to take the {name} of")));
@@ -110,15 +100,19 @@ pub(super) fn along<D: Device, F: Fold>(
 ) -> Result<()> {
     let mut inputs = PerOperand::new();
     let device = Operands::<D>::collect(fold, &mut inputs, None, &[])?.device;
-    let split = Split::new(&inputs, axes, F::Reducer::NEEDS_ELEMENTS)?;
+    let mut broadcast = None;
+    let whole = whole_layout(&inputs, &mut broadcast)?;
+    let split = Split::new(whole, axes, F::Reducer::NEEDS_ELEMENTS)?;
     let mut outputs = PerOutput::new();
     split.outputs(&<F::Reducer as Reducer>::Output::dtypes(), device, target, &mut outputs)?;
     if outputs[0].layout.is_empty() {
         return Ok(());
     }
     let (shape, count) = (split.whole.shape(), split.count);
-    let divisors: PerOutput<_> =
-        ddofs.iter().map(|&less| count.saturating_sub(less) as f64).collect();
+    let mut divisors = PerOutput::new();
+    for &ddof in &ddofs[..<F::Reducer as Reducer>::Output::COUNT] {
+        divisors.push(count.saturating_sub(ddof) as f64);
+    }
     let job = ReduceJob { inputs: &inputs, shape, count, outputs: &outputs, divisors: &divisors };
     // SAFETY: shapes and devices were just checked. Inputs are borrowed shared, and outputs are new
     // or borrowed exclusively.
@@ -129,38 +123,65 @@ pub(super) fn joint_layout(inputs: &[&RawView]) -> Result<Layout> {
     Layout::broadcast(inputs.iter().map(|input| &input.layout), DType::U8)
 }
 
+/// A layout with the shape to which the inputs broadcast: the first one's, or else `broadcast`.
+#[inline(always)]
+fn whole_layout<'a>(
+    inputs: &[&'a RawView],
+    broadcast: &'a mut Option<Layout>,
+) -> Result<&'a Layout> {
+    let mut are_alike = true;
+    for other in inputs.iter().skip(1) {
+        are_alike &= other.layout.same_shape(&inputs[0].layout);
+    }
+    match inputs.first() {
+        Some(first) if are_alike => Ok(&first.layout),
+        _ => Ok(broadcast.insert(joint_layout(inputs)?)),
+    }
+}
+
 /// A shape, and which of its axes are reduced.
-struct Split {
-    whole: Layout,
-    is_reduced: [bool; MAX_RANK],
+struct Split<'a> {
+    /// Only its shape matters.
+    whole: &'a Layout,
+    /// A bit for each axis.
+    reduced: usize,
     count: usize,
 }
 
-impl Split {
-    fn new(inputs: &[&RawView], axes: &[isize], needs_elements: Option<&str>) -> Result<Self> {
-        let whole = joint_layout(inputs)?;
-        let (shape, mut is_reduced, mut count) = (whole.shape(), [false; MAX_RANK], 1);
+impl<'a> Split<'a> {
+    fn new(whole: &'a Layout, axes: &[isize], needs_elements: Option<&str>) -> Result<Self> {
+        let (shape, mut reduced, mut count) = (whole.shape(), 0, 1);
         for &axis in axes {
             let axis = whole.axis(axis)?;
-            if std::mem::replace(&mut is_reduced[axis], true) {
+            if reduced >> axis & 1 == 1 {
                 return Err(Error::Argument(format!(
                     "{axes:?} names axis {axis} of shape {shape:?} more than once"
                 )));
             }
-            count *= shape[axis];
+            (reduced, count) = (reduced | 1 << axis, count * shape[axis]);
         }
         match needs_elements {
             Some(name) if count == 0 => Err(Error::Shape(format!(
                 "axes {axes:?} of shape {shape:?} have no elements to take the {name} of"
             ))),
-            _ => Ok(Self { whole, is_reduced, count }),
+            _ => Ok(Self { whole, reduced, count }),
         }
     }
 
-    fn result_shape(&self, keepdims: bool) -> SmallVec<[usize; MAX_RANK]> {
-        let axes = self.whole.shape().iter().zip(self.is_reduced);
-        axes.filter_map(|(&len, gone)| if gone { keepdims.then_some(1) } else { Some(len) })
-            .collect()
+    /// The length of each axis, and whether it is reduced.
+    #[inline]
+    fn axes(&self) -> impl Iterator<Item = (usize, bool)> {
+        self.whole
+            .shape()
+            .iter()
+            .enumerate()
+            .map(|(axis, &len)| (len, self.reduced >> axis & 1 == 1))
+    }
+
+    #[inline]
+    fn result_shape(&self, keepdims: bool) -> impl Iterator<Item = usize> {
+        self.axes()
+            .filter_map(move |(len, gone)| if gone { keepdims.then_some(1) } else { Some(len) })
     }
 
     /// Allocates or checks the destinations, and pushes them with their reduced axes kept.
@@ -174,18 +195,31 @@ impl Split {
         match target {
             Target::Fresh { keepdims, results } => {
                 for &dtype in dtypes {
-                    let layout = Layout::row_major(&self.result_shape(keepdims), dtype)?;
-                    let result = Owned::allocate(layout, dtype, device, Contents::Unspecified)?;
-                    outputs.push(self.with_kept_axes(&result.raw)?);
-                    results.push(result);
+                    // Layouts are made in place, because moving a new one stalls the processor.
+                    outputs.push(RawView::pending(dtype));
+                    let kept = outputs.last_mut().expect("it was just pushed");
+                    kept.layout.set_row_major(self.result_shape(true), dtype)?;
+                    let (memory, ptr) =
+                        device.allocate(dtype, kept.layout.len(), Contents::Unspecified)?;
+                    kept.ptr = ptr;
+                    results.push(Owned {
+                        raw: RawView { ptr, ..RawView::pending(dtype) },
+                        memory,
+                        device: device.clone(),
+                    });
+                    let result = results.last_mut().expect("it was just pushed");
+                    result.raw.layout.set_row_major(self.result_shape(keepdims), dtype)?;
                 }
             }
             Target::Existing(views) => {
-                let (dropped, kept) = (self.result_shape(false), self.result_shape(true));
                 assert!(views.iter().map(|(view, _)| &view.dtype).eq(dtypes));
                 for (view, home) in views {
                     device.check_same(home)?;
-                    if view.shape() != &dropped[..] && view.shape() != &kept[..] {
+                    let has_shape =
+                        |keepdims| view.shape().iter().copied().eq(self.result_shape(keepdims));
+                    if !has_shape(false) && !has_shape(true) {
+                        let [dropped, kept] = [false, true]
+                            .map(|keepdims| Vec::from_iter(self.result_shape(keepdims)));
                         return Err(Error::Shape(format!(
                             "this reduction of shape {:?} gives shape {dropped:?} or {kept:?}, but \
                              its destination has shape {:?}",
@@ -201,12 +235,13 @@ impl Split {
     }
 
     fn with_kept_axes(&self, view: &RawView) -> Result<RawView> {
-        let rank = self.whole.rank();
-        if view.layout.rank() == rank {
+        if view.layout.rank() == self.whole.rank() {
             return Ok(*view);
         }
         let mut own = view.layout.axes();
-        let axis = |&gone: &bool| if gone { Some((1, 0)) } else { own.next() };
-        view.restrided(0, self.is_reduced[..rank].iter().filter_map(axis))
+        view.restrided(
+            0,
+            self.axes().filter_map(|(_, gone)| if gone { Some((1, 0)) } else { own.next() }),
+        )
     }
 }

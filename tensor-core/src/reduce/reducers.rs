@@ -206,6 +206,22 @@ impl<T: Number, const MAX: bool> Position<T, MAX> {
         let loses = if const { MAX } { op!(m, Le<T>(x, best)) } else { op!(m, Ge<T>(x, best)) };
         op!(m, BitAnd<bool>(op!(m, Not<bool>(loses)), op!(m, Equal<T>(best, best))))
     }
+
+    /// `x` if it [`beats`](Self::beats) `best`, and else `best` or its equal. The next step need not
+    /// wait for that comparison.
+    #[inline(always)]
+    fn better<M: Machine>(m: &M, x: M::Reg, best: M::Reg) -> M::Reg {
+        if const { !is_float::<T>() } {
+            return if const { MAX } {
+                op!(m, Maximum<T>(x, best))
+            } else {
+                op!(m, Minimum<T>(x, best))
+            };
+        }
+        let better =
+            if const { MAX } { op!(m, Greater<T>(x, best)) } else { op!(m, Lesser<T>(x, best)) };
+        m.select::<T>(op!(m, Equal<T>(x, x)), better, x)
+    }
 }
 
 impl<T: Number, const MAX: bool> Reducer for Position<T, MAX> {
@@ -224,8 +240,7 @@ impl<T: Number, const MAX: bool> Reducer for Position<T, MAX> {
         identity(m) { (bound::<T, M, MAX>(m), bound::<i64, M, false>(m)) }
         begin(m, _) { (bound::<T, M, MAX>(m), m.literal::<i32>(0)) }
         accumulate(m, (best, at), x, step) {
-            let wins = Self::beats(m, x, best);
-            (m.select::<T>(wins, x, best), m.select::<i32>(wins, step, at))
+            (Self::better(m, x, best), m.select::<i32>(Self::beats(m, x, best), step, at))
         }
         close(m, (best, step), first, stride) {
             (best, op!(m, Add<i64>(first, op!(m, Mul<i64>(m.cast::<i32, i64>(step), stride)))))

@@ -546,6 +546,9 @@ macro_rules! for_each_op {
             Greater greater (a, b) for Float, cost 1 {
                 float: a.greater(b), slopes: |t, _| [slopes::of_greater(t, a, b), slopes::of_greater(t, b, a)],
             }
+            Lesser lesser (a, b) for Float, cost 1 {
+                float: a.lesser(b), slopes: |t, _| [slopes::of_greater(t, b, a), slopes::of_greater(t, a, b)],
+            }
             RaisedExp raised_exp (x) for Float, cost 13 { float: math::raised_exp(x), slopes: |t, y| [t * y], }
         }
     } };

@@ -4,6 +4,7 @@ use super::states::{REGISTER_LANES, Results, States};
 use super::tiling::TILE;
 use super::{Ahead, Loops, goes_backwards, input_bytes, output_bytes};
 use crate::Result;
+use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
@@ -19,15 +20,18 @@ type Streams = SmallVec<[Stream; 32]>;
 
 /// The most rows in one call of the loop.
 const BATCH: usize = 64;
+/// More rows that are narrower than a pass are better transposed.
+const MOST_NARROW_ROWS: usize = 48;
 
-/// Whether each result comes from one row of adjacent elements, at least `lanes` long. A row longer
-/// than a tile may be worth sharing among threads.
+/// Whether each result comes from one row of adjacent elements, and the rows suit a pass of `lanes`
+/// lanes. A row longer than a tile may be worth sharing among threads.
 #[inline]
 pub(super) fn fits(job: &ReduceJob<'_>, lanes: usize) -> bool {
     let results = &job.outputs[0].layout;
     let kept = results.shape().iter().zip(job.shape).take_while(|(own, whole)| own == whole);
     let len = results.len() * job.count;
-    (lanes..=TILE).contains(&job.count)
+    let shortest = if results.len() <= MOST_NARROW_ROWS { 1 } else { lanes };
+    (shortest..=TILE).contains(&job.count)
         && kept.map(|(len, _)| len).product::<usize>() == results.len()
         && are_dense(job.inputs, len)
         && job.outputs.iter().all(|view| view.layout.is_row_major())
@@ -54,7 +58,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
                 // SAFETY: these rows are in each operand, and the arrays were sized for a batch,
                 // which is run once.
                 unsafe {
-                    loops.reduce_rows(isa, &streams, [len, job.count], ahead, states, results);
+                    reduce_rows(loops, isa, &mut streams, [len, job.count], ahead, states, results);
                     for output in job.outputs {
                         let (size, to) = (output.dtype.size(), output.address(first as isize));
                         results.array.next_slot(size).copy_to_nonoverlapping(to, len * size);
@@ -79,7 +83,7 @@ pub(in crate::reduce) unsafe fn whole<F: Fold<Reducer = R>, R: Reducer>(
     words: &mut [u64],
 ) -> Result<bool> {
     let inputs = &inputs[..F::FACTS.loads];
-    if !(R::LANES..=TILE).contains(&count) || !are_dense(inputs, count) {
+    if !(1..=TILE).contains(&count) || !are_dense(inputs, count) {
         return Ok(false);
     }
     let (loops, isa, mut streams) = (Loops::of(fold), Supported::current()?, Streams::new());
@@ -94,12 +98,65 @@ pub(in crate::reduce) unsafe fn whole<F: Fold<Reducer = R>, R: Reducer>(
                 (States::new(scratch, capacity), Results { array, divisors, is_unrounded: true });
             // SAFETY: the inputs are one row, and the arrays were sized for the longest.
             unsafe {
-                loops.reduce_rows(isa, &streams, [1, count], Ahead::NOTHING, states, results)
+                reduce_rows(&loops, isa, &mut streams, [1, count], Ahead::NOTHING, states, results)
             };
             R::Output::read(&mut Firsts(array, words.iter_mut()));
         },
     );
     Ok(true)
+}
+
+/// As [`Loops::reduce_rows`], for rows that follow each other and may be narrower than a pass.
+///
+/// # Safety
+/// As that, but no padding is needed.
+#[inline(always)]
+unsafe fn reduce_rows(
+    loops: &Loops<'_>,
+    isa: Supported,
+    streams: &mut [Stream],
+    shape @ [rows, columns]: [usize; 2],
+    ahead: Ahead,
+    states: States,
+    results: Results<'_>,
+) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if columns >= loops.lanes {
+            loops.reduce_rows(isa, streams, shape, ahead, states, results);
+        } else {
+            let loops = *loops;
+            with_padding(streams, rows * columns, loops.lanes, &move |streams| {
+                loops.reduce_rows(isa, streams, shape, Ahead::NOTHING, states, results)
+            });
+        }
+    }
+}
+
+/// Lends `work` a copy of each stream's `len` elements, with `padding` zeros after them. Each row is
+/// then the padding of the one before.
+///
+/// # Safety
+/// Each stream has that many adjacent elements.
+#[inline(never)]
+unsafe fn with_padding(
+    streams: &mut [Stream],
+    len: usize,
+    padding: usize,
+    work: &dyn Fn(&[Stream]),
+) {
+    let room = |stream: &Stream| ((len + padding) * stream.step).next_multiple_of(CACHE_LINE);
+    with_scratch(streams.iter().map(room).sum(), |mut free| {
+        for stream in &mut *streams {
+            // SAFETY: the scratch has this room for each, and zeros are elements of every type.
+            unsafe {
+                free.add(len * stream.step).write_bytes(0, padding * stream.step);
+                stream.ptr.copy_to_nonoverlapping(free, len * stream.step);
+            }
+            (stream.ptr, free) = (free, free.wrapping_add(room(stream)));
+        }
+        work(streams);
+    });
 }
 
 /// Copies the first result of each slot to a word. Its maker has written those results.

@@ -4,11 +4,12 @@ use super::ahead::Ahead;
 use super::states::{States, Zeros, machine};
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
+use crate::cpu::kernel::LONG_FROM;
 use crate::cpu::pass::Pass;
 use crate::cpu::stream::{Extent, Steps, Stream};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::slots::Slots;
-use tensor_ir::lanes::{Simd, Task};
+use tensor_ir::lanes::{Simd, Task, opaque};
 use tensor_ir::{Machine, op};
 
 /// The most [`Reducer::LANES`].
@@ -100,12 +101,36 @@ impl<F: Fold> Task for Fused<F> {
         unsafe {
             let sweep = *sweep;
             if const { 4 * S::LANES <= F::Reducer::LANES && !F::FACTS.is_wide } {
-                fold_matrix::<F, F::Reducer, _>(&self.0, isa.double().double(), streams, sweep);
+                sweep_matrix(&self.0, isa.double().double(), streams, sweep);
             } else if const { 2 * S::LANES <= F::Reducer::LANES } {
-                fold_matrix::<F, F::Reducer, _>(&self.0, isa.double(), streams, sweep);
+                sweep_matrix(&self.0, isa.double(), streams, sweep);
             } else {
-                fold_matrix::<F, F::Reducer, _>(&self.0, isa, streams, sweep);
+                sweep_matrix(&self.0, isa, streams, sweep);
             }
+        }
+    }
+}
+
+/// Compiles the loop of a light fold a second time, for several rows. Knowing the direction halves
+/// the instructions between one row and the next, which outnumber those of a short row.
+///
+/// # Safety
+/// As [`Kernel::sweep`].
+#[inline(always)]
+unsafe fn sweep_matrix<F: Fold, S: Simd>(fold: &F, isa: S, streams: &[Stream], sweep: Sweep) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if const {
+            F::FACTS.cost < LONG_FROM
+                && <F::Reducer as Reducer>::State::COUNT == 1
+                && S::LANES > 1
+                && !cfg!(debug_assertions)
+        } && sweep.direction == Direction::AlongRows
+            && sweep.rows > 1
+        {
+            fold_matrix::<F, F::Reducer, _, true>(fold, isa, streams, sweep);
+        } else {
+            fold_matrix::<F, F::Reducer, _, false>(fold, isa, streams, sweep);
         }
     }
 }
@@ -120,16 +145,21 @@ fn carried(run: usize, last_run: usize) -> usize {
 /// Where `S` has fewer lanes than the reducer, it goes over the matrix once for each part of them.
 ///
 /// # Safety
-/// As [`Kernel::sweep`].
+/// As [`Kernel::sweep`]. If `IS_ROWS`, the sweep is along its rows.
 #[inline(always)]
-unsafe fn fold_matrix<F, R, S>(fold: &F, isa: S, streams: &[Stream], sweep: Sweep)
-where
+unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
+    fold: &F,
+    isa: S,
+    streams: &[Stream],
+    sweep: Sweep,
+) where
     F: Fold<Reducer = R>,
     R: Reducer,
     S: Simd,
 {
     assert!(const { S::LANES <= R::LANES && R::LANES <= MOST_STATES && R::RUN >= LEAST_RUN });
     let Sweep { rows, columns, direction, positions, states, mut ahead } = sweep;
+    let direction = if IS_ROWS { Direction::AlongRows } else { direction };
     let [origin, per_row, per_column] = positions;
     let m = machine(isa);
     let is_down = direction == Direction::DownColumns;
@@ -147,9 +177,10 @@ where
     let last_run = lines * (whole_steps.div_ceil(R::RUN) + steps - whole_steps) - 1;
     // Runs of one length are folded in a series, with little work between them to hold up the loads.
     // It has one run of each group, or else consecutive runs of the only group.
-    let (next_row, next_column) = match groups {
-        1 => (R::RUN * row_step, R::RUN * column_step),
-        _ => (1 - row_step, R::LANES - column_step),
+    let is_alone = !IS_ROWS && groups == 1;
+    let (next_row, next_column) = match is_alone {
+        true => (R::RUN * row_step, R::RUN * column_step),
+        false => (1 - row_step, R::LANES - column_step),
     };
 
     let is_unhurried = const { Ahead::suits(F::FACTS.cost.saturating_add(R::COST)) };
@@ -169,7 +200,7 @@ where
             let is_tail = step == whole_steps;
             let len = if is_tail { 1 } else { R::RUN.min(whole_steps - step) };
             let mut runs =
-                if groups == 1 && len == R::RUN { (whole_steps - step) / R::RUN } else { 1 };
+                if is_alone && len == R::RUN { (whole_steps - step) / R::RUN } else { 1 };
             if !is_unhurried && R::RUN == LEAST_RUN && ahead.size != 0 {
                 runs = 1;
                 ahead.fetch_series(groups * len * S::LANES);
@@ -194,7 +225,8 @@ where
                     }
                     state = R::accumulate(&m, state, values, m.literal::<i32>(k as u64));
                     k += 1;
-                    if k == len {
+                    // Unrolling would cost a short row more than it saves.
+                    if len == if IS_ROWS { opaque(k) } else { k } {
                         break;
                     }
                 }
@@ -229,7 +261,7 @@ where
                     break;
                 }
                 (row, nominal) = (row + next_row, nominal + next_column);
-                if groups == 1 {
+                if is_alone {
                     run += 1;
                     (lane, carries) = (top, carried(run, last_run));
                 }

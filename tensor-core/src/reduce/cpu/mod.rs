@@ -115,8 +115,8 @@ impl<'a> Loops<'a> {
     /// Gives a result for each row of a matrix.
     ///
     /// # Safety
-    /// There is a stream for each load and then for any store, valid over the matrix, which is at
-    /// least `lanes` wide and not empty. `states` has [room](Self::room_for_rows) for it, and the
+    /// There is a stream for each load and then for any store, valid over the matrix, which is not
+    /// empty, and is padded to `lanes` columns. `states` has [room](Self::room_for_rows) for it, and the
     /// results for its rows, rounded up to a whole register.
     #[inline]
     pub unsafe fn reduce_rows(
