@@ -1,4 +1,4 @@
-//! The kernels that fuse reductions with their consumers, on rows long enough to be batched.
+//! The kernels that fuse reductions with their consumers, on rows that are batched.
 
 use tensor_core::prelude::*;
 use tensor_core::{Isa, Result, bf16, nn, s, with_isa, with_threads};
@@ -93,6 +93,26 @@ fn check(x: View<f32>, g: View<f32>) -> Result<()> {
 fn ragged_rows_and_batches_match_plain_loops_with_the_same_bits_everywhere() -> Result<()> {
     for shape in [&[64][..], &[37, 65], &[2, 3, 127], &[5, 63], &[11, 3001], &[70, 128], &[5, 80]] {
         check(noise(shape, 0).view(), noise(shape, 500).view())?;
+    }
+    Ok(())
+}
+
+#[test]
+fn rows_narrower_than_a_pass_match_plain_loops_with_the_same_bits_everywhere() -> Result<()> {
+    for shape in [[1, 3], [7, 10], [96, 16], [97, 16], [3, 17], [150, 24], [130, 32], [70, 48]] {
+        check(noise(&shape, 0).view(), noise(&shape, 500).view())?;
+    }
+    let (wide, row) = (noise(&[70, 40], 0), noise(&[12], 9));
+    check(wide.slice(s![..;-1, 28..]), row.broadcast_to([70, 12]))
+}
+
+#[test]
+fn narrow_rows_write_nothing_between_them() -> Result<()> {
+    for columns in [2, 10, 16, 33] {
+        let (x, mut wide) = (noise(&[5, columns], 0), Tensor::full([5, 100], 7.0f32));
+        nn::softmax_into(&x, 1, wide.slice_mut(s![.., ..columns]))?;
+        assert_eq!(wide.slice(s![.., ..columns]), nn::softmax(&x, 1)?);
+        assert!(wide.slice(s![.., columns..]).iter().all(|&value| value == 7.0));
     }
     Ok(())
 }

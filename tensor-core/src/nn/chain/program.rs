@@ -1,6 +1,8 @@
 //! The steps of a chain once they are checked, without their types.
 
-use crate::cpu::kernel::Kernel;
+use crate::cpu::isa::Supported;
+use crate::cpu::kernel::{Kernel, pass_len, takes_spaced};
+use crate::cpu::stream::is_spaced;
 use crate::engine::layout::Layout;
 use crate::engine::node::Facts;
 use crate::engine::raw::RawView;
@@ -15,6 +17,23 @@ pub(super) const MAX_TEMPORARIES: usize = 8;
 pub enum Loop<'s> {
     Map(&'s dyn Kernel, &'static Facts),
     Reduce(Loops<'s>),
+}
+
+impl Loop<'_> {
+    /// Elements in one pass.
+    #[inline]
+    pub(super) fn lanes(&self, isa: Supported) -> usize {
+        match self {
+            Self::Map(_, facts) => pass_len(facts, isa.lanes()),
+            Self::Reduce(loops) => loops.lanes,
+        }
+    }
+
+    /// Whether it can itself repeat a value of `size` bytes along each row.
+    #[inline]
+    pub(super) fn broadcasts(&self, size: usize) -> bool {
+        matches!(self, Self::Map(_, facts) if takes_spaced(facts) && is_spaced(size, 0))
+    }
 }
 
 /// What a step says of itself.

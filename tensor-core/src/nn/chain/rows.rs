@@ -11,7 +11,7 @@ use crate::Result;
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::grid::Grid;
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::{Kernel, pass_len};
+use crate::cpu::kernel::Kernel;
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::{Extent, MAX_LANES, Steps, Stream};
@@ -20,8 +20,11 @@ use crate::reduce::cpu::{Ahead, Loops, Results, States};
 use smallvec::SmallVec;
 use std::ops::Range;
 
-/// The shortest row, and the length of a column in the scratch: a pass of any loop.
+/// The length of a column in the scratch: a pass of any loop.
 const PASS: usize = MAX_LANES;
+/// Shorter rows would be mostly padding, which pays only for so few that planning blocks takes longer.
+const SHORTEST_ROW: usize = 24;
+const FEW_ROWS: usize = 96;
 /// A longer row does not stay in cache, and is worth sharing among threads.
 const LONGEST_ROW: usize = 256 << 10;
 
@@ -44,10 +47,13 @@ const FEW: usize = 16;
 pub(super) unsafe fn run(program: &Program<'_>) -> Result<bool> {
     let Program { whole, axes, .. } = *program;
     let (&columns, outer) = whole.shape().split_last().expect("a chain has an axis");
-    if axes != [outer.len() as isize] || !(PASS..=LONGEST_ROW).contains(&columns) {
+    let rows = outer.iter().product();
+    let shortest = if rows <= FEW_ROWS { 2 } else { SHORTEST_ROW };
+    if !matches!(*axes, [axis] if axis as usize == outer.len())
+        || !(shortest..=LONGEST_ROW).contains(&columns)
+    {
         return Ok(false);
     }
-    let rows = outer.iter().product();
     let batch = (Tuning::current().chain_batch / columns).clamp(1, BATCH_ROWS).min(rows);
     let plan = &mut Plan::new(Supported::current()?, batch, columns);
     if plan.lay_out(program).is_none() {
@@ -107,6 +113,11 @@ enum Call<'p> {
         to: Place,
         width: usize,
     },
+    /// Copies rows that are narrower than a pass, to or from a buffer that is padded.
+    Copy {
+        from: Place,
+        to: Place,
+    },
     Reduce {
         loops: &'p Loops<'p>,
         operands: Range<usize>,
@@ -130,6 +141,8 @@ struct Plan<'p> {
     isa: Supported,
     batch: usize,
     columns: usize,
+    /// The elements in a row of a buffer: the columns, or the widest pass if that is more.
+    width: usize,
     /// Where the loops find each of the program's operands.
     places: SmallVec<[Place; FEW]>,
     calls: SmallVec<[Call<'p>; FEW]>,
@@ -159,6 +172,7 @@ impl<'p> Plan<'p> {
             isa,
             batch,
             columns,
+            width: columns,
             places: SmallVec::new(),
             calls: SmallVec::new(),
             column_bytes: 0,
@@ -175,16 +189,18 @@ impl<'p> Plan<'p> {
     #[inline(always)]
     fn lay_out(&mut self, program: &'p Program<'_>) -> Option<()> {
         let (isa, batch, whole) = (self.isa, self.batch, program.whole);
+        if self.columns < PASS {
+            let loops = program.stages.iter().filter(|stage| !program.is_per_line(stage));
+            let passes = loops.filter_map(|stage| Some(stage.cpu_loop?.lanes(isa)));
+            self.width = passes.fold(self.columns, usize::max);
+        }
         let lendable = self.lendable(program);
         let (mut state_bytes, mut lent) = (0, lendable);
         let last = whole.rank() - 1;
         let mut temporaries = [None; MAX_TEMPORARIES];
         for stage in program.stages {
             let cpu_loop = stage.cpu_loop.as_ref()?;
-            let lanes = match cpu_loop {
-                Loop::Map(_, facts) => pass_len(facts, isa.lanes()),
-                Loop::Reduce(loops) => loops.lanes,
-            };
+            let lanes = cpu_loop.lanes(isa);
             let (is_per_line, mut write_back) = (program.is_per_line(stage), None);
             for position in stage.operands.clone() {
                 let view = program.operands[position];
@@ -199,7 +215,7 @@ impl<'p> Plan<'p> {
                                 .unwrap_or_else(|| {
                                     self.new_matrix(
                                         size,
-                                        self.columns.next_multiple_of(CACHE_LINE / size),
+                                        self.width.next_multiple_of(CACHE_LINE / size),
                                     )
                                 }),
                         });
@@ -221,8 +237,16 @@ impl<'p> Plan<'p> {
                         write_back = Some(Call::Spread { from: padded, to: own, width: 1 });
                     }
                     padded
+                } else if !is_per_line && is_input && is_column && cpu_loop.broadcasts(size) {
+                    Place { stream: Stream { step: 0, ..own.stream }, ..own }
                 } else if !is_per_line && is_input && is_column {
                     self.spread(own, lanes)
+                } else if self.columns < lanes && own.home == Home::Memory && is_input {
+                    self.padded(own)
+                } else if self.columns < lanes && own.home == Home::Memory {
+                    let padded = self.new_matrix(size, self.width);
+                    write_back = Some(Call::Copy { from: padded, to: own });
+                    padded
                 } else {
                     own
                 };
@@ -262,13 +286,14 @@ impl<'p> Plan<'p> {
     /// the cache. The last loop then works in place, so none of its passes may overlap.
     fn lendable(&self, program: &Program<'_>) -> Option<Place> {
         let (stage, view) = (program.stages.last()?, program.operands.last()?);
-        let Loop::Map(_, facts) = stage.cpu_loop? else { return None };
+        let map @ Loop::Map(..) = stage.cpu_loop? else { return None };
         let size = view.dtype.size();
         let grid = Grid { ptr: view.ptr, size, down: self.columns as isize, across: 1 };
         let fits = view.layout.is_row_major()
             && view.layout.len() == program.whole.len()
             && program.temporary(view).is_none()
-            && self.columns & (pass_len(facts, self.isa.lanes()) - 1) == 0
+            && self.columns == self.width
+            && self.columns & (map.lanes(self.isa) - 1) == 0
             && Footprint::of(view.layout.len().saturating_mul(2 * size)) != Footprint::Memory;
         fits.then(|| Place { stream: grid.in_place(), home: Home::Memory })
     }
@@ -302,6 +327,19 @@ impl<'p> Plan<'p> {
         buffer
     }
 
+    /// A buffer that has the rows of an input, and zeros after each.
+    fn padded(&mut self, input: Place) -> Place {
+        let earlier = self.calls.iter().find_map(|call| match *call {
+            Call::Copy { from, to } if from == input => Some(to),
+            _ => None,
+        });
+        earlier.unwrap_or_else(|| {
+            let to = self.new_matrix(input.stream.step, self.width);
+            self.calls.push(Call::Copy { from: input, to });
+            to
+        })
+    }
+
     /// Decides what to prefetch, and whether to store past the cache, for operands of `len` elements.
     fn plan_memory(&mut self, program: &Program<'_>, len: usize, is_in_place: bool) {
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
@@ -323,6 +361,7 @@ impl<'p> Plan<'p> {
         };
         self.bypass_cache = Footprint::of(bytes.saturating_mul(len)) == Footprint::Memory
             && !is_in_place
+            && self.columns >= PASS
             && (self.columns >= SHORTEST_UNEVEN_ROW
                 || outputs.iter().filter(is_matrix).all(|place| is_even(place.stream)));
 
@@ -357,6 +396,9 @@ impl<'p> Plan<'p> {
         // it. Zeros are valid padding for any type, and an earlier call wrote what a later one reads.
         unsafe {
             scratch.write_bytes(0, self.column_bytes);
+            if columns < self.width {
+                scratch.add(MATRICES_AT).write_bytes(0, self.states_at - MATRICES_AT);
+            }
             for first in rows.clone().step_by(batch) {
                 let rows = batch.min(rows.end - first);
                 for (position, place) in self.places.iter().enumerate() {
@@ -373,6 +415,13 @@ impl<'p> Plan<'p> {
                                 rows,
                                 width,
                             );
+                        }
+                        Call::Copy { ref from, ref to } => {
+                            let (from, to) = (from.at(first, scratch), to.at(first, scratch));
+                            for row in 0..rows {
+                                from.at(row, 0)
+                                    .copy_to_nonoverlapping(to.at(row, 0), columns * from.step);
+                            }
                         }
                         Call::Reduce { loops, ref operands, results, capacity } => {
                             let ahead = match &self.ahead {
