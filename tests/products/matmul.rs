@@ -113,10 +113,20 @@ fn sizes_past_one_block_match_plain_loops() {
 #[test]
 fn widths_around_every_kind_of_tile_match_plain_loops() {
     use Storage::*;
-    for n in [8, 9, 16, 17, 32, 33, 48, 64, 65, 80, 96, 97] {
-        for (storages, beta) in [([RowMajor; 3], 0.0), ([RowMajor, Transposed, Gapped], 0.5)] {
-            check_matrices::<f32>([13, n, 11], storages, beta);
-            check_matrices::<f64>([13, n, 11], storages, beta);
+    let cases = [
+        ([RowMajor; 3], 0.0),
+        ([RowMajor; 3], 0.5),
+        ([RowMajor, Transposed, RowMajor], 0.5),
+        ([RowMajor, RowMajor, Gapped], 0.5),
+    ];
+    for isa in Isa::available() {
+        for n in [3, 7, 8, 9, 15, 16, 17, 23, 32, 33, 48, 50, 64, 65, 79, 80, 81, 96, 97, 127] {
+            for (storages, beta) in cases {
+                with_isa(isa, || {
+                    check_matrices::<f32>([13, n, 31], storages, beta);
+                    check_matrices::<f64>([5, n, 70], storages, beta);
+                });
+            }
         }
     }
 }
@@ -138,7 +148,8 @@ fn a_few_rows_times_a_large_matrix_match_plain_loops() {
 
 #[test]
 fn bits_do_not_depend_on_the_thread_count() {
-    let shapes: [(&[usize], &[usize]); 6] = [
+    let shapes: [(&[usize], &[usize]); 7] = [
+        (&[400, 70], &[70, 131]),
         (&[5, 700], &[700, 700]),
         (&[444, 56], &[56]),
         (&[700], &[700, 1500]),
@@ -216,12 +227,14 @@ fn a_zero_alpha_reads_no_factor_and_no_terms_sum_to_zero() {
 
 #[test]
 fn a_product_writes_only_its_destination() {
-    let mut whole = Tensor::full([12, 24], -1.0f32);
-    let (a, b) = (Tensor::ones([9, 5]), Tensor::ones([5, 19]));
-    whole.slice_mut(s![1..10, 2..21]).gemm(1.0, &a, &b, 0.0).unwrap();
-    for index in indices(&[12, 24]) {
-        let is_inside = (1..10).contains(&index[0]) && (2..21).contains(&index[1]);
-        assert_eq!(whole[&index], if is_inside { 5.0 } else { -1.0 });
+    for n in [3, 9, 19, 45, 67] {
+        let mut whole = Tensor::full([12, 72], -1.0f32);
+        let (a, b) = (Tensor::ones([9, 50]), Tensor::ones([50, n]));
+        whole.slice_mut(s![1..10, 2..2 + n]).gemm(1.0, &a, &b, 0.0).unwrap();
+        for index in indices(&[12, 72]) {
+            let is_inside = (1..10).contains(&index[0]) && (2..2 + n).contains(&index[1]);
+            assert_eq!(whole[&index], if is_inside { 50.0 } else { -1.0 });
+        }
     }
 }
 

@@ -29,9 +29,7 @@ fn matmul<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float, D: Device>(
     // all of it and reads none.
     unsafe {
         let c = Tensor::uninit(factors.result_layout(C::DTYPE)?, device)?;
-        if let Some(product) = factors.product(1.0, 0.0, c.raw())? {
-            device.multiply::<A, B, C>(&product)?;
-        }
+        factors.with_product(1.0, 0.0, c.raw(), |product| device.multiply::<A, B, C>(product))?;
         Ok(c)
     }
 }
@@ -46,11 +44,9 @@ fn gemm<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float, D: Device>(
     let device = c.device();
     device.check_same(a.device())?;
     device.check_same(b.device())?;
-    match &Factors::new(a.raw(), b.raw())?.product(alpha, beta, c.raw())? {
-        // SAFETY: the factors are borrowed, and the destination is borrowed exclusively.
-        Some(product) => unsafe { device.multiply::<A, B, C>(product) },
-        None => Ok(()),
-    }
+    // SAFETY: the factors are borrowed, and the destination is borrowed exclusively.
+    let multiply = |product: &Product| unsafe { device.multiply::<A, B, C>(product) };
+    Factors::new(a.raw(), b.raw())?.with_product(alpha, beta, c.raw(), multiply)
 }
 
 /// `scalar`, rounded to the compute type of `T`.

@@ -7,6 +7,7 @@ use crate::{DType, Error, Result};
 use smallvec::SmallVec;
 
 /// Two operands whose inner lengths agree.
+#[derive(Clone, Copy)]
 pub(super) struct Factors<'a> {
     a: &'a RawView,
     b: &'a RawView,
@@ -17,7 +18,7 @@ pub(super) struct Factors<'a> {
 }
 
 impl<'a> Factors<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn new(a: &'a RawView, b: &'a RawView) -> Result<Self> {
         let (m, k) = match *a.shape() {
             [] => return Err(refusal(a, b, "each needs at least one axis")),
@@ -52,9 +53,15 @@ impl<'a> Factors<'a> {
         Layout::row_major(&shape, dtype)
     }
 
-    /// The product into `c`, or none if that is empty.
+    /// Lends `run` the product into `c`, unless that is empty. Returning it would stall the processor.
     #[inline(always)]
-    pub fn product(&self, alpha: f64, beta: f64, c: &RawView) -> Result<Option<Product>> {
+    pub fn with_product(
+        &self,
+        alpha: f64,
+        beta: f64,
+        c: &RawView,
+        run: impl FnOnce(&Product) -> Result<()>,
+    ) -> Result<()> {
         let mut axes = c.layout.axes().rev();
         let mut stride_of = |len: Option<usize>| match len {
             Some(len) => axes.next().filter(|axis| axis.0 == len).map(|axis| axis.1),
@@ -87,11 +94,11 @@ impl<'a> Factors<'a> {
                 product.repeat(BatchAxis { len, strides: [a.1, b.1, stride] });
             }
         }
-        Ok((!c.layout.is_empty()).then_some(product))
+        if c.layout.is_empty() { Ok(()) } else { run(&product) }
     }
 
     #[cold]
-    fn misfit(&self, c: &RawView) -> Error {
+    fn misfit(self, c: &RawView) -> Error {
         match self.result_layout(c.dtype) {
             Ok(result) => Error::Shape(format!(
                 "the product of shapes {:?} and {:?} has shape {:?}, but the destination has {:?}",

@@ -6,7 +6,7 @@
 //! extra memory is under 1 MiB for each thread whatever the sizes.
 
 use super::convert::convert;
-use super::micro::{Block, Pack, Panels, TILE_ROWS, fewest_columns, tile_columns};
+use super::micro::{Block, Pack, Panels, TILE_ROWS, tile_columns};
 use crate::cpu::{isa::Supported, pool, scratch::with_scratch};
 use crate::products::{Matrix, Product};
 use crate::{ComputesIn, Element, Float};
@@ -18,8 +18,8 @@ const MOST_DEPTH: usize = 512;
 const BLOCK_BYTES: usize = 256 << 10;
 /// The most columns in a block, however shallow.
 const MOST_COLUMNS: usize = 1024;
-/// A `b` this small stays in the first-level cache as it is.
-const UNPACKED_BYTES: usize = 16 << 10;
+/// Most of a `b` this small stays in the first-level cache as it is.
+const UNPACKED_BYTES: usize = 40 << 10;
 /// The rows of `a` that are buffered at a time.
 const BUFFERED_ROWS: usize = 8 * TILE_ROWS;
 /// The size of the buffer for a piece of `c`.
@@ -47,14 +47,23 @@ fn part_of(len: usize, parts: usize, unit: usize) -> usize {
     len.div_ceil(parts).next_multiple_of(unit)
 }
 
+/// Whether each of `a`, `b` and `c` goes through a buffer.
+#[inline]
+fn buffered<A, B, C: Float>(isa: Supported, product: &Product) -> [bool; 3] {
+    let (Product { n, k, a, b, c, .. }, size) = (product, size_of::<C::Real>());
+    let b_suits = *n >= isa.lanes() && k.saturating_mul(*n) <= UNPACKED_BYTES / size;
+    [
+        size_of::<A>() != size || a.across != 1,
+        size_of::<B>() != size || b.across != 1 || !b_suits,
+        size_of::<C>() != size || c.across != 1,
+    ]
+}
+
 impl Cuts {
     fn new<A, B, C: Float>(isa: Supported, product: &Product, nanoseconds: usize) -> Self {
-        let Product { m, n, k, a, b, c, .. } = *product;
+        let Product { m, n, k, .. } = *product;
         let (size, width) = (size_of::<C::Real>(), tile_columns::<C::Real>(isa.lanes()));
-        let buffers_a = size_of::<A>() != size || a.across != 1;
-        let stages_c = size_of::<C>() != size || c.across != 1;
-        let is_small = k.saturating_mul(n) <= UNPACKED_BYTES / size;
-        let is_ragged = n & (fewest_columns::<C::Real>(isa.lanes()) - 1) != 0;
+        let [buffers_a, packs_b, stages_c] = buffered::<A, B, C>(isa, product);
 
         let depth = part_of(k, k.div_ceil(MOST_DEPTH), 1);
         let mut across = n.div_ceil((BLOCK_BYTES / size / depth).min(MOST_COLUMNS));
@@ -80,7 +89,7 @@ impl Cuts {
             depth,
             width,
             buffers_a,
-            packs_b: size_of::<B>() != size || b.across != 1 || is_ragged || !is_small,
+            packs_b,
             stages_c,
         }
     }
@@ -107,9 +116,16 @@ pub unsafe fn run<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
     isa: Supported,
     product: &Product,
 ) {
-    // Columns that fill only one of AVX-512's registers do better in two of AVX2's.
-    let isa = if product.n <= 64 / size_of::<C::Real>() { isa.at_most_avx2() } else { isa };
+    // Columns that do not fill a vector of AVX-512's do better in AVX2's.
+    let isa = if product.n < isa.lanes() { isa.at_most_avx2() } else { isa };
     let nanoseconds = super::estimate(product, 16 * isa.lanes() / size_of::<C::Real>());
+    if nanoseconds < pool::SHARE_FROM_NANOSECONDS
+        && product.k <= MOST_DEPTH
+        && buffered::<A, B, C>(isa, product) == [false; 3]
+    {
+        // SAFETY: passed on from the caller.
+        return unsafe { run_whole::<C::Real>(isa, product) };
+    }
     let cuts = Cuts::new::<A, B, C>(isa, product, nanoseconds);
     let (down, across) = (product.m.div_ceil(cuts.rows), product.n.div_ceil(cuts.columns));
     let [a_len, b_len, c_len] = cuts.buffer_lens();
@@ -145,6 +161,22 @@ pub unsafe fn run<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
             }
         });
     });
+}
+
+/// Runs a small product as one block for each matrix. Cutting it up would take as long.
+///
+/// # Safety
+/// As [`run`], and no operand needs a buffer.
+#[inline(always)]
+unsafe fn run_whole<C: Float<Real = C>>(isa: Supported, product: &Product) {
+    let Product { m: rows, n: columns, k: depth, .. } = *product;
+    let (alpha, beta) = (C::from_f64(product.alpha), C::from_f64(product.beta));
+    for number in 0..product.count() {
+        let [a, first, c] = product.matrices::<C, C, C>(number);
+        let b = Panels::in_place::<C>(first, isa.lanes());
+        // SAFETY: the caller's promise.
+        unsafe { isa.enter(&Block { rows, columns, depth, alpha, beta, a, b, c }, &(), ()) };
+    }
 }
 
 /// A rectangle of the result, with the buffers that `cuts` asks for.
@@ -192,16 +224,16 @@ impl<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float> Piece<'_, A, B, C
         }
     }
 
-    /// The first `depth` rows of `b` as panels, the last of them padded with zeros.
+    /// The first `depth` rows of `b` as panels.
     ///
     /// # Safety
     /// Those rows are readable.
     unsafe fn panels(&self, b: Matrix, depth: usize) -> Panels {
         let Self { isa, cuts, columns, .. } = *self;
         if !cuts.packs_b {
-            return Panels { first: b, stride: cuts.width };
+            return Panels::in_place::<C::Real>(b, isa.lanes());
         }
-        let to = Panels { first: self.buffers[1], stride: cuts.panel_stride() };
+        let to = Panels { first: self.buffers[1], stride: cuts.panel_stride(), is_padded: true };
         let whole = if b.across == 1 { columns / cuts.width } else { 0 };
         // SAFETY: the buffer has room for every panel of a piece.
         unsafe {
@@ -212,7 +244,7 @@ impl<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float> Piece<'_, A, B, C
                 let (panel, column) =
                     (to.first.from::<C::Real>(0, index * to.stride), index * cuts.width);
                 let width = cuts.width.min(columns - column);
-                if width < cuts.width {
+                if width < isa.lanes() {
                     panel.at::<C::Real>(0, 0).write_bytes(0, depth * cuts.width);
                 }
                 convert::<B, C::Real>(isa, [depth, width], b.from::<B>(0, column), panel);

@@ -16,7 +16,8 @@ use tensor_ir::lanes::{Simd, Task};
 pub const TILE_ROWS: usize = 6;
 /// The rows of the tile that finishes a block.
 const SHORT_ROWS: usize = 4;
-const MOST_COLUMNS: usize = 64;
+/// The most lanes in a vector.
+const MOST_LANES: usize = 16;
 
 /// The columns of a tile of `C`, on a back end with `lanes` lanes. They fill two registers of
 /// AVX2's sixteen, and four where there are thirty-two.
@@ -29,34 +30,24 @@ pub const fn tile_columns<C>(lanes: usize) -> usize {
     lanes * registers * 4 / size_of::<C>()
 }
 
-/// The columns of the narrowest tile. AVX-512's are so wide that a block may end in half of one.
-pub const fn fewest_columns<C>(lanes: usize) -> usize {
-    tile_columns::<C>(lanes) / if lanes >= 16 { 2 } else { 1 }
-}
-
-/// Evaluates `$body` with `$wide` as the back end whose values are `$columns` wide.
-macro_rules! widened {
-    ($S:ty, $columns:expr, $isa:ident, |$wide:ident| $body:expr) => {
-        if const { $columns == 4 * <$S>::LANES } {
-            let $wide = $isa.double().double();
-            $body
-        } else if const { $columns == 2 * <$S>::LANES } {
-            let $wide = $isa.double();
-            $body
-        } else {
-            let $wide = $isa;
-            $body
-        }
-    };
-}
-
 /// Some columns of `b`, in panels.
 #[derive(Clone, Copy)]
 pub struct Panels {
-    /// The first panel. Its rows are adjacent elements, and all panels are as wide as their tiles.
+    /// The first panel. Its rows are adjacent elements.
     pub first: Matrix,
     /// The elements from one panel to the next.
     pub stride: usize,
+    /// Whether a last panel that is narrower than a vector is padded to one. If not, it follows
+    /// enough readable columns to fill one.
+    pub is_padded: bool,
+}
+
+impl Panels {
+    /// Those of a matrix of `C` as it lies, which has at least `lanes` adjacent columns.
+    #[inline(always)]
+    pub fn in_place<C>(first: Matrix, lanes: usize) -> Self {
+        Self { first, stride: tile_columns::<C>(lanes), is_padded: false }
+    }
 }
 
 /// `c = alpha * a b + beta * c`, in the compute type.
@@ -81,29 +72,35 @@ impl<C: Float<Real = C>> Task for Block<C> {
 
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, _: &(), _: ()) {
-        let (width, half) = (tile_columns::<C>(S::LANES), fewest_columns::<C>(S::LANES));
-        let end =
-            if half < width && self.columns % width <= half { self.columns % width } else { 0 };
-        let columns = self.columns - end;
-        // SAFETY: the two parts are the block.
+        let width = tile_columns::<C>(S::LANES);
+        let (whole, end) = (self.columns / width, self.columns % width);
+        // Only the tiles that this back end can have are compiled.
+        macro_rules! by_vectors {
+            ($($vectors:literal)*) => {$(
+                if const { $vectors * S::LANES == tile_columns::<C>(S::LANES) } && whole > 0 {
+                    self.tiles::<S, $vectors>(isa, whole, width);
+                }
+                if const { $vectors * S::LANES <= tile_columns::<C>(S::LANES) && S::LANES > 1 }
+                    && end.div_ceil(S::LANES) == $vectors
+                {
+                    let first = self.b.first.from::<C>(0, whole * self.b.stride);
+                    let (b, c) = (Panels { first, ..self.b }, self.c.from::<C>(0, whole * width));
+                    Self { b, c, ..*self }.tiles::<S, $vectors>(isa, 1, end);
+                }
+            )*};
+        }
+        // SAFETY: the whole tiles and the end are the block.
         unsafe {
-            if columns > 0 {
-                let block = Self { columns, ..*self };
-                widened!(S, tile_columns::<C>(S::LANES), isa, |wide| block.tiles(wide));
-            }
-            if const { fewest_columns::<C>(S::LANES) < tile_columns::<C>(S::LANES) } && end > 0 {
-                let first = self.b.first.from::<C>(0, columns / width * self.b.stride);
-                let (b, c) = (Panels { first, ..self.b }, self.c.from::<C>(0, columns));
-                let block = Self { columns: end, b, c, ..*self };
-                widened!(S, fewest_columns::<C>(S::LANES), isa, |wide| block.tiles(wide));
-            }
+            by_vectors!(4 3 2 1);
         }
     }
 }
 
 impl<C: Float<Real = C>> Block<C> {
+    /// Computes the first `count` tiles of each row. Each has `width` columns, which take `VECTORS`
+    /// vectors.
     #[inline(always)]
-    unsafe fn tiles<S: Simd>(&self, isa: S) {
+    unsafe fn tiles<S: Simd, const VECTORS: usize>(&self, isa: S, count: usize, width: usize) {
         let mut row = 0;
         while row < self.rows {
             let left = self.rows - row;
@@ -113,54 +110,73 @@ impl<C: Float<Real = C>> Block<C> {
             // SAFETY: these rows are within the block.
             unsafe {
                 if is_short {
-                    self.row_of_tiles::<S, SHORT_ROWS>(isa, row, rows);
+                    self.row_of_tiles::<S, SHORT_ROWS, VECTORS>(isa, row, [rows, width], count);
                 } else {
-                    self.row_of_tiles::<S, TILE_ROWS>(isa, row, rows);
+                    self.row_of_tiles::<S, TILE_ROWS, VECTORS>(isa, row, [rows, width], count);
                 }
             }
             row += rows;
         }
     }
 
-    /// Computes `ROWS` whole rows, repeating the last of `rows`, and stores those that exist.
+    /// Computes `ROWS` whole rows, repeating the last of `rows`, and stores those that exist. The last
+    /// vector of a tile ends at its last column, and so may overlap the one before.
     ///
     /// Meanwhile it asks for the next rows of `a`, which may be far out of the cache, at an even
     /// pace: in a burst they would hold up the panels.
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "iterators are calls in an unoptimised build")]
-    unsafe fn row_of_tiles<S: Simd, const ROWS: usize>(&self, isa: S, row: usize, rows: usize) {
-        const { assert!(S::LANES <= MOST_COLUMNS) };
+    unsafe fn row_of_tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        isa: S,
+        row: usize,
+        [rows, width]: [usize; 2],
+        tiles: usize,
+    ) {
         let mut a = [std::ptr::null::<C>(); ROWS];
         for i in 0..ROWS {
             a[i] = self.a.at(row + i.min(rows - 1), 0);
         }
-        let (mut c, mut first) = (self.c.at::<C>(row, 0), self.b.first.ptr.cast::<C>());
-        let (tiles, size) = (self.columns.div_ceil(S::LANES), size_of::<C>());
+        let mut columns = [0; VECTORS];
+        for j in 1..VECTORS {
+            columns[j] = if j + 1 == VECTORS { width - S::LANES } else { j * S::LANES };
+        }
+        let is_narrow = VECTORS == 1 && width < S::LANES;
+        let skipped = if is_narrow && !self.b.is_padded { S::LANES - width } else { 0 };
+        let (mut c, mut first) =
+            (self.c.from::<C>(row, 0), self.b.first.ptr.cast::<C>().wrapping_sub(skipped));
+        let size = size_of::<C>();
         let (mut next, mut asked) =
             (a[0].wrapping_offset(self.a.down.wrapping_mul(ROWS as isize)), 0);
         let pace = (4 * ROWS * size).div_ceil(tiles);
         for tile in 0..tiles {
             for i in 0..ROWS {
-                let down = self.c.down.wrapping_mul(i as isize);
-                prefetch(c.wrapping_offset(down).wrapping_add(S::LANES - 1));
+                let down = c.down.wrapping_mul(i as isize);
+                prefetch(c.ptr.cast::<C>().wrapping_offset(down).wrapping_add(width - 1));
             }
-            let mut sums = [Vector::splat(isa, C::ZERO); ROWS];
+            let mut sums = [[Vector::splat(isa, C::ZERO); VECTORS]; ROWS];
             let (mut depth, mut panel) = (0, first);
             macro_rules! step {
                 ($($ahead:literal)*) => {$(
-
-                    let right = Vector::load(isa, panel);
+                    let (mut right, mut j) = ([Vector::load(isa, panel); VECTORS], 1);
+                    while j < VECTORS {
+                        right[j] = Vector::load(isa, panel.add(columns[j]));
+                        j += 1;
+                    }
                     let mut i = 0;
                     while i < ROWS {
-                        let left = Vector::splat(isa, *a[i].add(depth + $ahead));
-                        sums[i] = sums[i].plus_product(left, right);
+                        let (left, mut j) = (Vector::splat(isa, *a[i].add(depth + $ahead)), 0);
+                        while j < VECTORS {
+                            sums[i][j] = sums[i][j].plus_product(left, right[j]);
+                            j += 1;
+                        }
                         i += 1;
                     }
                     panel = panel.wrapping_offset(self.b.first.down);
                 )*};
             }
-            // SAFETY: `depth` stays within the rows of `a` and the panel. A whole tile is within
-            // `c`, and any other goes through `edge`, of which only the part within `c` is copied.
+            // SAFETY: `depth` stays within the rows of `a` and the panel. Each vector is within the
+            // tile, unless that is narrow, when the panels say what else is readable.
             unsafe {
                 if tiles >= ROWS {
                     // One row for each tile takes the fewest instructions.
@@ -185,28 +201,52 @@ impl<C: Float<Real = C>> Block<C> {
                     depth += 1;
                 }
 
-                let columns = S::LANES.min(self.columns - tile * S::LANES);
-                let is_whole = rows == ROWS && columns == S::LANES;
-                let mut edge = MaybeUninit::<[[C; MOST_COLUMNS]; ROWS]>::uninit();
-                let result = Matrix { ptr: c.cast(), down: self.c.down, across: 1 };
-                let to = if is_whole { result } else { Matrix::rows(edge.as_mut_ptr(), S::LANES) };
-                let alpha = Vector::splat(isa, self.alpha);
-                if is_whole && self.beta != C::ZERO {
-                    let beta = Vector::splat(isa, self.beta);
-                    for i in 0..ROWS {
-                        let old = beta.times(Vector::load(isa, to.at::<C>(i, 0)));
-                        old.plus(alpha.times(sums[i])).store(isa, to.at::<C>(i, 0));
-                    }
+                if is_narrow {
+                    const { assert!(S::LANES <= MOST_LANES) };
+                    let mut edge = MaybeUninit::<[[C; MOST_LANES]; ROWS]>::uninit();
+                    let edge = Matrix::rows(edge.as_mut_ptr(), MOST_LANES);
+                    Self { beta: C::ZERO, ..*self }.store(isa, sums, edge, ROWS, columns);
+                    merge_edge(edge.from::<C>(0, skipped), c, [rows, width], self.beta);
                 } else {
-                    for i in 0..ROWS {
-                        alpha.times(sums[i]).store(isa, to.at::<C>(i, 0));
-                    }
-                }
-                if !is_whole {
-                    merge_edge(to, result, [rows, columns], self.beta);
+                    self.store(isa, sums, c, rows, columns);
                 }
             }
-            (c, first) = (c.wrapping_add(S::LANES), first.wrapping_add(self.b.stride));
+            (c, first) = (c.from::<C>(0, width), first.wrapping_add(self.b.stride));
+        }
+    }
+
+    /// Scales the first `rows` of a tile, and adds them to `c` at these columns.
+    #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "iterators are calls in an unoptimised build")]
+    unsafe fn store<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        isa: S,
+        sums: [[Vector<S, C>; VECTORS]; ROWS],
+        c: Matrix,
+        rows: usize,
+        columns: [usize; VECTORS],
+    ) {
+        let (alpha, beta) = (Vector::splat(isa, self.alpha), Vector::splat(isa, self.beta));
+        for i in 0..ROWS {
+            if i < rows {
+                let (mut values, to) = (sums[i], c.at::<C>(i, 0));
+                // SAFETY: the caller vouches for these vectors of `c`. They may overlap, so all of a
+                // row are read before any is written.
+                unsafe {
+                    for j in 0..VECTORS {
+                        values[j] = alpha.times(values[j]);
+                    }
+                    if self.beta != C::ZERO {
+                        for j in 0..VECTORS {
+                            values[j] =
+                                beta.times(Vector::load(isa, to.add(columns[j]))).plus(values[j]);
+                        }
+                    }
+                    for j in 0..VECTORS {
+                        values[j].store(isa, to.add(columns[j]));
+                    }
+                }
+            }
         }
     }
 }
@@ -245,26 +285,21 @@ impl<T: Float> Task for Pack<T> {
     type Output = ();
 
     #[inline(always)]
-    unsafe fn run<S: Simd>(&self, isa: S, _: &(), shape: [usize; 2]) {
-        // SAFETY: passed on from the caller.
-        unsafe {
-            widened!(S, tile_columns::<T::Real>(S::LANES), isa, |wide| self.copy(wide, shape))
-        }
-    }
-}
-
-impl<T: Float> Pack<T> {
-    #[inline(always)]
-    unsafe fn copy<S: Simd>(&self, isa: S, [depth, panels]: [usize; 2]) {
+    unsafe fn run<S: Simd>(&self, isa: S, _: &(), [depth, panels]: [usize; 2]) {
         const ROWS_AHEAD: isize = 4;
+        let width = tile_columns::<T::Real>(S::LANES);
         for row in 0..depth {
             let (from, to) = (self.from.at::<T>(row, 0), self.to.first.at::<T::Real>(row, 0));
             for panel in 0..panels {
                 // SAFETY: this is one row of one panel, on either side.
                 unsafe {
-                    let from = from.add(panel * S::LANES);
+                    let (from, to) = (from.add(panel * width), to.add(panel * self.to.stride));
                     prefetch(from.wrapping_offset(self.from.down.wrapping_mul(ROWS_AHEAD)));
-                    Vector::load(isa, from).store(isa, to.add(panel * self.to.stride));
+                    let mut column = 0;
+                    while column < width {
+                        Vector::load(isa, from.add(column)).store(isa, to.add(column));
+                        column += S::LANES;
+                    }
                 }
             }
         }

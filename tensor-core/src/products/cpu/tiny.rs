@@ -9,9 +9,16 @@ use std::ops::Range;
 use tensor_ir::lanes::{Simd, Task};
 
 const MOST_MULTIPLICATIONS: usize = 128;
+/// Fewer columns than this fill no vector, and other routes would first copy them.
+const NARROW: usize = 8;
+const MOST_IF_NARROW: usize = 1024;
+/// Each sum here is one chain, which holds up longer ones.
+const MOST_TERMS_IF_NARROW: usize = 64;
 
-pub fn suits(product: &Product) -> bool {
-    (product.m * product.n).saturating_mul(product.k) <= MOST_MULTIPLICATIONS
+#[inline]
+pub fn suits(&Product { m, n, k, .. }: &Product) -> bool {
+    let is_narrow = m > 1 && (2..NARROW).contains(&n) && k <= MOST_TERMS_IF_NARROW;
+    (m * n).saturating_mul(k) <= if is_narrow { MOST_IF_NARROW } else { MOST_MULTIPLICATIONS }
 }
 
 /// # Safety
