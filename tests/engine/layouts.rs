@@ -230,10 +230,23 @@ fn short_formulas_read_columns_and_stepped_and_flipped_rows_in_place() {
     }
 }
 
+/// The smaller are gathered whole, and the others packed in tiles.
+#[test]
+fn narrow_rows_are_repeated_down_a_dense_destination() {
+    for [rows, columns] in [[8, 3], [9, 3], [64, 10], [204, 10], [205, 10], [1400, 3]] {
+        let (numbers, column) = (Tensor::<i32>::iota(2 * columns), Tensor::<i32>::iota(rows));
+        let row = numbers.slice(s![..;-2]);
+        let mut y = (row * 10_000 + column.unsqueeze(1)).eval();
+        y += row;
+        let expected = |k: usize| 10_001 * (2 * (columns - k % columns) - 1) + k / columns;
+        assert!(y.iter().copied().eq((0..y.len()).map(|k| expected(k) as i32)), "{rows}x{columns}");
+    }
+}
+
 #[test]
 fn transposes_in_the_shared_cache_compute_each_element_once() {
     // Rows that leave less than a pass after the last block, more, and nothing.
-    for [rows, columns] in [[133, 1027], [520, 300], [129, 1024], [1500, 96]] {
+    for [rows, columns] in [[133, 1027], [700, 610], [520, 300], [129, 1024], [1500, 96]] {
         let x = Tensor::<i32>::iota(rows * columns).into_shape([columns, rows]).unwrap();
         let (row, column) = (Tensor::<i32>::iota(columns), Tensor::<i32>::iota(rows));
         let turned = |k: usize| (k % columns * rows + k / columns) as i32;

@@ -115,12 +115,14 @@ impl Matrix {
         let Self { rows, columns, from, to } = self;
         let is_spread = (from.down, from.across, to.down, to.across) == (1, 0, columns as isize, 1);
         let is_interleaved = (from.down, from.across, to.across) == (1, rows as isize, 1);
+        let is_repeated = (from.down, to.down, to.across) == (0, columns as isize, 1);
         // SAFETY: each arm copies the same elements, with strides equal to those it was given.
         unsafe {
             match (from.across, to.across) {
                 _ if is_spread && columns == 2 => self.spread::<E, 2>(),
                 _ if is_spread && columns == 3 => self.spread::<E, 3>(),
                 _ if is_spread && columns == 4 => self.spread::<E, 4>(),
+                _ if is_repeated && rows > 8 => self.repeat::<E>(),
                 _ if is_interleaved && rows == 2 => self.separate::<E, 2>(),
                 _ if is_interleaved && rows == 3 => self.separate::<E, 3>(),
                 _ if is_interleaved && rows == 4 => self.separate::<E, 4>(),
@@ -187,6 +189,22 @@ impl Matrix {
     pub(super) unsafe fn by_elements<E: Copy>(self) {
         // SAFETY: these are its own strides.
         unsafe { self.by_rows::<E>(self.from.across, self.to.across) }
+    }
+
+    /// Copies one row to all of some that follow each other, by doubling those that are done.
+    #[inline(never)]
+    unsafe fn repeat<E: Copy>(self) {
+        let (to, len) = (self.to.ptr.cast::<E>(), self.rows * self.columns);
+        let mut done = self.columns;
+        // SAFETY: the box is `len` adjacent elements, and each copy is from a part to a later one.
+        unsafe {
+            Self { rows: 1, ..self }.by_elements::<E>();
+            while done < len {
+                let count = done.min(len - done);
+                to.copy_to_nonoverlapping(to.add(done), count);
+                done += count;
+            }
+        }
     }
 
     /// Deals adjacent elements out to `ROWS` rows in turn.

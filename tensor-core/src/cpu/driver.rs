@@ -1,25 +1,22 @@
 //! Takes a job to its kernel by the cheapest route.
 
-use super::copy::{Strided, copy_box, cost_with_copies, dense_strides};
+use super::copy::cost_with_copies;
 use super::flat::Program;
 use super::isa::Supported;
 use super::kernel::{LONG_FROM, pass_len, takes_spaced};
 use super::matrices::{self, MOST_OPERANDS};
-use super::scratch::with_scratch;
 use super::stream::Stream;
 use super::tiling::{Footprint, Tiling, is_strided};
-use super::{Tuning, pool, tiles, turned};
-use crate::engine::job::{Job, PerOperand};
+use super::{Tuning, gathered, pool, tiles, turned};
+use crate::engine::job::Job;
 use crate::engine::node::Facts;
 use crate::engine::plan::Plan;
 use crate::engine::raw::RawView;
-use crate::{MAX_RANK, Node, Result};
+use crate::{Node, Result};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-/// Up to this many elements, copying each strided input whole takes less time than planning.
-const GATHERED_UP_TO: usize = 128;
 /// Jobs of this many bytes, more than a first-level cache holds, take turns to go forwards and
 /// backwards. Consecutive jobs mostly share operands, and each then starts on the elements that the
 /// last one left in the cache.
@@ -61,10 +58,11 @@ fn for_light_work(isa: Supported, job: &Job<'_>) -> Supported {
 }
 
 /// For a formula that takes 32 elements in a pass of AVX-512, and 16 in one of AVX2. The narrower
-/// pass is better for short rows that leave half of the wider one over.
+/// pass is better for short rows that leave half of the wider one over, unless passes can overlap.
 #[inline(always)]
-fn for_short_rows(isa: Supported, row: usize) -> Supported {
-    if row < 128 && row % 32 >= 16 { isa.at_most_avx2() } else { isa }
+fn for_short_rows(isa: Supported, row: usize, can_repeat: bool) -> Supported {
+    let is_short = row < if can_repeat { 32 } else { 128 };
+    if is_short && row % 32 >= 16 { isa.at_most_avx2() } else { isa }
 }
 
 /// Runs a node's job. A small one whose operands are dense needs only the loop, so that much is
@@ -93,9 +91,10 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     if const { is_light(&N::FACTS) } && NARROWER_BYTES.contains(&bytes) {
         isa = for_light_work(isa, job);
     }
+    let can_repeat = job.reads_old == 0 && !N::FACTS.calls_host;
     if const { N::FACTS.cost < LONG_FROM && pass_len(&N::FACTS, 16) == 32 } {
         let row = if are_dense { Some(&len) } else { job.outputs[0].shape().last() };
-        isa = for_short_rows(isa, row.copied().unwrap_or(1));
+        isa = for_short_rows(isa, row.copied().unwrap_or(1), can_repeat);
     }
     let program = Program {
         kernel: node,
@@ -104,7 +103,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         lanes: pass_len(&N::FACTS, isa.lanes()),
         inputs: N::FACTS.loads,
         reads_old: job.reads_old,
-        can_repeat: job.reads_old == 0 && !N::FACTS.calls_host,
+        can_repeat,
         takes_spaced: const { takes_spaced(&N::FACTS) },
         is_backwards: goes_backwards(bytes),
     };
@@ -133,48 +132,12 @@ unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>, foot
         if footprint != Footprint::Memory && matrices::run(program, job, facts.cost, is_small) {
             return;
         }
-        if len <= GATHERED_UP_TO && job.outputs.iter().all(|output| output.layout.is_row_major()) {
-            run_gathered(program, job);
+        if is_small && gathered::suits(job) {
+            gathered::run(program, job);
         } else {
             run_tiled(program, facts, job, footprint);
         }
     }
-}
-
-/// Runs a job on dense copies of the inputs that are not dense.
-///
-/// # Safety
-/// As [`run_laid_out`], and the outputs are row-major.
-#[inline(never)]
-unsafe fn run_gathered(program: &Program<'_>, job: &Job<'_>) {
-    let (whole, mut streams) = (&job.outputs[0].layout, PerOperand::new());
-    let (len, rank) = (whole.len(), whole.rank().max(2));
-    let mut shape = [1; MAX_RANK];
-    shape[rank - whole.rank()..].iter_mut().zip(whole.shape()).for_each(|(to, &len)| *to = len);
-    let (shape, dense) = (&shape[..rank], dense_strides(&shape[..rank]));
-    let buffer_bytes = |RawView { layout, dtype, .. }: &RawView| {
-        let is_dense = layout.is_row_major() && layout.len() == len;
-        if is_dense { 0 } else { (len * dtype.size()).next_multiple_of(64) }
-    };
-    with_scratch(job.inputs.iter().map(|input| buffer_bytes(input)).sum(), |mut free| {
-        for view in job.inputs.iter().chain(job.outputs) {
-            let (size, bytes) = (view.dtype.size(), buffer_bytes(view));
-            streams.push(Stream::flat(if bytes == 0 { view.ptr } else { free }, size));
-            if bytes > 0 {
-                let mut strides = [0; MAX_RANK];
-                (0..rank).for_each(|axis| strides[axis] = view.layout.broadcast_stride(axis, rank));
-                let (from, to) = (
-                    Strided { ptr: view.ptr, strides: &strides },
-                    Strided { ptr: free, strides: &dense },
-                );
-                // SAFETY: the input broadcasts to the shape, and this much of the scratch space is free.
-                unsafe { copy_box(program.isa, size, shape, from, to) };
-                free = free.wrapping_add(bytes);
-            }
-        }
-        // SAFETY: every stream is `len` elements in row-major order.
-        unsafe { program.run_flat(&mut streams, len) };
-    });
 }
 
 /// # Safety

@@ -2,8 +2,9 @@
 //!
 //! The loops of [`kernel`], [`bytewise`] and [`turned`] are generic over the expression, and so is
 //! the shortest route of [`driver`]. All else is compiled once: [`matrices`] runs simple jobs whole,
-//! in [`bands`] or in [`strips`], [`tiling`] cuts other jobs into pieces, [`tiles`] buffers what the
-//! loop cannot use in place, and [`pool`] shares pieces among threads.
+//! in [`bands`] or in [`strips`], [`gathered`] copies the inputs of small ones, [`tiling`] cuts the
+//! rest into pieces, [`tiles`] buffers what the loop cannot use in place, and [`pool`] shares pieces
+//! among threads.
 #![allow(unsafe_code)]
 
 mod bands;
@@ -14,6 +15,7 @@ pub(crate) mod copy;
 mod cores;
 pub(crate) mod driver;
 mod flat;
+mod gathered;
 pub(crate) mod grid;
 pub(crate) mod isa;
 pub(crate) mod kernel;
