@@ -221,10 +221,20 @@ fn short_formulas_read_columns_and_stepped_and_flipped_rows_in_place() {
             |o| *o -= odd - flipped,
             |i, j| 7 - at(i, 2 * j + 1) + at(i, columns - 1 - j),
         );
+        fills_its_frame(
+            shape,
+            |o| o.assign(column + x.slice(s![.., ..columns]) + column),
+            |i, j| 2 * at(i, 1) + at(i, j),
+        );
+        fills_its_frame(
+            shape,
+            |o| o.assign(odd - column - flipped),
+            |i, j| at(i, 2 * j + 1) - at(i, 1) - at(i, columns - 1 - j),
+        );
         let sums = (0..rows * columns).map(|k| 4 * k as i64 + 1);
         assert!((odd + even).eval().cast::<i64>().eval().iter().copied().eq(sums));
     }
-    for shape in [[1, 32], [3, 15], [5, 33], [4, 64], [9, 100], [70, 1100]] {
+    for shape in [[1, 32], [3, 15], [5, 33], [4, 64], [9, 100], [5, 520], [70, 1100]] {
         check::<f32>(shape);
         check::<i64>(shape);
     }

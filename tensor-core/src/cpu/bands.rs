@@ -26,7 +26,7 @@ const CLASHING: isize = 512;
 /// The matrices are the operands of a valid job for their program, and some input is not adjacent.
 #[inline(always)]
 pub unsafe fn run(matrices: &Matrices<'_>) -> bool {
-    let Matrices { program, grids, shape: [rows, columns], is_small, cost } = *matrices;
+    let Matrices { program, grids, shape: [rows, columns], is_small, cost, .. } = *matrices;
     let (Some(kernel), lanes @ 2..) = (program.turned, program.isa.lanes()) else { return false };
     let (is_first, source) = match grids {
         [source, Grid { across: 1, .. }]

@@ -105,6 +105,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         reads_old: job.reads_old,
         can_repeat,
         takes_spaced: const { takes_spaced(&N::FACTS) },
+        spreads: false,
         is_backwards: goes_backwards(bytes),
     };
     let footprint = Footprint::of(bytes);
@@ -129,7 +130,7 @@ unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>, foot
         && footprint == Footprint::Core;
     // SAFETY: passed on from the caller.
     unsafe {
-        if footprint != Footprint::Memory && matrices::run(program, job, facts.cost, is_small) {
+        if footprint != Footprint::Memory && matrices::run(program, job, facts, is_small) {
             return;
         }
         if is_small && gathered::suits(job) {
@@ -154,8 +155,9 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footpri
     let nanoseconds = pool::estimate(job.outputs[0].layout.len(), cost);
     let pieces = pool::pieces(nanoseconds);
     let is_backwards = program.is_backwards && can_turn(pieces);
+    let program = program.for_rows_of(facts, plan.shape().last().copied().unwrap_or(1));
     let tiling =
-        Tiling::new(Program { is_backwards, ..*program }, &mut plan, footprint, facts, pieces);
+        Tiling::new(Program { is_backwards, ..program }, &mut plan, footprint, facts, pieces);
     // SAFETY: the plan pairs up the job's elements, and each tile is run once.
     pool::share_in_turn(
         tiling.count(),

@@ -1,10 +1,11 @@
 //! Runs a kernel over adjacent elements, of any number.
 
 use super::isa::Supported;
-use super::kernel::Kernel;
+use super::kernel::{Kernel, prefers_spread};
 use super::scratch::with_scratch;
 use super::stream::{Extent, Steps, Stream, is_spaced};
 use super::turned::TurnedKernel;
+use crate::engine::node::Facts;
 
 /// A kernel, and what the driver knows of it.
 #[derive(Clone, Copy)]
@@ -24,6 +25,8 @@ pub struct Program<'a> {
     pub can_repeat: bool,
     /// Whether its loop takes [`Steps::Spaced`].
     pub takes_spaced: bool,
+    /// Whether a value that is constant along a row is spread over a pass even so.
+    pub spreads: bool,
     /// Whether to go from the last elements to the first.
     pub is_backwards: bool,
 }
@@ -35,20 +38,27 @@ impl Program<'_> {
         position.checked_sub(self.inputs).is_none_or(|output| self.reads_old >> output & 1 == 1)
     }
 
-    /// Whether the loop can read an input in place, if its elements are of this size and so many
+    /// The same program, which has these facts, for rows of this length.
+    #[inline]
+    pub fn for_rows_of(&self, facts: &Facts, columns: usize) -> Self {
+        Self { spreads: prefers_spread(facts, columns), ..*self }
+    }
+
+    /// Whether the loop reads an input in place, if its elements are of this size and so many
     /// elements apart along a row.
     #[inline]
     pub fn reads_in_place(&self, size: usize, distance: isize) -> bool {
-        distance == 1 || (self.takes_spaced && is_spaced(size, distance))
+        distance == 1 || self.steps_of(size, distance) == Steps::Spaced
     }
 
-    /// The steps of a job's streams, whose rows are all adjacent elements or not.
+    /// The steps of the stream that the loop is given for such an input, in place or as a copy.
     #[inline]
-    pub fn steps(&self, are_adjacent: bool) -> Steps {
-        match (are_adjacent, self.takes_spaced) {
-            (true, _) => Steps::Adjacent,
-            (false, true) => Steps::Spaced,
-            (false, false) => Steps::Spread,
+    pub fn steps_of(&self, size: usize, distance: isize) -> Steps {
+        match distance {
+            0 if self.spreads => Steps::Spread,
+            _ if self.takes_spaced && is_spaced(size, distance) => Steps::Spaced,
+            0 => Steps::Spread,
+            _ => Steps::Adjacent,
         }
     }
 

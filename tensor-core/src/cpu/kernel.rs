@@ -32,6 +32,20 @@ pub const fn takes_spaced(facts: &Facts) -> bool {
     facts.cost < LONG_FROM && facts.loads + facts.stores <= 6 && !bytewise::suits(facts)
 }
 
+/// Whether a formula's plainest loop takes [`Steps::Spread`] too. That costs an addition for each
+/// load, but with so many several may be columns, and each of those would cost branches.
+#[inline]
+const fn has_plain_spread(facts: &Facts) -> bool {
+    facts.loads >= 3
+}
+
+/// Whether a value that is constant along each row, of so many columns, should be spread over a pass
+/// before a formula's loop, even if that could repeat it.
+#[inline]
+pub const fn prefers_spread(facts: &Facts, columns: usize) -> bool {
+    has_plain_spread(facts) && columns >= 512
+}
+
 /// Whether the divider is what would hold up a formula.
 const fn waits_for_divider(facts: &Facts) -> bool {
     facts.divider_cost > 0 && facts.divider_cost >= facts.cost / 3
@@ -119,6 +133,7 @@ impl<N: Node> Task for Fused<N> {
 #[inline(always)]
 unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
     let steps = if const { takes_spaced(&N::FACTS) } { Steps::Spaced } else { Steps::Spread };
+    let plain = if const { has_plain_spread(&N::FACTS) } { Steps::Spread } else { Steps::Adjacent };
     let near = Extent { bypass_cache: false, lookahead: None, steps, ..extent };
     // Always asking for a line costs less than a test for each stream in each pass.
     let lookahead =
@@ -132,8 +147,8 @@ unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: 
             || extent.lookahead.is_some()
         {
             passes(node, isa, streams, Extent { lookahead, steps, ..extent });
-        } else if matches!(extent.steps, Steps::Adjacent) {
-            passes(node, isa, streams, Extent { steps: Steps::Adjacent, ..near });
+        } else if extent.steps <= plain {
+            passes(node, isa, streams, Extent { steps: plain, ..near });
         } else {
             passes(node, isa, streams, near);
         }

@@ -2,9 +2,10 @@
 
 use super::flat::Program;
 use super::grid::Grid;
-use super::stream::{Extent, Stream};
+use super::stream::{Extent, Steps, Stream};
 use super::{bands, strips};
 use crate::engine::job::Job;
+use crate::engine::node::Facts;
 use std::mem::MaybeUninit;
 
 /// The most operands of a job that skips planning.
@@ -15,6 +16,8 @@ pub struct Matrices<'a> {
     pub program: &'a Program<'a>,
     pub grids: &'a [Grid],
     pub shape: [usize; 2],
+    /// Those of its streams, once any copies are made.
+    pub steps: Steps,
     /// Whether the job is in a core's cache, and not worth sharing. Others are in the shared cache.
     pub is_small: bool,
     /// That of the formula.
@@ -26,16 +29,17 @@ pub struct Matrices<'a> {
 /// # Safety
 /// The job is valid, and is that of the program.
 #[inline(always)]
-pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, cost: u32, is_small: bool) -> bool {
+pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small: bool) -> bool {
     let whole = &job.outputs[0].layout;
     let Some((&columns, outer)) = whole.shape().split_last() else { return false };
     let (inputs, operands) = (job.inputs.len(), job.inputs.len() + job.outputs.len());
     if operands > MOST_OPERANDS {
         return false;
     }
+    let program = &program.for_rows_of(facts, columns);
     let mut grids = [const { MaybeUninit::uninit() }; MOST_OPERANDS];
     let mut streams = [const { MaybeUninit::uninit() }; MOST_OPERANDS];
-    let (mut are_adjacent, mut are_in_place, mut rows_run_on) = (true, true, true);
+    let (mut steps, mut are_in_place, mut rows_run_on) = (Steps::Adjacent, true, true);
     for position in 0..operands {
         let view =
             if position < inputs { job.inputs[position] } else { job.outputs[position - inputs] };
@@ -45,7 +49,7 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, cost: u32, is_small: boo
             if position >= inputs {
                 return false;
             }
-            are_adjacent = false;
+            steps = steps.max(program.steps_of(grid.size, across));
             are_in_place &= program.reads_in_place(grid.size, across);
         }
         rows_run_on &= down == across.wrapping_mul(columns as isize);
@@ -65,11 +69,11 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, cost: u32, is_small: boo
         if are_in_place {
             let runs = is_small && program.fits(shape[1]);
             if runs {
-                program.run(streams, &Extent::new(shape[0], shape[1], program.steps(are_adjacent)));
+                program.run(streams, &Extent::new(shape[0], shape[1], steps));
             }
             return runs;
         }
-        let matrices = Matrices { program, grids, shape, is_small, cost };
+        let matrices = Matrices { program, grids, shape, steps, is_small, cost: facts.cost };
         bands::run(&matrices) || strips::run(&matrices, streams)
     }
 }

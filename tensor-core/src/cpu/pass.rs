@@ -123,8 +123,10 @@ impl<S: Simd> Pass<S> {
             }
             rarely();
             if stream.step == 0 {
-                self.read_by::<T, 0>(stream)
-            } else if stream.step == 2 * size_of::<T>() {
+                return self.read_by::<T, 0>(stream);
+            }
+            rarely();
+            if stream.step == 2 * size_of::<T>() {
                 self.read_by::<T, 2>(stream)
             } else {
                 self.read_by::<T, -1>(stream)

@@ -30,8 +30,8 @@ impl Stream {
     }
 }
 
-/// The steps that a loop's inputs can have. Outputs are always adjacent.
-#[derive(Clone, Copy, Debug)]
+/// The steps that a loop's inputs can have, from the fewest. Outputs are always adjacent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Steps {
     /// The size of an element.
     Adjacent,

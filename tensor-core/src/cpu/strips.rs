@@ -42,14 +42,13 @@ struct Strips<'a> {
 /// # Safety
 /// The matrices are the operands of a valid job for their program.
 pub unsafe fn run(matrices: &Matrices<'_>, streams: &mut [Stream]) -> bool {
-    let Matrices { program, grids, shape: [rows, columns], is_small, cost } = *matrices;
+    let Matrices { program, grids, shape: [rows, columns], steps, is_small, cost } = *matrices;
     if !program.fits(columns) {
         return false;
     }
-    let (mut copies, mut transposed_size, mut are_adjacent) = (0, None, true);
+    let (mut copies, mut transposed_size) = (0, None);
     for &Grid { size, down, across, .. } in grids {
         let is_strided = across != 0 && !program.reads_in_place(size, across);
-        are_adjacent &= across == 1 || is_strided;
         copies += u32::from(is_strided);
         if is_strided && down.abs() == 1 {
             transposed_size = Some(size);
@@ -72,16 +71,8 @@ pub unsafe fn run(matrices: &Matrices<'_>, streams: &mut [Stream]) -> bool {
 
     let shape = [rows, columns];
     let is_backwards = is_small && blocks_in_strip == 1 && program.is_backwards;
-    let strips = Strips {
-        program,
-        grids,
-        shape,
-        block,
-        blocks_in_strip,
-        bytes,
-        is_backwards,
-        steps: program.steps(are_adjacent),
-    };
+    let strips =
+        Strips { program, grids, shape, block, blocks_in_strip, bytes, is_backwards, steps };
     let count = (((rows - 1) >> block[0].ilog2()) + 1) * blocks_in_strip;
     // SAFETY: the grids are the job's operands, and each block is run once.
     unsafe {

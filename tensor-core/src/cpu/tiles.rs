@@ -3,7 +3,7 @@
 use super::copy::{Strided, copy_box, dense_strides};
 use super::pool::in_turn;
 use super::scratch::with_scratch;
-use super::stream::{Extent, Stream};
+use super::stream::{Extent, Steps, Stream};
 use super::tiling::Tiling;
 use crate::MAX_RANK;
 use crate::engine::job::PerOperand;
@@ -130,7 +130,7 @@ impl Worker<'_> {
         let Tiling { program, plan, .. } = self.tiling;
         let last = plan.shape().len() - 1;
         let (rows, columns) = (region.shape[last - 1], region.shape[last]);
-        let mut are_adjacent = true;
+        let mut steps = Steps::Adjacent;
         for (position, walk) in plan.walks.iter().enumerate() {
             let size = walk.size;
             let (ptr, step, row_len) = match (walk.strides[last - 1], walk.strides[last]) {
@@ -151,7 +151,9 @@ impl Worker<'_> {
                 }
             };
             self.streams[position] = Stream { ptr, step, row_stride: row_len * size as isize };
-            are_adjacent &= step == size;
+            if position < program.inputs {
+                steps = steps.max(program.steps_of(size, walk.strides[last]));
+            }
         }
         let is_aligned = |stream: &Stream| {
             stream.ptr.addr().is_multiple_of(64) && (rows == 1 || stream.row_stride % 64 == 0)
@@ -165,11 +167,7 @@ impl Worker<'_> {
             let lookahead = self.tiling.lookahead;
             program.run(
                 self.streams,
-                &Extent {
-                    bypass_cache,
-                    lookahead,
-                    ..Extent::new(rows, columns, program.steps(are_adjacent))
-                },
+                &Extent { bypass_cache, lookahead, ..Extent::new(rows, columns, steps) },
             );
             self.empty_buffers(region);
         }

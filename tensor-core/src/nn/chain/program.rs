@@ -1,7 +1,7 @@
 //! The steps of a chain once they are checked, without their types.
 
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::{Kernel, pass_len, takes_spaced};
+use crate::cpu::kernel::{Kernel, pass_len, prefers_spread, takes_spaced};
 use crate::cpu::stream::is_spaced;
 use crate::engine::layout::Layout;
 use crate::engine::node::Facts;
@@ -29,10 +29,11 @@ impl Loop<'_> {
         }
     }
 
-    /// Whether it can itself repeat a value of `size` bytes along each row.
+    /// Whether it should itself repeat a value of `size` bytes along a row of so many columns.
     #[inline]
-    pub(super) fn broadcasts(&self, size: usize) -> bool {
-        matches!(self, Self::Map(_, facts) if takes_spaced(facts) && is_spaced(size, 0))
+    pub(super) fn broadcasts(&self, size: usize, columns: usize) -> bool {
+        let Self::Map(_, facts) = self else { return false };
+        takes_spaced(facts) && is_spaced(size, 0) && !prefers_spread(facts, columns)
     }
 }
 

@@ -133,6 +133,7 @@ enum Call<'p> {
         kernel: &'p dyn Kernel,
         operands: Range<usize>,
         lanes: usize,
+        steps: Steps,
     },
 }
 
@@ -202,6 +203,7 @@ impl<'p> Plan<'p> {
             let cpu_loop = stage.cpu_loop.as_ref()?;
             let lanes = cpu_loop.lanes(isa);
             let (is_per_line, mut write_back) = (program.is_per_line(stage), None);
+            let mut steps = Steps::Adjacent;
             for position in stage.operands.clone() {
                 let view = program.operands[position];
                 let (size, is_input) = (view.dtype.size(), position < stage.outputs_from());
@@ -237,9 +239,15 @@ impl<'p> Plan<'p> {
                         write_back = Some(Call::Spread { from: padded, to: own, width: 1 });
                     }
                     padded
-                } else if !is_per_line && is_input && is_column && cpu_loop.broadcasts(size) {
+                } else if !is_per_line
+                    && is_input
+                    && is_column
+                    && cpu_loop.broadcasts(size, self.columns)
+                {
+                    steps = Steps::Spaced;
                     Place { stream: Stream { step: 0, ..own.stream }, ..own }
                 } else if !is_per_line && is_input && is_column {
+                    steps = steps.max(Steps::Spread);
                     self.spread(own, lanes)
                 } else if self.columns < lanes && own.home == Home::Memory && is_input {
                     self.padded(own)
@@ -266,7 +274,7 @@ impl<'p> Plan<'p> {
                     }
                 }
                 Loop::Map(kernel, _) if is_per_line => Call::MapColumn { kernel, operands },
-                Loop::Map(kernel, _) => Call::Map { kernel, operands, lanes },
+                Loop::Map(kernel, _) => Call::Map { kernel, operands, lanes, steps },
             };
             self.calls.push(call);
             if let Some(call) = write_back {
@@ -451,10 +459,9 @@ impl<'p> Plan<'p> {
                                 &Extent::new(1, rows, Steps::Adjacent),
                             );
                         }
-                        Call::Map { kernel, ref operands, lanes } => {
+                        Call::Map { kernel, ref operands, lanes, steps } => {
                             let streams = &mut streams[operands.clone()];
-                            let extent =
-                                Extent { lookahead, ..Extent::new(rows, columns, Steps::Spread) };
+                            let extent = Extent { lookahead, ..Extent::new(rows, columns, steps) };
                             if self.bypass_cache {
                                 map_past_cache(isa, kernel, lanes, streams, extent);
                             } else {
