@@ -49,6 +49,13 @@ impl Block {
         base
     }
 
+    /// Takes over a vector's allocation.
+    pub fn of_vec<T: Copy>(values: Vec<T>) -> Self {
+        let mut values = ManuallyDrop::new(values);
+        let layout = Layout::array::<T>(values.capacity()).expect("the vector has that layout");
+        Self { base: values.as_mut_ptr().cast(), layout }
+    }
+
     pub fn layout(&self) -> Layout {
         self.layout
     }
@@ -99,10 +106,8 @@ impl HostMemory {
 
     /// Takes over a vector's allocation, and gives the address of its first element.
     pub(crate) fn from_vec<T: Copy>(values: Vec<T>) -> (Self, *mut u8) {
-        let mut values = ManuallyDrop::new(values);
-        let layout = Layout::array::<T>(values.capacity()).expect("the vector has that layout");
-        let base = values.as_mut_ptr().cast();
-        (Self { block: Some(Block { base, layout }), padding: 0 }, base)
+        let block @ Block { base, .. } = Block::of_vec(values);
+        (Self { block: Some(block), padding: 0 }, base)
     }
 
     /// The start of the allocation, before any padding.
@@ -148,14 +153,12 @@ pub(crate) fn ask_for_huge_pages(_first: *mut u8, bytes: usize) {
     }
 }
 
-/// Lets the system take a very large spare block's pages if it runs short.
-pub(super) fn let_system_reclaim(block: &Block) {
-    if block.layout.size() >= 32 << 20 {
-        // SAFETY: the block is ours, and its next user writes each element before reading it.
-        #[cfg(target_os = "linux")]
-        unsafe {
-            advise(block.base, block.layout.size(), libc::MADV_FREE);
-        }
+/// Lets the system take a spare block's pages if it runs short.
+pub(super) fn let_system_reclaim(_block: &Block) {
+    // SAFETY: the block is ours, and its next user writes each element before reading it.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        advise(_block.base, _block.layout.size(), libc::MADV_FREE);
     }
 }
 

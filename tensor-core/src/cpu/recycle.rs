@@ -12,10 +12,24 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 const SMALLEST: usize = 256 << 10;
 const MOST_BLOCKS: usize = 16;
 const MOST_BYTES: usize = 1 << 30;
+/// The system may take the pages of all but the newest spares, of so many bytes. Telling it so makes
+/// the next use of a block up to half as slow again, even if it takes none.
+const HELD_BYTES: usize = 256 << 20;
+
+struct Spare {
+    block: Block,
+    is_offered: bool,
+}
+
+impl Spare {
+    fn bytes(&self) -> usize {
+        self.block.layout().size()
+    }
+}
 
 /// The oldest first.
-fn spares() -> MutexGuard<'static, Vec<Block>> {
-    static SPARES: Mutex<Vec<Block>> = Mutex::new(Vec::new());
+fn spares() -> MutexGuard<'static, Vec<Spare>> {
+    static SPARES: Mutex<Vec<Spare>> = Mutex::new(Vec::new());
     SPARES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -26,8 +40,8 @@ pub fn take(layout: Layout) -> Option<Block> {
         return None;
     }
     let mut spares = spares();
-    let newest = spares.iter().rposition(|block| block.layout() == layout)?;
-    Some(spares.remove(newest))
+    let newest = spares.iter().rposition(|spare| spare.block.layout() == layout)?;
+    Some(spares.remove(newest).block)
 }
 
 /// Frees the oldest spares, before a new block of `bytes` is allocated.
@@ -36,7 +50,7 @@ pub fn make_room(bytes: usize) {
     if bytes >= SMALLEST {
         let (mut spares, mut freed) = (spares(), 0);
         while freed < bytes && !spares.is_empty() {
-            freed += spares.remove(0).layout().size();
+            freed += spares.remove(0).bytes();
         }
     }
 }
@@ -45,13 +59,42 @@ pub fn make_room(bytes: usize) {
 #[inline]
 pub fn give(block: Block) {
     if (SMALLEST..=MOST_BYTES).contains(&block.layout().size()) {
-        let_system_reclaim(&block);
-        let mut spares = spares();
-        spares.push(block);
-        while spares.len() > MOST_BLOCKS
-            || spares.iter().map(|block| block.layout().size()).sum::<usize>() > MOST_BYTES
-        {
-            spares.remove(0);
+        keep(&mut spares(), block);
+    }
+}
+
+fn keep(spares: &mut Vec<Spare>, block: Block) {
+    spares.push(Spare { block, is_offered: false });
+    while spares.len() > MOST_BLOCKS || spares.iter().map(Spare::bytes).sum::<usize>() > MOST_BYTES
+    {
+        spares.remove(0);
+    }
+    let mut held = 0;
+    for spare in spares.iter_mut().rev().filter(|spare| !spare.is_offered) {
+        if held + spare.bytes() <= HELD_BYTES {
+            held += spare.bytes();
+        } else {
+            let_system_reclaim(&spare.block);
+            spare.is_offered = true;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_newest_spares_are_held_back_from_the_system() {
+        let mut spares = Vec::new();
+        let mut offered_after = |mebibytes: usize| {
+            keep(&mut spares, Block::of_vec(Vec::<u8>::with_capacity(mebibytes << 20)));
+            Vec::from_iter(spares.iter().map(|spare| spare.is_offered))
+        };
+        assert_eq!(offered_after(100), [false]);
+        assert_eq!(offered_after(100), [false, false]);
+        assert_eq!(offered_after(300), [false, false, true]);
+        assert_eq!(offered_after(100), [true, false, true, false]);
+        assert_eq!(offered_after(500), [false, true, false, true]);
     }
 }
