@@ -3,6 +3,7 @@
 use super::isa::Supported;
 use super::transpose::transpose;
 use crate::MAX_RANK;
+use crate::engine::matrix::Matrix;
 use tensor_ir::lanes::{Simd, Task};
 
 /// An address, and a stride in elements for each axis.
@@ -35,10 +36,13 @@ pub fn dense_strides(shape: &[usize]) -> [isize; MAX_RANK] {
 /// `from` is readable and `to` writable over the shape, both are aligned, and they do not overlap.
 pub unsafe fn copy_box(isa: Supported, size: usize, shape: &[usize], from: Strided, to: Strided) {
     if let [rows, columns] = *shape {
-        let side =
-            |side: Strided| Side { ptr: side.ptr, down: side.strides[0], across: side.strides[1] };
-        let mut matrix = Matrix { rows, columns, from: side(from), to: side(to) };
-        let runs_on = |side: Side| side.down == side.across.wrapping_mul(columns as isize);
+        let side = |side: Strided| Matrix {
+            ptr: side.ptr,
+            down: side.strides[0],
+            across: side.strides[1],
+        };
+        let mut matrix = MatrixCopy { rows, columns, from: side(from), to: side(to) };
+        let runs_on = |side: Matrix| side.down == side.across.wrapping_mul(columns as isize);
         if runs_on(matrix.from) && runs_on(matrix.to) {
             (matrix.rows, matrix.columns) = (1, rows * columns);
         } else if columns == 1 || (matrix.to.across != 1 && matrix.to.down == 1) {
@@ -57,33 +61,16 @@ pub unsafe fn copy_box(isa: Supported, size: usize, shape: &[usize], from: Strid
     }
 }
 
-/// One side of a two-dimensional copy. Strides are in elements.
-#[derive(Clone, Copy)]
-pub(super) struct Side {
-    pub ptr: *mut u8,
-    pub down: isize,
-    pub across: isize,
-}
-
-impl Side {
-    #[inline(always)]
-    pub fn at<E>(self, row: usize, column: usize) -> *mut E {
-        self.ptr
-            .cast::<E>()
-            .wrapping_offset(row as isize * self.down + column as isize * self.across)
-    }
-}
-
 /// A two-dimensional copy. Running it requires what [`copy_box`] does.
 #[derive(Clone, Copy)]
-pub(super) struct Matrix {
+pub(super) struct MatrixCopy {
     pub rows: usize,
     pub columns: usize,
-    pub from: Side,
-    pub to: Side,
+    pub from: Matrix,
+    pub to: Matrix,
 }
 
-impl Task for Matrix {
+impl Task for MatrixCopy {
     type Shared = Supported;
     type Own = usize;
     type Output = ();
@@ -102,11 +89,10 @@ impl Task for Matrix {
     }
 }
 
-impl Matrix {
+impl MatrixCopy {
     #[inline(always)]
     fn transposed(self) -> Self {
-        let swap = |side: Side| Side { down: side.across, across: side.down, ..side };
-        Self { rows: self.columns, columns: self.rows, from: swap(self.from), to: swap(self.to) }
+        Self { rows: self.columns, columns: self.rows, from: self.from.t(), to: self.to.t() }
     }
 
     /// Picks a loop in which the strides and narrow widths are constants, so that it vectorises.

@@ -21,7 +21,7 @@ pub struct Tuning {
     pub elements_ahead: [u16; 2],
     /// How many rows ahead a transposing job prefetches from the shared cache, and from memory.
     pub rows_ahead: [u16; 2],
-    /// Whether strided operands in the shared cache are copied faster in small blocks than in large
+    /// Whether strided operands in the shared cache go faster in small blocks or bands than in large
     /// tiles. That takes prefetchers that follow dozens of streams, and start again quickly.
     pub copies_in_blocks: bool,
     /// Elements in a batch of rows that goes through several loops. Each call has its cost, so small

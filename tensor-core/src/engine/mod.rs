@@ -8,6 +8,7 @@ mod backend;
 pub(crate) mod edit;
 pub mod job;
 pub mod layout;
+pub mod matrix;
 pub mod node;
 pub mod nodes;
 pub mod owned;

@@ -12,7 +12,8 @@ mod decompose;
 mod pairwise;
 mod problem;
 
-pub use crate::device::products::{BatchAxis, Matrix, Product, Products};
+pub use crate::device::products::{BatchAxis, Product, Products};
+pub use crate::engine::matrix::Matrix;
 
 use crate::engine::kind;
 use crate::{AsView, ComputesIn, Device, Float, Result, Scalar, Tensor, View, ViewMut};

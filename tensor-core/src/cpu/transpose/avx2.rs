@@ -1,6 +1,6 @@
 //! Squares of AVX2's registers.
 
-use super::Matrix;
+use super::MatrixCopy;
 use std::arch::x86_64::*;
 use tensor_ir::lanes::Avx2;
 
@@ -9,7 +9,7 @@ use tensor_ir::lanes::Avx2;
 /// # Safety
 /// As [`transpose`](super::transpose), on a processor with AVX2.
 #[target_feature(enable = "avx2")]
-pub unsafe fn squares<E>(matrix: &Matrix) -> (usize, usize) {
+pub unsafe fn squares<E>(matrix: &MatrixCopy) -> (usize, usize) {
     // SAFETY: each square is within the box.
     unsafe {
         match size_of::<E>() {

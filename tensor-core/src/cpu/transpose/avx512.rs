@@ -1,6 +1,6 @@
 //! Squares of AVX-512's registers. They read and write a cache line at a time.
 
-use super::Matrix;
+use super::MatrixCopy;
 use std::arch::x86_64::*;
 
 /// Copies the whole squares, and gives the rows and columns that they cover.
@@ -8,7 +8,7 @@ use std::arch::x86_64::*;
 /// # Safety
 /// As [`transpose`](super::transpose), on a processor with AVX-512.
 #[target_feature(enable = "avx512f")]
-pub unsafe fn squares<E>(matrix: &Matrix) -> (usize, usize) {
+pub unsafe fn squares<E>(matrix: &MatrixCopy) -> (usize, usize) {
     // SAFETY: each square is within the box.
     unsafe {
         match size_of::<E>() {

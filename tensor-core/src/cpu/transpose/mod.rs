@@ -1,7 +1,8 @@
 //! Transposing copies, a square of registers at a time.
 
-use super::copy::{Matrix, Side};
+use super::copy::MatrixCopy;
 use super::isa::{Isa, Supported};
+use crate::engine::matrix::Matrix;
 
 /// The side of the largest square. Rows past a multiple of it are copied more slowly.
 pub const SQUARE: usize = 16;
@@ -14,11 +15,11 @@ pub const BLOCK_RUN: usize = 128;
 ///
 /// # Safety
 /// As [`copy_box`](super::copy::copy_box).
-pub(super) unsafe fn transpose<E: Copy>(isa: Supported, mut matrix: Matrix) {
+pub(super) unsafe fn transpose<E: Copy>(isa: Supported, mut matrix: MatrixCopy) {
     if matrix.from.down < 0 {
         let last = matrix.rows - 1;
         for side in [&mut matrix.from, &mut matrix.to] {
-            *side = Side { ptr: side.at::<E>(last, 0).cast(), down: -side.down, ..*side };
+            *side = Matrix { ptr: side.at::<E>(last, 0).cast(), down: -side.down, ..*side };
         }
     }
     // SAFETY: passed on from the caller.
@@ -29,7 +30,7 @@ pub(super) unsafe fn transpose<E: Copy>(isa: Supported, mut matrix: Matrix) {
 ///
 /// # Safety
 /// As [`transpose`], and the processor has `isa`.
-unsafe fn cover<E: Copy>(isa: Isa, matrix: &Matrix) {
+unsafe fn cover<E: Copy>(isa: Isa, matrix: &MatrixCopy) {
     // SAFETY: the squares and the edges are the box. The compiler, too, takes AVX-512 to imply AVX2.
     unsafe {
         let ((rows, columns), smaller) = match isa {
@@ -50,9 +51,19 @@ unsafe fn cover<E: Copy>(isa: Isa, matrix: &Matrix) {
     }
 }
 
-fn part<E>(whole: Matrix, row: usize, column: usize, rows: usize, columns: usize) -> Matrix {
-    let moved = |side: Side| Side { ptr: side.at::<E>(row, column).cast(), ..side };
-    Matrix { rows, columns, from: moved(whole.from), to: moved(whole.to) }
+fn part<E>(
+    whole: MatrixCopy,
+    row: usize,
+    column: usize,
+    rows: usize,
+    columns: usize,
+) -> MatrixCopy {
+    MatrixCopy {
+        rows,
+        columns,
+        from: whole.from.from::<E>(row, column),
+        to: whole.to.from::<E>(row, column),
+    }
 }
 
 /// Calls `$square(from, from_stride, to, to_stride)` on each whole square of side `$side`, and
@@ -61,7 +72,7 @@ fn part<E>(whole: Matrix, row: usize, column: usize, rows: usize, columns: usize
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! each_square {
     ($matrix:ident, $side:literal, $square:ident) => {{
-        let Matrix { rows, columns, from, to } = *$matrix;
+        let MatrixCopy { rows, columns, from, to } = *$matrix;
         let (rows, columns) = (rows - rows % $side, columns - columns % $side);
         let is_scattered = super::is_scattered::<E>(from, rows);
         for column in (0..columns).step_by($side) {
@@ -101,7 +112,7 @@ unsafe fn turned_square<S: tensor_ir::lanes::Simd>(
 /// Whether the columns are short runs that are far apart, which the hardware does not follow.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[inline(always)]
-fn is_scattered<E>(from: Side, rows: usize) -> bool {
+fn is_scattered<E>(from: Matrix, rows: usize) -> bool {
     let (run, distance) = (rows * size_of::<E>(), from.across.unsigned_abs() * size_of::<E>());
     let is_followed = || run <= BLOCK_RUN && super::Tuning::current().copies_in_blocks;
     run <= 256 && distance > 512 && !is_followed()
@@ -110,7 +121,7 @@ fn is_scattered<E>(from: Side, rows: usize) -> bool {
 /// It is out of line to leave the squares their registers.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[inline(never)]
-fn prefetch_columns<E>(from: Side, rows: usize, columns: std::ops::Range<usize>) {
+fn prefetch_columns<E>(from: Matrix, rows: usize, columns: std::ops::Range<usize>) {
     for first in columns.map(|column| from.at::<E>(0, column)) {
         let lines = (first.addr() % 64 + rows * size_of::<E>()).div_ceil(64);
         (0..lines).for_each(|line| crate::cpu::cache::prefetch(first.wrapping_byte_add(64 * line)));

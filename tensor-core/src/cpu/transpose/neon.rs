@@ -1,13 +1,13 @@
 //! Squares of NEON's registers.
 
-use super::Matrix;
+use super::MatrixCopy;
 use tensor_ir::lanes::{Neon, Simd};
 
 /// Copies the whole squares, and gives the rows and columns that they cover.
 ///
 /// # Safety
 /// As [`transpose`](super::transpose), on a processor with NEON.
-pub unsafe fn squares<E>(matrix: &Matrix) -> (usize, usize) {
+pub unsafe fn squares<E>(matrix: &MatrixCopy) -> (usize, usize) {
     // SAFETY: each square is within the box.
     if size_of::<E>() == 4 { unsafe { each_square!(matrix, 8, square_32) } } else { (0, 0) }
 }

@@ -14,10 +14,8 @@
 //! the strides alone choose between those, so instruction sets and threads change no bits.
 #![allow(unsafe_code)]
 
-mod bypass;
 mod program;
 mod rows;
-mod spread;
 mod steps;
 
 pub(super) use steps::{assigned, computed, reduced, summed};
