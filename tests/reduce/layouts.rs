@@ -3,7 +3,7 @@
 use crate::naive::{self, Case, assert_near};
 use proptest::prelude::*;
 use tensor_core::prelude::*;
-use tensor_core::{Isa, for_each_tuning, with_isa, with_threads};
+use tensor_core::{Isa, for_each_tuning, s, with_isa, with_threads};
 
 /// One reducer of each kind: plain, peeking and indexed.
 fn results(x: View<f32>, axes: &[isize]) -> (Vec<f32>, Vec<f32>, Vec<i64>) {
@@ -37,10 +37,10 @@ proptest! {
     }
 }
 
-/// Up to 48 such rows are each padded by the next, and more are transposed.
+/// Each is padded by the next, unless they outnumber their columns and are transposed.
 #[test]
 fn rows_narrower_than_a_pass_match_a_plain_loop() {
-    for shape in [[1, 1], [1, 31], [2, 15], [48, 1], [48, 17], [49, 17]] {
+    for shape in [[1, 1], [1, 31], [2, 15], [48, 1], [17, 17], [18, 17]] {
         check(&Case::dense(&shape, &[1]));
         let mut x = Tensor::full(shape, 2.0f32);
         x[[shape[0] - 1, 0]] = f32::NAN;
@@ -48,6 +48,15 @@ fn rows_narrower_than_a_pass_match_a_plain_loop() {
         wanted.pop();
         assert!(sums[..shape[0] - 1] == wanted && sums[shape[0] - 1].is_nan(), "{shape:?}");
         assert_eq!(Tensor::full([shape[1]], 2.0f32).sum(), 2.0 * shape[1] as f32);
+    }
+}
+
+#[test]
+fn a_broadcast_row_leaves_the_order_of_a_sum_as_it_is() {
+    for shape @ [rows, columns] in [[1, 10], [10, 10], [11, 10], [40, 10], [31, 31], [40, 70]] {
+        let x = Tensor::from_vec(shape, naive::noise(rows * columns)).unwrap();
+        let sum = &x / 3.0 + x.slice(s![0]);
+        assert_eq!(sum.sum_axes([1]), sum.eval().sum_axes([1]), "{shape:?}");
     }
 }
 

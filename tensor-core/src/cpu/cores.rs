@@ -14,13 +14,18 @@ pub fn current() -> Option<usize> {
 }
 
 /// Moves this thread to another core that it may use, if there is one. It is free to come back.
+///
+/// It stays under any filter of system calls, because some kill a process that asks.
 #[cold]
 pub fn leave(_core: usize) {
     #[cfg(all(target_os = "linux", not(miri)))]
     // SAFETY: zeros are an empty set, the core is within one, and the size is that of one.
     unsafe {
         let (mut allowed, size) = (std::mem::zeroed(), size_of::<libc::cpu_set_t>());
-        if _core < 8 * size && libc::sched_getaffinity(0, size, &mut allowed) == 0 {
+        if _core < 8 * size
+            && libc::prctl(libc::PR_GET_SECCOMP) == 0
+            && libc::sched_getaffinity(0, size, &mut allowed) == 0
+        {
             let mut others = allowed;
             libc::CPU_CLR(_core, &mut others);
             // An empty set is refused.

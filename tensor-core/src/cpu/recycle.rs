@@ -12,8 +12,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 const SMALLEST: usize = 256 << 10;
 const MOST_BLOCKS: usize = 16;
 const MOST_BYTES: usize = 1 << 30;
-/// The system may take the pages of all but the newest spares, of so many bytes. Telling it so makes
-/// the next use of a block up to half as slow again, even if it takes none.
+/// The system may take the pages of all spares but the newest that fit in so many bytes. Telling it so
+/// makes the next use of a block up to half as slow again, even if it takes none.
 const HELD_BYTES: usize = 256 << 20;
 
 struct Spare {
@@ -85,7 +85,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_newest_spares_are_held_back_from_the_system() {
+    fn the_newest_spares_that_fit_are_held_back_from_the_system() {
         let mut spares = Vec::new();
         let mut offered_after = |mebibytes: usize| {
             keep(&mut spares, Block::of_vec(Vec::<u8>::with_capacity(mebibytes << 20)));

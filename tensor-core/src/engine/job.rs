@@ -83,8 +83,7 @@ pub fn assign<D: Backend, N: Node, const OUTPUTS: usize>(
     let (device, outputs) = Destination::open(destinations)?;
     let mut inputs = PerOperand::new();
     let found = Operands::collect(node, &mut inputs, Some(device), &outputs)?;
-    // From here on the optimiser knows where they are, and how many.
-    let inputs = &inputs[..N::FACTS.loads];
+    let inputs = counted::<N>(&inputs);
     check_shapes(inputs, &outputs)?;
     if outputs[0].layout.is_empty() {
         return Ok(());
@@ -116,7 +115,7 @@ pub fn eval_in<T: Type, D: Backend, N: Node>(
     let mut inputs = PerOperand::new();
     let found = Operands::<D>::collect(node, &mut inputs, device, &[raw])?;
     assert!(found.reads_old == 0, "a new tensor has no old elements");
-    let inputs = &inputs[..N::FACTS.loads];
+    let inputs = counted::<N>(&inputs);
     let broadcast;
     let layout = match dense_layout(inputs, T::DTYPE) {
         Some(layout) => layout,
@@ -133,6 +132,13 @@ pub fn eval_in<T: Type, D: Backend, N: Node>(
     }
     // SAFETY: the inputs broadcast to the result, which is new and holds `T`s.
     unsafe { found.device.map(node, &Job { inputs, outputs: &[raw], reads_old: 0 }) }
+}
+
+/// The inputs of a node. From here on the optimiser knows where they are, and how many.
+#[inline(always)]
+fn counted<'a, 'v, N: Node>(inputs: &'a [&'v RawView]) -> &'a [&'v RawView] {
+    assert!(inputs.len() == N::FACTS.loads);
+    &inputs[..N::FACTS.loads]
 }
 
 /// The first input's layout, if a result of `dtype` can have it as it is.

@@ -20,8 +20,8 @@ type Streams = SmallVec<[Stream; 32]>;
 
 /// The most rows in one call of the loop.
 const BATCH: usize = 64;
-/// More rows that are narrower than a pass are better transposed.
-const MOST_NARROW_ROWS: usize = 48;
+/// The most bytes of rows that are copied to be padded, beside the stack that states take.
+const MOST_PADDED_BYTES: usize = 8 << 10;
 
 /// Whether each result comes from one row of adjacent elements, and the rows suit a pass of `lanes`
 /// lanes. A row longer than a tile may be worth sharing among threads.
@@ -30,8 +30,10 @@ pub(super) fn fits(job: &ReduceJob<'_>, lanes: usize) -> bool {
     let results = &job.outputs[0].layout;
     let kept = results.shape().iter().zip(job.shape).take_while(|(own, whole)| own == whole);
     let len = results.len() * job.count;
-    let shortest = if results.len() <= MOST_NARROW_ROWS { 1 } else { lanes };
-    (shortest..=TILE).contains(&job.count)
+    // Tiles transpose narrow rows that outnumber their columns, and so sum them in another order.
+    let can_pad = || results.len() <= job.count && input_bytes(job) <= MOST_PADDED_BYTES;
+    job.count <= TILE
+        && (job.count >= lanes || can_pad())
         && kept.map(|(len, _)| len).product::<usize>() == results.len()
         && are_dense(job.inputs, len)
         && job.outputs.iter().all(|view| view.layout.is_row_major())
