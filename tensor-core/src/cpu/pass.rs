@@ -143,8 +143,9 @@ impl<S: Simd> Pass<S> {
             self.look_ahead(stream, STEP.unsigned_abs() * size_of::<T>());
         }
         let (isa, from) = (self.isa, stream.at(self.row, self.column).cast());
+        // A rare branch would keep a call of any size.
         // SAFETY: the caller's promise.
-        compactly!(isa, true, unsafe { isa.load_spaced::<T, STEP>(from) })
+        compactly!(isa, false, unsafe { isa.load_spaced::<T, STEP>(from) })
     }
 }
 
