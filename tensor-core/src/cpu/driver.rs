@@ -108,15 +108,15 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         spreads: false,
         is_backwards: goes_backwards(bytes),
     };
-    let footprint = Footprint::of(bytes);
-    let is_small = len < const { pool::shared_from(N::FACTS.cost) } && footprint == Footprint::Core;
+    let is_small =
+        len < const { pool::shared_from(N::FACTS.cost) } && bytes < Footprint::CORE_BYTES;
     // SAFETY: that many streams were written, and dense operands of one length pair up their
     // elements in order.
     unsafe {
         if are_dense && count <= MOST_OPERANDS && is_small {
             program.run_flat(streams[..count].assume_init_mut(), len);
         } else {
-            run_laid_out(&program, const { &N::FACTS }, job, footprint);
+            run_laid_out(&program, const { &N::FACTS }, job, bytes);
         }
     }
     Ok(())
@@ -124,13 +124,13 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
 
 /// # Safety
 /// As [`run`], for the node's program and facts.
-unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footprint: Footprint) {
-    let len = job.outputs[0].layout.len();
+unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>, bytes: usize) {
+    let (len, footprint) = (job.outputs[0].layout.len(), Footprint::of(bytes));
     let is_small = pool::estimate(len, facts.cost) < pool::SHARE_FROM_NANOSECONDS
         && footprint == Footprint::Core;
     // SAFETY: passed on from the caller.
     unsafe {
-        if footprint != Footprint::Memory && matrices::run(program, job, facts, is_small) {
+        if bytes < matrices::MOST_BYTES && matrices::run(program, job, facts, is_small) {
             return;
         }
         if is_small && gathered::suits(job) {

@@ -10,6 +10,8 @@ use std::mem::MaybeUninit;
 
 /// The most operands of a job that skips planning.
 pub const MOST_OPERANDS: usize = 32;
+/// Larger jobs gain more from tiles, which can store past the cache.
+pub const MOST_BYTES: usize = 40 << 20;
 
 /// The operands of a job, whose outputs have adjacent rows.
 pub struct Matrices<'a> {
@@ -18,7 +20,7 @@ pub struct Matrices<'a> {
     pub shape: [usize; 2],
     /// Those of its streams, once any copies are made.
     pub steps: Steps,
-    /// Whether the job is in a core's cache, and not worth sharing. Others are in the shared cache.
+    /// Whether the job is in a core's cache, and not worth sharing.
     pub is_small: bool,
     /// That of the formula.
     pub cost: u32,

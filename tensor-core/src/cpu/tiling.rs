@@ -45,12 +45,15 @@ pub enum Footprint {
 }
 
 impl Footprint {
+    /// A job of fewer bytes is in a core.
+    pub const CORE_BYTES: usize = 512 << 10;
+
     /// That of a job that touches so many bytes.
     #[inline]
     pub fn of(bytes: usize) -> Self {
-        match bytes >> 10 {
-            ..512 => Self::Core,
-            512..40_960 => Self::Shared,
+        match bytes {
+            ..Self::CORE_BYTES => Self::Core,
+            _ if bytes >> 20 < Tuning::current().shared_mebibytes => Self::Shared,
             _ => Self::Memory,
         }
     }

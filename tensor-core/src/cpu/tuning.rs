@@ -13,6 +13,8 @@ pub struct Tuning {
     pub has_distant_caches: bool,
     /// Whether multiply-adds give a square root sooner than the divider does.
     pub has_slow_divider: bool,
+    /// A job of so many mebibytes is taken to be in memory, and stores past the cache.
+    pub shared_mebibytes: usize,
     /// The most streams of a job in memory whose distant parts take turns. With more, the parts
     /// would have more than the prefetchers follow.
     pub streams_in_turns: usize,
@@ -33,6 +35,7 @@ pub struct Tuning {
 const COMMON: Tuning = Tuning {
     has_distant_caches: false,
     has_slow_divider: false,
+    shared_mebibytes: 40,
     streams_in_turns: 3,
     elements_ahead: [96, 256],
     rows_ahead: [6, 2],
@@ -52,6 +55,7 @@ const INTEL: Tuning = Tuning {
 
 /// Its prefetchers fill the memory bus from a few long streams, and turns slow it by a third.
 const ZEN_5: Tuning = Tuning {
+    shared_mebibytes: 22,
     streams_in_turns: 0,
     elements_ahead: [1024, 512],
     rows_ahead: [6, 4],
