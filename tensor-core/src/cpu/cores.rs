@@ -23,7 +23,7 @@ pub fn leave(_core: usize) {
     unsafe {
         let (mut allowed, size) = (std::mem::zeroed(), size_of::<libc::cpu_set_t>());
         if _core < 8 * size
-            && libc::prctl(libc::PR_GET_SECCOMP) == 0
+            && libc::prctl(libc::PR_GET_SECCOMP, 0usize, 0usize, 0usize, 0usize) == 0
             && libc::sched_getaffinity(0, size, &mut allowed) == 0
         {
             let mut others = allowed;
@@ -32,6 +32,20 @@ pub fn leave(_core: usize) {
             if libc::sched_setaffinity(0, size, &others) == 0 {
                 libc::sched_setaffinity(0, size, &allowed);
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread::available_parallelism;
+
+    #[test]
+    fn a_thread_that_leaves_may_still_use_every_core() {
+        let before = available_parallelism().unwrap();
+        for core in [super::current().unwrap_or(0), 1 << 20] {
+            super::leave(core);
+            assert_eq!(available_parallelism().unwrap(), before);
         }
     }
 }
