@@ -1,7 +1,7 @@
 //! Which core a thread is on, where the system tells.
 //!
 //! Linux wakes a thread on the core of its waker if no other is idle at that instant, and can then
-//! take a hundred milliseconds to part them.
+//! leave them together for many jobs.
 
 /// The number of this thread's core, which can change at any moment.
 #[inline]

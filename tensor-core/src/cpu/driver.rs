@@ -105,7 +105,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         reads_old: job.reads_old,
         can_repeat,
         takes_spaced: const { takes_spaced(&N::FACTS) },
-        spreads: false,
+        broadcasts: false,
         is_backwards: goes_backwards(bytes),
     };
     let is_small =
@@ -116,7 +116,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         if are_dense && count <= MOST_OPERANDS && is_small {
             program.run_flat(streams[..count].assume_init_mut(), len);
         } else {
-            run_laid_out(&program, const { &N::FACTS }, job, bytes);
+            run_laid_out(&program, const { &N::FACTS }, job, bytes, is_small);
         }
     }
     Ok(())
@@ -124,10 +124,13 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
 
 /// # Safety
 /// As [`run`], for the node's program and facts.
-unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>, bytes: usize) {
-    let (len, footprint) = (job.outputs[0].layout.len(), Footprint::of(bytes));
-    let is_small = pool::estimate(len, facts.cost) < pool::SHARE_FROM_NANOSECONDS
-        && footprint == Footprint::Core;
+unsafe fn run_laid_out(
+    program: &Program<'_>,
+    facts: &Facts,
+    job: &Job<'_>,
+    bytes: usize,
+    is_small: bool,
+) {
     // SAFETY: passed on from the caller.
     unsafe {
         if bytes < matrices::MOST_BYTES && matrices::run(program, job, facts, is_small) {
@@ -136,7 +139,7 @@ unsafe fn run_laid_out(program: &Program<'_>, facts: &Facts, job: &Job<'_>, byte
         if is_small && gathered::suits(job) {
             gathered::run(program, job);
         } else {
-            run_tiled(program, facts, job, footprint);
+            run_tiled(program, facts, job, Footprint::of(bytes));
         }
     }
 }

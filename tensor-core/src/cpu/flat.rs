@@ -1,7 +1,7 @@
 //! Runs a kernel over adjacent elements, of any number.
 
 use super::isa::Supported;
-use super::kernel::{Kernel, prefers_spread};
+use super::kernel::{Kernel, broadcasts};
 use super::scratch::with_scratch;
 use super::stream::{Extent, Steps, Stream, is_spaced};
 use super::turned::TurnedKernel;
@@ -25,8 +25,8 @@ pub struct Program<'a> {
     pub can_repeat: bool,
     /// Whether its loop takes [`Steps::Spaced`].
     pub takes_spaced: bool,
-    /// Whether a value that is constant along a row is spread over a pass even so.
-    pub spreads: bool,
+    /// Whether its loop [`broadcasts`], once [the rows are known](Self::for_rows_of).
+    pub broadcasts: bool,
     /// Whether to go from the last elements to the first.
     pub is_backwards: bool,
 }
@@ -41,7 +41,7 @@ impl Program<'_> {
     /// The same program, which has these facts, for rows of this length.
     #[inline]
     pub fn for_rows_of(&self, facts: &Facts, columns: usize) -> Self {
-        Self { spreads: prefers_spread(facts, columns), ..*self }
+        Self { broadcasts: broadcasts(facts, columns), ..*self }
     }
 
     /// Whether the loop reads an input in place, if its elements are of this size and so many
@@ -54,9 +54,9 @@ impl Program<'_> {
     /// The steps of the stream that the loop is given for such an input, in place or as a copy.
     #[inline]
     pub fn steps_of(&self, size: usize, distance: isize) -> Steps {
+        let is_taken = if distance == 0 { self.broadcasts } else { self.takes_spaced };
         match distance {
-            0 if self.spreads => Steps::Spread,
-            _ if self.takes_spaced && is_spaced(size, distance) => Steps::Spaced,
+            _ if is_taken && is_spaced(size, distance) => Steps::Spaced,
             0 => Steps::Spread,
             _ => Steps::Adjacent,
         }

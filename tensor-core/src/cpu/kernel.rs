@@ -39,11 +39,11 @@ const fn has_plain_spread(facts: &Facts) -> bool {
     facts.loads >= 3
 }
 
-/// Whether a value that is constant along each row, of so many columns, should be spread over a pass
-/// before a formula's loop, even if that could repeat it.
+/// Whether a formula's loop should itself repeat a value that is constant along each row, of so many
+/// columns. If not, the value is first spread over a pass.
 #[inline]
-pub const fn prefers_spread(facts: &Facts, columns: usize) -> bool {
-    has_plain_spread(facts) && columns >= 512
+pub const fn broadcasts(facts: &Facts, columns: usize) -> bool {
+    takes_spaced(facts) && !(has_plain_spread(facts) && columns >= 512)
 }
 
 /// Whether the divider is what would hold up a formula.

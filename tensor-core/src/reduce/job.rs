@@ -31,9 +31,9 @@ pub(super) fn whole<D: Device, F: Fold, R>(
         return Err(Error::Shape(format!("shape {shape:?} has no elements to take the {name} of")));
     }
     let (mut words, mut divisors) = (PerOutput::new(), PerOutput::new());
-    for &ddof in &ddofs[..<F::Reducer as Reducer>::Output::COUNT] {
+    push_divisors::<F>(&mut divisors, count, ddofs);
+    for _ in 0..<F::Reducer as Reducer>::Output::COUNT {
         words.push(0u64);
-        divisors.push(count.saturating_sub(ddof) as f64);
     }
     // SAFETY: the inputs are the fold's, and broadcast to the shape.
     unsafe {
@@ -110,13 +110,19 @@ pub(super) fn along<D: Device, F: Fold>(
     }
     let (shape, count) = (split.whole.shape(), split.count);
     let mut divisors = PerOutput::new();
-    for &ddof in &ddofs[..<F::Reducer as Reducer>::Output::COUNT] {
-        divisors.push(count.saturating_sub(ddof) as f64);
-    }
+    push_divisors::<F>(&mut divisors, count, ddofs);
     let job = ReduceJob { inputs: &inputs, shape, count, outputs: &outputs, divisors: &divisors };
     // SAFETY: shapes and devices were just checked. Inputs are borrowed shared, and outputs are new
     // or borrowed exclusively.
     unsafe { device.reduce(fold, &job) }
+}
+
+/// Pushes what [`Reducer::finish`] is given for each result of `count` values.
+#[inline(always)]
+fn push_divisors<F: Fold>(divisors: &mut PerOutput<f64>, count: usize, ddofs: &[usize]) {
+    for &ddof in &ddofs[..<F::Reducer as Reducer>::Output::COUNT] {
+        divisors.push(count.saturating_sub(ddof) as f64);
+    }
 }
 
 pub(super) fn joint_layout(inputs: &[&RawView]) -> Result<Layout> {

@@ -124,7 +124,7 @@ fn is_scattered<E>(from: Matrix, rows: usize) -> bool {
 fn prefetch_columns<E>(from: Matrix, rows: usize, columns: std::ops::Range<usize>) {
     for first in columns.map(|column| from.at::<E>(0, column)) {
         let lines = (first.addr() % 64 + rows * size_of::<E>()).div_ceil(64);
-        (0..lines).for_each(|line| crate::cpu::cache::prefetch(first.wrapping_byte_add(64 * line)));
+        crate::cpu::cache::prefetch_lines(first.cast(), lines);
     }
 }
 

@@ -1,7 +1,7 @@
 //! The steps of a chain once they are checked, without their types.
 
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::{Kernel, pass_len, prefers_spread, takes_spaced};
+use crate::cpu::kernel::{Kernel, broadcasts, pass_len};
 use crate::cpu::stream::is_spaced;
 use crate::engine::layout::Layout;
 use crate::engine::node::Facts;
@@ -33,7 +33,7 @@ impl Loop<'_> {
     #[inline]
     pub(super) fn broadcasts(&self, size: usize, columns: usize) -> bool {
         let Self::Map(_, facts) = self else { return false };
-        takes_spaced(facts) && is_spaced(size, 0) && !prefers_spread(facts, columns)
+        broadcasts(facts, columns) && is_spaced(size, 0)
     }
 }
 

@@ -55,6 +55,8 @@ impl<'p> Plan<'p> {
                         (Place { stream, home: Home::Memory }, across == 0)
                     }
                 };
+                let is_repeated = !is_per_line && is_input && is_column;
+                let needs_padding = self.columns < lanes && own.home == Home::Memory;
                 let place = if is_per_line && own.home == Home::Memory {
                     let padded = self.new_column(size);
                     if is_input {
@@ -63,19 +65,15 @@ impl<'p> Plan<'p> {
                         write_back = Some(Call::Spread { from: padded, to: own, width: 1 });
                     }
                     padded
-                } else if !is_per_line
-                    && is_input
-                    && is_column
-                    && cpu_loop.broadcasts(size, self.columns)
-                {
+                } else if is_repeated && cpu_loop.broadcasts(size, self.columns) {
                     steps = Steps::Spaced;
                     Place { stream: Stream { step: 0, ..own.stream }, ..own }
-                } else if !is_per_line && is_input && is_column {
+                } else if is_repeated {
                     steps = steps.max(Steps::Spread);
                     self.spread(own, lanes)
-                } else if self.columns < lanes && own.home == Home::Memory && is_input {
+                } else if needs_padding && is_input {
                     self.padded(own)
-                } else if self.columns < lanes && own.home == Home::Memory {
+                } else if needs_padding {
                     let padded = self.new_matrix(size, self.width);
                     write_back = Some(Call::Copy { from: padded, to: own });
                     padded
