@@ -50,28 +50,57 @@ pub(crate) enum Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Span {
     start: i128,
-    end: Option<i128>,
-    inclusive: bool,
+    end: i128,
+    ending: Ending,
     pub step: i128,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ending {
+    Before,
+    With,
+    /// With the axis, whatever `end` is.
+    Open,
+}
+
 impl Span {
-    /// The positions that it covers on an axis of length `len`, before stepping.
-    #[inline]
-    pub fn resolve(self, len: usize) -> Option<Range<usize>> {
-        let len = len as i128;
-        let absolute = |position: i128| if position < 0 { position + len } else { position };
-        let start = absolute(self.start);
-        let end = self.end.map_or(len, |end| absolute(end).saturating_add(self.inclusive.into()));
-        let inside = (0..=len).contains(&start) && (0..=len).contains(&end);
-        inside.then(|| start as usize..end.max(start) as usize)
+    /// The first position that it takes on an axis of length `len`, or else 0, and how many it takes.
+    /// There are none if it is out of bounds, or its step is 0.
+    #[inline(always)]
+    pub fn resolve(&self, len: usize) -> Option<(usize, usize)> {
+        // A negative bound wraps to past the end of any axis.
+        let bound = |position: i128, more: bool| {
+            let position = isize::try_from(position).ok()?;
+            let from_start = if position < 0 { position + len as isize } else { position };
+            Some((from_start as usize).wrapping_add(more.into())).filter(|&bound| bound <= len)
+        };
+        let start = bound(self.start, false)?;
+        let end = match self.ending {
+            Ending::Open => len,
+            ending => bound(self.end, ending == Ending::With)?,
+        };
+        let covered = end.saturating_sub(start);
+        let count = match self.step {
+            0 => return None,
+            1 | -1 => covered,
+            step => covered.div_ceil(step.unsigned_abs().try_into().unwrap_or(usize::MAX)),
+        };
+        Some(match count {
+            0 => (0, 0),
+            _ if self.step < 0 => (end - 1, count),
+            _ => (start, count),
+        })
     }
 }
 
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}..{}", self.start, if self.inclusive { "=" } else { "" })?;
-        self.end.map_or(Ok(()), |end| write!(f, "{end}"))
+        let Self { start, end, .. } = self;
+        match self.ending {
+            Ending::Before => write!(f, "{start}..{end}"),
+            Ending::With => write!(f, "{start}..={end}"),
+            Ending::Open => write!(f, "{start}.."),
+        }
     }
 }
 
@@ -88,8 +117,8 @@ impl Slice {
     }
 
     #[inline]
-    fn range(start: i128, end: Option<i128>, inclusive: bool) -> Self {
-        Self(Entry::Range(Span { start, end, inclusive, step: 1 }))
+    fn range(start: i128, end: i128, ending: Ending) -> Self {
+        Self(Entry::Range(Span { start, end, ending, step: 1 }))
     }
 }
 
@@ -125,11 +154,11 @@ macro_rules! conversions {
 
 conversions! {
     <I> |index: I| Self(Entry::Index(index.wide()));
-    <I> |r: Range<I>| Self::range(r.start.wide(), Some(r.end.wide()), false);
-    <I> |r: RangeInclusive<I>| Self::range(r.start().wide(), Some(r.end().wide()), true);
-    <I> |r: RangeFrom<I>| Self::range(r.start.wide(), None, false);
-    <I> |r: RangeTo<I>| Self::range(0, Some(r.end.wide()), false);
-    <I> |r: RangeToInclusive<I>| Self::range(0, Some(r.end.wide()), true);
-    |_whole: RangeFull| Self::range(0, None, false);
+    <I> |r: Range<I>| Self::range(r.start.wide(), r.end.wide(), Ending::Before);
+    <I> |r: RangeInclusive<I>| Self::range(r.start().wide(), r.end().wide(), Ending::With);
+    <I> |r: RangeFrom<I>| Self::range(r.start.wide(), 0, Ending::Open);
+    <I> |r: RangeTo<I>| Self::range(0, r.end.wide(), Ending::Before);
+    <I> |r: RangeToInclusive<I>| Self::range(0, r.end.wide(), Ending::With);
+    |_whole: RangeFull| Self::range(0, 0, Ending::Open);
     |_new: NewAxis| Self(Entry::NewAxis);
 }

@@ -79,7 +79,7 @@ impl Buffer {
 
     /// The array of rank 0 that holds `value`.
     pub fn of(value: Value) -> Result<Self> {
-        let buffer = Self::zeros(Layout::SCALAR, value.dtype, &Cpu)?;
+        let buffer = Self::zeros(Layout::scalar(), value.dtype, &Cpu)?;
         // SAFETY: it has room for one aligned element of this type.
         with_type!(value.dtype, T => unsafe { buffer.raw.ptr.cast::<T>().write(T::from_word(value.word)) });
         Ok(buffer)

@@ -45,7 +45,7 @@ impl<'n> Reference<'n> {
         let (blank, pending);
         let (outputs, device) = match results {
             Results::New(dtype) => {
-                blank = RawView { ptr: std::ptr::null_mut(), layout: Layout::SCALAR, dtype };
+                blank = RawView { ptr: std::ptr::null_mut(), layout: Layout::scalar(), dtype };
                 pending = [&blank];
                 (&pending[..], None)
             }

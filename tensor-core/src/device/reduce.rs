@@ -69,7 +69,7 @@ impl ReduceJob<'_> {
         let imaginary = |layout| RawView { ptr: std::ptr::null_mut(), layout, dtype: DType::U8 };
         let positions = imaginary(match is_indexed {
             true => Layout::row_major(&reduced[..rank], DType::U8)?,
-            false => Layout::SCALAR,
+            false => Layout::scalar(),
         });
         // An axis goes inside only if no input takes long steps along it.
         let longest_step = |axis: usize| {

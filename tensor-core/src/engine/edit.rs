@@ -3,11 +3,12 @@
 //! Each leaves a view of some of the same elements, and only `broadcast_to` can show an element
 //! twice: that is what makes the typed views sound. After an error the view must be dropped.
 
-use super::layout::{MAX_RANK, resolve};
+use super::layout::{Cut, MAX_RANK, resolve};
 use super::raw::RawView;
 use crate::slice::Entry;
 use crate::{Error, Result, Slice};
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// The length and stride of each axis.
 pub type Axes = SmallVec<[(usize, isize); MAX_RANK]>;
@@ -28,70 +29,65 @@ impl Edit<'_> {
         axes: impl IntoIterator<Item = (usize, isize)>,
     ) -> Result<()> {
         self.0.layout.set_axes(axes, self.0.dtype)?;
-        if !self.0.layout.is_empty() {
-            self.0.ptr = self.0.address(offset);
-        }
+        self.advance(offset);
         Ok(())
     }
 
+    /// An empty view keeps its address, which is known to be aligned and not null.
+    #[inline]
+    fn advance(self, offset: isize) {
+        if !self.0.layout.is_empty() {
+            self.0.ptr = self.0.address(offset);
+        }
+    }
+
     /// Applies the entries of `s!`.
-    pub fn slice(self, entries: impl AsRef<[Slice]>) -> Result<()> {
-        self.slice_from(0, entries.as_ref())
+    #[inline]
+    pub fn slice(self, entries: &[Slice]) -> Result<()> {
+        self.slice_from(0, entries)
     }
 
     /// Applies entries to the axes from `first` on.
     fn slice_from(self, first: usize, entries: &[Slice]) -> Result<()> {
-        let shape = self.0.shape();
-        let mut remaining = self.0.layout.axes().enumerate();
-        let (mut offset, mut axes) = (0, Axes::new());
-        remaining.by_ref().take(first).for_each(|(_, axis)| axes.push(axis));
+        let (mut cut, mut offset) = (self.0.layout.cut_from(first), 0);
         for Slice(entry) in entries {
-            let mut next_axis = || {
-                remaining.next().ok_or_else(|| {
-                    Error::Shape(format!("the slice has more axes than shape {shape:?}"))
-                })
-            };
-            match *entry {
-                Entry::NewAxis => axes.push((1, 0)),
-                Entry::Index(index) => {
-                    let (axis, (len, stride)) = next_axis()?;
-                    let outside = || Error::Index { index, axis, shape: shape.to_vec() };
-                    offset += resolve(index, len).ok_or_else(outside)? as isize * stride;
-                }
-                Entry::Range(span) => {
-                    let (axis, (len, stride)) = next_axis()?;
-                    let range = span.resolve(len).ok_or_else(|| {
-                        Error::Argument(format!(
-                            "range {span} is out of bounds for axis {axis} of shape {shape:?}"
-                        ))
-                    })?;
-                    if span.step == 0 {
-                        return Err(Error::Argument(format!("the step for axis {axis} is 0")));
-                    }
-                    let count = match usize::try_from(span.step.unsigned_abs()) {
-                        Ok(1) => range.len(),
-                        step => range.len().div_ceil(step.unwrap_or(usize::MAX)),
-                    };
-                    if count > 0 {
-                        let first = if span.step < 0 { range.end - 1 } else { range.start };
-                        offset += first as isize * stride;
-                    }
-                    // A step may be huge, but then it is never taken.
-                    axes.push((
-                        count,
-                        if count > 1 { stride * span.step as isize } else { stride },
-                    ));
-                }
+            if matches!(entry, Entry::NewAxis) {
+                cut.keep(1, 0);
+                continue;
             }
+            let Some((axis, len, stride)) = cut.take() else { return Err(too_many(&cut)) };
+            let refusal = |cut: &Cut<'_>| refusal(entry, axis, cut.old_shape());
+            let start = match entry {
+                Entry::Range(span) => {
+                    let (start, count) = span.resolve(len).ok_or_else(|| refusal(&cut))?;
+                    // A step may be huge, but then it is never taken.
+                    cut.keep(count, if count > 1 { stride * span.step as isize } else { stride });
+                    start
+                }
+                Entry::Index(index) => resolve(*index, len).ok_or_else(|| refusal(&cut))?,
+                Entry::NewAxis => 0,
+            };
+            offset += start as isize * stride;
         }
-        remaining.for_each(|(_, axis)| axes.push(axis));
-        self.set(offset, axes.iter().copied())
+        cut.finish()?;
+        self.advance(offset);
+        Ok(())
     }
 
     /// Applies one entry of `s!` to one axis.
     pub fn slice_axis(self, axis: isize, entry: impl Into<Slice>) -> Result<()> {
         let axis = self.0.layout.axis(axis)?;
         self.slice_from(axis, &[entry.into()])
+    }
+
+    /// Keeps a range of the axis at `position`. It panics unless there is such a range.
+    #[inline]
+    pub fn narrow(self, position: usize, range: Range<usize>) -> Result<()> {
+        let offset = (range.start as isize).wrapping_mul(self.0.layout.strides()[position]);
+        assert!(range.end <= self.0.shape()[position]);
+        self.0.layout.shorten(position, range.len());
+        self.advance(offset);
+        Ok(())
     }
 
     /// Swaps the last two axes, if there are two.
@@ -109,8 +105,8 @@ impl Edit<'_> {
     }
 
     /// Makes axis `order[i]` the `i`th.
-    pub fn permute(self, order: impl AsRef<[isize]>) -> Result<()> {
-        let (order, old) = (order.as_ref(), self.axes());
+    pub fn permute(self, order: &[isize]) -> Result<()> {
+        let old = self.axes();
         let (mut seen, mut axes) = (0u32, Axes::new());
         for &axis in order {
             let axis = self.0.layout.axis(axis)?;
@@ -170,8 +166,7 @@ impl Edit<'_> {
     }
 
     /// Stretches to `shape` by NumPy's rules.
-    pub fn broadcast_to(self, shape: impl AsRef<[usize]>) -> Result<()> {
-        let shape = shape.as_ref();
+    pub fn broadcast_to(self, shape: &[usize]) -> Result<()> {
         if !self.0.layout.broadcasts_to(shape) {
             let own = self.0.shape();
             return Err(Error::Shape(format!("cannot broadcast shape {own:?} to shape {shape:?}")));
@@ -179,5 +174,22 @@ impl Edit<'_> {
         let stride = |axis: usize| self.0.layout.broadcast_stride(axis, shape.len());
         let axes: Axes = shape.iter().enumerate().map(|(axis, &len)| (len, stride(axis))).collect();
         self.set(0, axes.iter().copied())
+    }
+}
+
+#[cold]
+fn too_many(cut: &Cut<'_>) -> Error {
+    Error::Shape(format!("the slice has more axes than shape {:?}", cut.old_shape()))
+}
+
+/// Why an entry does not fit its axis.
+#[cold]
+fn refusal(entry: &Entry, axis: usize, shape: Vec<usize>) -> Error {
+    match *entry {
+        Entry::Index(index) => Error::Index { index, axis, shape },
+        Entry::Range(span) if span.step != 0 => Error::Argument(format!(
+            "range {span} is out of bounds for axis {axis} of shape {shape:?}"
+        )),
+        _ => Error::Argument(format!("the step for axis {axis} is 0")),
     }
 }

@@ -66,11 +66,17 @@ impl<'a, D: Backend> Destination<'a, D> {
         }
         for each in &all {
             if let Some(shape) = each.unfit {
-                Layout::row_major(shape, each.view.dtype)?;
+                check_unfit(shape, each.view.dtype)?;
             }
         }
         Ok((device, all.map(|each| each.view)))
     }
+}
+
+/// Out of line, or every statement would compile a copy.
+#[cold]
+fn check_unfit(shape: &[usize], dtype: DType) -> Result<()> {
+    Layout::row_major(shape, dtype).map(drop)
 }
 
 /// Runs `node`, which stores to each destination by its position. It is out of line because a
@@ -116,18 +122,13 @@ pub fn eval_in<T: Type, D: Backend, N: Node>(
     let found = Operands::<D>::collect(node, &mut inputs, device, &[raw])?;
     assert!(found.reads_old == 0, "a new tensor has no old elements");
     let inputs = counted::<N>(&inputs);
-    let broadcast;
-    let layout = match dense_layout(inputs, T::DTYPE) {
-        Some(layout) => layout,
-        None => {
-            broadcast = Layout::broadcast(inputs.iter().map(|input| &input.layout), T::DTYPE)?;
-            &broadcast
-        }
-    };
-    raw.layout = *layout;
-    let (memory, ptr) = found.device.allocate(T::DTYPE, layout.len(), Contents::Unspecified)?;
+    match dense_layout(inputs, T::DTYPE) {
+        Some(layout) => raw.layout.copy_over_scalar(layout),
+        None => set_broadcast(raw, inputs)?,
+    }
+    let (memory, ptr) = found.device.allocate(T::DTYPE, raw.layout.len(), Contents::Unspecified)?;
     (raw.ptr, *owner) = (ptr, Some((memory, found.device.clone())));
-    if layout.is_empty() {
+    if raw.layout.is_empty() {
         return Ok(());
     }
     // SAFETY: the inputs broadcast to the result, which is new and holds `T`s.
@@ -148,6 +149,11 @@ fn dense_layout<'a>(inputs: &[&'a RawView], dtype: DType) -> Option<&'a Layout> 
     let layout = &first.layout;
     let fits = layout.is_plain() && dtype.size() <= first.dtype.size();
     (fits && rest.iter().all(|other| other.layout.stretches_to(layout))).then_some(layout)
+}
+
+fn set_broadcast(result: &mut RawView, inputs: &[&RawView]) -> Result<()> {
+    result.layout = Layout::broadcast(inputs.iter().map(|input| &input.layout), result.dtype)?;
+    Ok(())
 }
 
 #[inline(always)]

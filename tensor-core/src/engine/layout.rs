@@ -22,14 +22,16 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Rank 0: a single element.
-    pub const SCALAR: Self =
-        Self { shape: [0; MAX_RANK], strides: [0; MAX_RANK], len: 1, rank: 0, is_row_major: 1 };
+    /// Rank 0: a single element. A constant would be copied by a call.
+    #[inline(always)]
+    pub const fn scalar() -> Self {
+        Self { shape: [0; MAX_RANK], strides: [0; MAX_RANK], len: 1, rank: 0, is_row_major: 1 }
+    }
 
     /// That of a slice, which needs no checks.
     #[inline(always)]
     pub fn of_slice<T: Type>(elements: &[T]) -> Self {
-        let mut layout = Self { len: elements.len(), rank: 1, ..Self::SCALAR };
+        let mut layout = Self { len: elements.len(), rank: 1, ..Self::scalar() };
         (layout.shape[0], layout.strides[0]) = (elements.len(), 1);
         layout
     }
@@ -37,7 +39,7 @@ impl Layout {
     /// The dense layout of `shape` whose last axis is the fastest.
     #[inline]
     pub fn row_major(shape: &[usize], dtype: DType) -> Result<Self> {
-        let mut layout = Self::SCALAR;
+        let mut layout = Self::scalar();
         layout.set_row_major(shape.iter().copied(), dtype)?;
         Ok(layout)
     }
@@ -62,7 +64,7 @@ impl Layout {
     /// The layout with the given length and stride on each axis.
     #[inline]
     pub fn from_axes(axes: impl IntoIterator<Item = (usize, isize)>, dtype: DType) -> Result<Self> {
-        let mut layout = Self::SCALAR;
+        let mut layout = Self::scalar();
         layout.set_axes(axes, dtype)?;
         Ok(layout)
     }
@@ -87,7 +89,7 @@ impl Layout {
         let bytes =
             self.shape().iter().fold(dtype.size(), |bytes, &len| bytes.saturating_mul(len.max(1)));
         if rank > MAX_RANK || bytes > isize::MAX as usize {
-            return Err(std::mem::replace(self, Self::SCALAR).too_large(rank, dtype));
+            return Err(std::mem::replace(self, Self::scalar()).too_large(rank, dtype));
         }
         self.summarise();
         Ok(())
@@ -111,6 +113,33 @@ impl Layout {
             inner *= len;
         }
         (self.len, self.is_row_major) = (inner, u32::from(is_row_major || inner == 0));
+    }
+
+    /// Makes a scalar's layout equal to another. Most have so few axes that this is faster than a move.
+    #[inline]
+    pub(crate) fn copy_over_scalar(&mut self, other: &Self) {
+        debug_assert!(*self == Self::scalar());
+        const FEW: usize = MAX_RANK / 2;
+        self.shape[..FEW].copy_from_slice(&other.shape[..FEW]);
+        self.strides[..FEW].copy_from_slice(&other.strides[..FEW]);
+        (self.len, self.rank, self.is_row_major) = (other.len, other.rank, other.is_row_major);
+        if other.rank() > FEW {
+            *self = *other;
+        }
+    }
+
+    /// Starts to replace the axes from `first` on by parts of them, in place.
+    #[inline(always)]
+    pub(super) fn cut_from(&mut self, first: usize) -> Cut<'_> {
+        let (shape, strides) = (self.shape, self.strides);
+        Cut { layout: self, shape, strides, taken: first, kept: first }
+    }
+
+    /// Gives an axis a length that is no greater than it has.
+    #[inline]
+    pub(super) fn shorten(&mut self, axis: usize, len: usize) {
+        self.shape[axis] = len;
+        self.summarise();
     }
 
     /// Swaps two axes.
@@ -301,6 +330,61 @@ impl Layout {
         };
         let left = layouts.find(clashes).map_or_else(Vec::new, |other| other.shape().to_vec());
         Error::Broadcast { left, right: self.shape().to_vec() }
+    }
+}
+
+/// A layout whose axes are being replaced. It is valid again after [`finish`](Self::finish), if no
+/// axis that was kept is longer than the one taken for it.
+pub(super) struct Cut<'a> {
+    layout: &'a mut Layout,
+    shape: [usize; MAX_RANK],
+    strides: [isize; MAX_RANK],
+    taken: usize,
+    kept: usize,
+}
+
+impl Cut<'_> {
+    /// The shape before the cut.
+    #[cold]
+    pub fn old_shape(&self) -> Vec<usize> {
+        self.shape[..self.layout.rank()].to_vec()
+    }
+
+    /// The position, length and stride of the next old axis.
+    #[inline(always)]
+    pub fn take(&mut self) -> Option<(usize, usize, isize)> {
+        let axis = self.taken;
+        self.taken += 1;
+        (axis < self.layout.rank()).then(|| (axis, self.shape[axis], self.strides[axis]))
+    }
+
+    /// Adds a new axis.
+    #[inline(always)]
+    pub fn keep(&mut self, len: usize, stride: isize) {
+        if self.kept < MAX_RANK {
+            (self.layout.shape[self.kept], self.layout.strides[self.kept]) = (len, stride);
+        }
+        self.kept += 1;
+    }
+
+    /// Keeps the old axes that are left.
+    #[inline(always)]
+    pub fn finish(mut self) -> Result<()> {
+        if self.kept != self.taken {
+            while let Some((_, len, stride)) = self.take() {
+                self.keep(len, stride);
+            }
+            let (rank, old_rank) = (self.kept, self.layout.rank());
+            if rank > MAX_RANK {
+                return Err(Error::Rank { rank });
+            }
+            while self.kept < old_rank {
+                self.keep(0, 0);
+            }
+            self.layout.rank = rank as u32;
+        }
+        self.layout.summarise();
+        Ok(())
     }
 }
 

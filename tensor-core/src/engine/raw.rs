@@ -25,7 +25,7 @@ impl RawView {
     /// Stands in for a result while its operands decide the shape.
     #[inline(always)]
     pub const fn pending(dtype: DType) -> Self {
-        Self { ptr: std::ptr::null_mut(), layout: Layout::SCALAR, dtype }
+        Self { ptr: std::ptr::null_mut(), layout: Layout::scalar(), dtype }
     }
 
     /// Views `len` adjacent elements as `shape`.
@@ -72,7 +72,7 @@ impl RawView {
 
     /// The part that `s!` describes.
     pub fn slice(&self, entries: impl AsRef<[Slice]>) -> Result<Self> {
-        self.edited(|view| view.slice(entries))
+        self.edited(|view| view.slice(entries.as_ref()))
     }
 
     /// The part that one entry of `s!` describes, on one axis.
@@ -82,7 +82,7 @@ impl RawView {
 
     /// Stretched to `shape` by NumPy's rules.
     pub fn broadcast_to(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        self.edited(|view| view.broadcast_to(shape))
+        self.edited(|view| view.broadcast_to(shape.as_ref()))
     }
 
     /// The same elements in row-major order under another shape, if strides can express that.

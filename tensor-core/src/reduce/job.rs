@@ -69,7 +69,7 @@ unsafe fn whole_as_job<D: Device, F: Fold>(
     let mut outputs = PerOutput::new();
     for (position, dtype) in <F::Reducer as Reducer>::Output::dtypes().iter().enumerate() {
         let ptr = base.wrapping_add(8 * position);
-        outputs.push(RawView { ptr, layout: Layout::SCALAR, dtype: dtype.compute() });
+        outputs.push(RawView { ptr, layout: Layout::scalar(), dtype: dtype.compute() });
     }
     let (shape, count) = (layout.shape(), layout.len());
     // SAFETY: the caller's promise, and each output is a word of its own.

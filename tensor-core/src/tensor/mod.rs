@@ -31,6 +31,7 @@ use crate::engine::raw::RawView;
 use crate::engine::{Contents, job, or_panic, unfused};
 use crate::{Cpu, Device, Element, Node, Result};
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 /// An owned, row-major array of `T` on device `D`, with from 0 to 8 axes.
 ///
@@ -75,6 +76,25 @@ impl<T, D> Clone for View<'_, T, D> {
     }
 }
 
+/// What `write` writes, or a panic. In this form the optimiser makes it where it is wanted, and moving
+/// a tensor or a view that was just written would stall the processor.
+///
+/// # Safety
+/// If `write` succeeds, it has initialised its argument.
+#[inline(always)]
+#[track_caller]
+unsafe fn in_place<V>(write: impl FnOnce(&mut MaybeUninit<V>) -> Result<()>) -> V {
+    #[inline(never)]
+    #[track_caller]
+    fn run<V>(place: &mut MaybeUninit<V>, write: impl FnOnce(&mut MaybeUninit<V>) -> Result<()>) {
+        or_panic(write(place));
+    }
+    let mut place = MaybeUninit::uninit();
+    run(&mut place, write);
+    // SAFETY: the caller's promise.
+    unsafe { place.assume_init() }
+}
+
 node! {
     [T: Element, D: Device] View<'_, T, D>, Leaf::<T, D>::FACTS,
     |self, machine, _| machine.load::<T>(self.raw(), self.device())
@@ -115,11 +135,19 @@ impl<T: Element, D: Device> Tensor<T, D> {
     #[inline]
     #[track_caller]
     pub(crate) fn evaluated(node: impl Node) -> Self {
-        let (mut raw, mut owner) = (RawView::pending(T::DTYPE), None);
-        or_panic(job::eval_in::<T, D, _>(&Store(node, PhantomData), None, &mut raw, &mut owner));
-        let (memory, device) = owner.expect("it succeeded");
-        // SAFETY: every element was written.
-        unsafe { Self::from_owned(Owned { raw, memory, device }) }
+        let node = &Store(node, PhantomData);
+        // SAFETY: each field is written before it is used, and `eval_in` writes every element.
+        unsafe {
+            in_place(|place: &mut MaybeUninit<Self>| {
+                let (this, mut owner) = (place.as_mut_ptr(), None);
+                (&raw mut (*this).raw).write(RawView::pending(T::DTYPE));
+                job::eval_in::<T, D, _>(node, None, &mut (*this).raw, &mut owner)?;
+                let (memory, device) = owner.expect("it succeeded");
+                (&raw mut (*this).memory).write(memory);
+                (&raw mut (*this).device).write(device);
+                Ok(())
+            })
+        }
     }
 
     pub(crate) fn computed_unfused(node: impl Node) -> Result<Self> {

@@ -1,15 +1,42 @@
 //! Views of views. Each is one row here, and one method of [`Edit`].
 
-use super::{Tensor, View, ViewMut};
+use super::{Tensor, View, ViewMut, in_place};
 use crate::engine::edit::Edit;
-use crate::engine::or_panic;
+use crate::engine::raw::RawView;
 use crate::{Device, Element, Error, Result, Slice};
+use std::mem::MaybeUninit;
+
+macro_rules! edited {
+    ($($view:ident)*) => {$(
+        impl<'a, T: Element, D: Device> $view<'a, T, D> {
+            /// What `edit` makes of `raw`, or a panic.
+            ///
+            /// # Safety
+            /// As [`from_raw`](Self::from_raw), for the result of the edit.
+            #[inline(always)]
+            #[track_caller]
+            unsafe fn edited(raw: &RawView, device: &'a D, edit: impl FnOnce(Edit<'_>) -> Result<()>) -> Self {
+                let write = |place: &mut MaybeUninit<Self>| {
+                    let start = RawView { ptr: raw.ptr, ..RawView::pending(raw.dtype) };
+                    // SAFETY: nothing sees it before the edit, after which the caller's promise holds.
+                    let view = place.write(unsafe { Self::from_raw(start, device) });
+                    view.raw.layout.copy_over_scalar(&raw.layout);
+                    edit(Edit(&mut view.raw))
+                };
+                // SAFETY: it is written.
+                unsafe { in_place(write) }
+            }
+        }
+    )*};
+}
+
+edited!(View ViewMut);
 
 /// Defines a method that panics, and its `try_` twin, from a method of [`Edit`].
 macro_rules! twins {
     (
         [$($doc:tt)*] $name:ident $try_name:ident [$($receiver:tt)*] $this:ident
-        $raw:ident ($($arg:ident: $ty:ty),*) -> $out:ident<$life:lifetime>
+        $raw:ident ($($arg:ident: $ty:ty $(=> $lend:ident)?),*) -> $out:ident<$life:lifetime>
     ) => {
         $($doc)*
         ///
@@ -19,9 +46,7 @@ macro_rules! twins {
         #[must_use = "this makes a view, and changes nothing"]
         pub fn $name($($receiver)* $this, $($arg: $ty),*) -> $out<$life, T, D> {
             // SAFETY: as in the twin, which is not called because a `Result` costs more moves.
-            let mut view = unsafe { $out::from_raw($this.raw, $this.device()) };
-            or_panic(Edit(&mut view.raw).$raw($($arg),*));
-            view
+            unsafe { $out::edited(&$this.raw, $this.device(), |view| view.$raw($($arg $(.$lend())?),*)) }
         }
 
         #[doc = concat!("As [`", stringify!($name), "`](Self::", stringify!($name), "), but arguments that do not fit the shape are errors.")]
@@ -29,7 +54,7 @@ macro_rules! twins {
             // SAFETY: the edit leaves elements of `self`, borrowed in the same way and for no longer.
             // Only `broadcast_to` repeats any, and it has no mutable form.
             let mut view = unsafe { $out::from_raw($this.raw, $this.device()) };
-            Edit(&mut view.raw).$raw($($arg),*)?;
+            Edit(&mut view.raw).$raw($($arg $(.$lend())?),*)?;
             Ok(view)
         }
     };
@@ -71,7 +96,7 @@ macro_rules! views {
 
 views! {
     /// The part that [`s!`](crate::s) describes.
-    slice try_slice (entries: impl AsRef<[Slice]>),
+    slice try_slice (entries: impl AsRef<[Slice]> => as_ref),
         slice_mut try_slice_mut into_slice_mut try_into_slice_mut;
 
     /// A range of one axis, or one position of it, which drops the axis.
@@ -88,7 +113,7 @@ views! {
         swap_axes_mut try_swap_axes_mut into_swap_axes_mut try_into_swap_axes_mut;
 
     /// Reorders the axes: axis `i` of the result is axis `order[i]`.
-    permute try_permute (order: impl AsRef<[isize]>),
+    permute try_permute (order: impl AsRef<[isize]> => as_ref),
         permute_mut try_permute_mut into_permute_mut try_into_permute_mut;
 
     /// Reverses an axis.
@@ -112,7 +137,7 @@ views! {
 
     /// Stretches to `shape` by NumPy's rules. There is no mutable form.
     #[doc(alias = "expand")]
-    broadcast_to try_broadcast_to (shape: impl AsRef<[usize]>);
+    broadcast_to try_broadcast_to (shape: impl AsRef<[usize]> => as_ref);
 }
 
 macro_rules! reshape {
@@ -150,10 +175,10 @@ impl<'a, T: Element, D: Device> ViewMut<'a, T, D> {
             let shape = self.shape().to_vec();
             return Err(Error::Index { index: at as i128, axis: position, shape });
         }
-        // SAFETY: the two are cut to share no element before either is used.
-        let (mut first, mut second) = (unsafe { Self::from_raw(self.raw, self.device) }, self);
-        Edit(&mut first.raw).slice_axis(axis, ..at)?;
-        Edit(&mut second.raw).slice_axis(axis, at..)?;
-        Ok((first, second))
+        // SAFETY: the two share no element.
+        let part = |range| unsafe {
+            Self::edited(&self.raw, self.device, |view| view.narrow(position, range))
+        };
+        Ok((part(0..at), part(at..self.shape()[position])))
     }
 }

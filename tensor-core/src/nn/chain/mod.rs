@@ -93,7 +93,7 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
     #[inline(always)]
     pub fn new<T: Float<Real = R>>(x: &'a View<'_, T, D>, axes: &'a [isize]) -> Self {
         let whole = &x.raw().layout;
-        let mut lines = Layout::SCALAR;
+        let mut lines = Layout::scalar();
         let line = |(axis, &len)| (if axes.contains(&(axis as isize)) { 1 } else { len }, 0);
         let lens = whole.shape().iter().enumerate().map(line);
         lines.set_axes(lens, T::DTYPE).expect("it is no larger than x");
