@@ -49,6 +49,44 @@ fn reused_memory_never_shows_its_old_contents() {
 }
 
 #[test]
+fn a_small_result_reuses_the_block_of_the_last_of_its_size() {
+    let x = Tensor::<f32>::iota(100);
+    drop(x.sqrt().eval());
+    BYTES.set(0);
+    assert_eq!((&x + 1.0).eval()[[99]], 100.0);
+    assert_eq!(BYTES.get(), 0);
+    // As many bytes, with another alignment, must not become a vector of this type.
+    assert_eq!(Tensor::full([50], 2.0f64).into_vec(), [2.0; 50]);
+    assert!(BYTES.get() >= 400);
+    drop(x.sqrt().eval());
+    assert_eq!(Tensor::<f32>::zeros([100]).to_vec(), [0.0; 100]);
+    Cpu.release_spare_memory();
+    BYTES.set(0);
+    drop(x.sqrt().eval());
+    assert!(BYTES.get() >= 400);
+}
+
+#[test]
+fn a_tensor_can_outlive_the_spare_blocks_of_its_thread() {
+    struct Late(std::sync::mpsc::Sender<f32>);
+
+    impl Drop for Late {
+        fn drop(&mut self) {
+            self.0.send(Tensor::<f32>::iota(10).sqrt().eval()[[9]]).unwrap();
+        }
+    }
+
+    thread_local!(static LATE: std::cell::OnceCell<Late> = const { std::cell::OnceCell::new() });
+    let (sender, receiver) = std::sync::mpsc::channel();
+    // Destructors run from the last that was registered.
+    std::thread::spawn(|| {
+        LATE.with(|late| _ = late.set(Late(sender)));
+        drop(Tensor::<f32>::iota(10));
+    });
+    assert_eq!(receiver.recv(), Ok(3.0));
+}
+
+#[test]
 fn many_buffered_operands_still_fit_on_the_stack() {
     let (b, row) = (Tensor::<f32>::ones([400, 3]), Tensor::<f32>::ones([3]));
     let mut a = b.zeros_like();

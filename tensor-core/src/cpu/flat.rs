@@ -2,8 +2,8 @@
 
 use super::isa::Supported;
 use super::kernel::{Kernel, broadcasts};
-use super::scratch::with_scratch;
 use super::stream::{Extent, Steps, Stream, is_spaced};
+use super::tail;
 use super::turned::TurnedKernel;
 use crate::engine::node::Facts;
 
@@ -79,48 +79,11 @@ impl Program<'_> {
         // SAFETY: the two parts are the elements.
         unsafe {
             if whole < len {
-                self.run_tail(streams, whole, len - whole);
+                tail::run(self, streams, whole..len);
             }
             if whole > 0 {
                 self.run(streams, &Extent::new(1, whole, Steps::Adjacent));
             }
         }
-    }
-
-    /// Runs the same loop on padded copies of the last elements, so that there is no second,
-    /// scalar version of each kernel to compile or to disagree.
-    ///
-    /// # Safety
-    /// Each stream has `len` elements from `start`, and `len` is less than one pass.
-    #[inline(never)]
-    unsafe fn run_tail(&self, streams: &[Stream], start: usize, len: usize) {
-        /// The bytes of one pass: 64 lanes of 32 bits, or 32 of 64.
-        const SLOT: usize = 256;
-        with_scratch(streams.len() * (SLOT + size_of::<Stream>()), |scratch| {
-            // SAFETY: each stream gets a slot of its own, which holds a whole pass. The copies are
-            // of its `len` elements, and the zeros behind them are valid elements of any type.
-            // The table of padded streams comes after the slots.
-            unsafe {
-                let padded = scratch.add(streams.len() * SLOT).cast::<Stream>();
-                for (position, &Stream { ptr, step, .. }) in streams.iter().enumerate() {
-                    assert!(self.lanes * step <= SLOT);
-                    let slot = scratch.add(position * SLOT);
-                    if self.reads(position) {
-                        slot.write_bytes(0, 64);
-                        if self.lanes * step > 64 {
-                            slot.add(64).write_bytes(0, SLOT - 64);
-                        }
-                        ptr.add(start * step).copy_to_nonoverlapping(slot, len * step);
-                    }
-                    padded.add(position).write(Stream::flat(slot, step));
-                }
-                let padded = std::slice::from_raw_parts(padded, streams.len());
-                self.kernel.run_loop(self.isa, padded, &Extent::new(1, len, Steps::Adjacent));
-                for (home, slot) in streams[self.inputs..].iter().zip(&padded[self.inputs..]) {
-                    slot.ptr
-                        .copy_to_nonoverlapping(home.ptr.add(start * home.step), len * home.step);
-                }
-            }
-        });
     }
 }

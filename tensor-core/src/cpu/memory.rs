@@ -29,12 +29,17 @@ impl Block {
     /// The address of a block that the caller then owns, or null. A larger result would pass through
     /// memory, and stall the processor.
     fn obtain(layout: Layout, contents: Contents) -> *mut u8 {
-        assert!(layout.size() > 0);
         if contents == Contents::Unspecified
             && let Some(spare) = recycle::take(layout)
         {
             return ManuallyDrop::new(spare).base;
         }
+        Self::obtain_fresh(layout, contents)
+    }
+
+    #[inline(never)]
+    fn obtain_fresh(layout: Layout, contents: Contents) -> *mut u8 {
+        assert!(layout.size() > 0);
         recycle::make_room(layout.size());
         // SAFETY: the size is not zero.
         let base = unsafe {
@@ -62,6 +67,7 @@ impl Block {
 }
 
 impl Drop for Block {
+    #[inline]
     fn drop(&mut self) {
         if self.layout.size() > 0 {
             // SAFETY: the global allocator made it with this layout.
@@ -135,6 +141,7 @@ impl HostMemory {
 }
 
 impl Drop for HostMemory {
+    #[inline]
     fn drop(&mut self) {
         if let Some(block) = self.block.take().filter(|_| self.padding > 0) {
             recycle::give(block);

@@ -28,6 +28,7 @@ mod recycle;
 pub(crate) mod scratch;
 pub(crate) mod stream;
 mod strips;
+mod tail;
 mod tiles;
 mod tiling;
 mod transpose;
@@ -55,8 +56,9 @@ impl Cpu {
     ///
     /// Up to 16 large blocks, and 1 GiB in all, are kept, because fresh memory is slow to touch.
     /// They never raise the most that tensors have used at once, so few programs need this.
+    /// Each thread also keeps up to 128 KiB of small blocks, and this frees those of its caller.
     pub fn release_spare_memory(&self) {
-        recycle::make_room(usize::MAX);
+        recycle::release();
     }
 }
 

@@ -1,14 +1,17 @@
-//! Keeps a few large freed blocks for the next tensor of the same size.
+//! Keeps a few freed blocks for the next tensor of the same size.
 //!
 //! Allocators hand large blocks straight back to the system, and faulting fresh pages in then takes
 //! longer than computing them. A request that finds no block first frees as many bytes as it needs,
-//! so tensors and spare blocks together never exceed what tensors alone have reached.
+//! so tensors and large spares together never exceed what tensors alone have reached.
 
 use super::memory::{Block, let_system_reclaim};
 use std::alloc::Layout;
+use std::cell::Cell;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Allocators reuse smaller blocks well by themselves.
+const CLASSES: usize = 16;
+const SMALL_BELOW: usize = 1 << CLASSES;
+/// Between the small blocks and these, the allocator is fast beside the job, and keeps their pages.
 const SMALLEST: usize = 256 << 10;
 const MOST_BLOCKS: usize = 16;
 const MOST_BYTES: usize = 1 << 30;
@@ -33,12 +36,31 @@ fn spares() -> MutexGuard<'static, Vec<Spare>> {
     SPARES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+thread_local! {
+    /// The last small block that this thread freed, for each power of two. Even the allocator's
+    /// fastest route takes as long as a small job.
+    static SMALL: [Cell<Option<Block>>; CLASSES] = const { [const { Cell::new(None) }; CLASSES] };
+}
+
+/// Calls `work` on the place for a small block of this size, unless the thread is ending.
+#[inline(always)]
+fn with_small<R>(bytes: usize, work: impl FnOnce(&Cell<Option<Block>>) -> R) -> Option<R> {
+    SMALL.try_with(|small| work(&small[(bytes | 1).ilog2() as usize % CLASSES])).ok()
+}
+
 /// A spare block with this layout, if there is one.
 #[inline]
 pub fn take(layout: Layout) -> Option<Block> {
-    if layout.size() < SMALLEST {
-        return None;
+    match layout.size() {
+        bytes @ ..SMALL_BELOW => {
+            with_small(bytes, Cell::take)?.filter(|block| block.layout() == layout)
+        }
+        SMALL_BELOW..SMALLEST => None,
+        _ => take_large(layout),
     }
+}
+
+fn take_large(layout: Layout) -> Option<Block> {
     let mut spares = spares();
     let newest = spares.iter().rposition(|spare| spare.block.layout() == layout)?;
     Some(spares.remove(newest).block)
@@ -58,9 +80,17 @@ pub fn make_room(bytes: usize) {
 /// Keeps `block` if it is of a size worth keeping, and otherwise frees it.
 #[inline]
 pub fn give(block: Block) {
-    if (SMALLEST..=MOST_BYTES).contains(&block.layout().size()) {
-        keep(&mut spares(), block);
+    match block.layout().size() {
+        bytes @ ..SMALL_BELOW => _ = with_small(bytes, |place| place.set(Some(block))),
+        SMALLEST..=MOST_BYTES => keep(&mut spares(), block),
+        _ => {}
     }
+}
+
+/// Frees the large spares, and this thread's small ones.
+pub fn release() {
+    make_room(usize::MAX);
+    _ = SMALL.try_with(|small| small.iter().for_each(|place| place.set(None)));
 }
 
 fn keep(spares: &mut Vec<Spare>, block: Block) {

@@ -1,0 +1,95 @@
+//! Runs a loop on padded copies of less than a pass of elements, so that there is no second, scalar
+//! version of each kernel to compile or to disagree.
+
+use super::flat::Program;
+use super::scratch::with_scratch;
+use super::stream::{Extent, Steps, Stream};
+use std::ops::Range;
+use tensor_ir::lanes::{Simd, Task};
+
+/// The bytes of one pass: 64 lanes of 32 bits, or 32 of 64.
+const SLOT: usize = 256;
+
+/// # Safety
+/// As [`Program::run_flat`] for these elements, which are less than one pass.
+#[inline(never)]
+pub unsafe fn run(program: &Program<'_>, streams: &[Stream], elements: Range<usize>) {
+    let tail = Tail { program, start: elements.start, len: elements.len() };
+    // SAFETY: passed on from the caller, with the room that the task needs.
+    with_scratch(streams.len() * (SLOT + size_of::<Stream>()), |scratch| unsafe {
+        program.isa.enter(&tail, streams, scratch)
+    });
+}
+
+/// It is compiled for each back end, so that the loop's loads find stores of their own width.
+struct Tail<'a> {
+    program: &'a Program<'a>,
+    start: usize,
+    len: usize,
+}
+
+impl Task for Tail<'_> {
+    type Shared = [Stream];
+    type Own = *mut u8;
+    type Output = ();
+
+    /// # Safety
+    /// As [`run`], and `scratch` has room for a slot and a stream for each of `streams`.
+    #[inline(always)]
+    unsafe fn run<S: Simd>(&self, _: S, streams: &[Stream], scratch: *mut u8) {
+        let Self { program, start, len } = *self;
+        // SAFETY: each stream gets a slot of its own, which holds a whole pass. The copies are of its
+        // `len` elements, and the zeros behind them are valid elements of any type. The table of
+        // padded streams comes after the slots.
+        unsafe {
+            let padded = scratch.add(streams.len() * SLOT).cast::<Stream>();
+            for (position, &Stream { ptr, step, .. }) in streams.iter().enumerate() {
+                assert!(program.lanes * step <= SLOT);
+                let slot = scratch.add(position * SLOT);
+                if program.reads(position) {
+                    slot.write_bytes(0, SLOT);
+                    copy(ptr.add(start * step), slot, len * step);
+                }
+                padded.add(position).write(Stream::flat(slot, step));
+            }
+            let padded = std::slice::from_raw_parts(padded, streams.len());
+            program.kernel.run_loop(program.isa, padded, &Extent::new(1, len, Steps::Adjacent));
+            for (home, slot) in streams[program.inputs..].iter().zip(&padded[program.inputs..]) {
+                copy(slot.ptr, home.ptr.add(start * home.step), len * home.step);
+            }
+        }
+    }
+}
+
+/// Copies less than a slot, without a call.
+///
+/// # Safety
+/// As [`std::ptr::copy_nonoverlapping`].
+#[inline(always)]
+unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
+    // SAFETY: every piece is within the bytes.
+    unsafe {
+        match bytes {
+            129.. => copy_ends::<128>(from, to, bytes),
+            64.. => copy_ends::<64>(from, to, bytes),
+            32.. => copy_ends::<32>(from, to, bytes),
+            16.. => copy_ends::<16>(from, to, bytes),
+            8.. => copy_ends::<8>(from, to, bytes),
+            4.. => copy_ends::<4>(from, to, bytes),
+            2.. => copy_ends::<2>(from, to, bytes),
+            1 => to.write(from.read()),
+            0 => {}
+        }
+    }
+}
+
+/// # Safety
+/// As [`copy`], for from one to two pieces.
+#[inline(always)]
+unsafe fn copy_ends<const PIECE: usize>(from: *const u8, to: *mut u8, bytes: usize) {
+    // SAFETY: both pieces are within the bytes.
+    unsafe {
+        from.add(bytes - PIECE).copy_to_nonoverlapping(to.add(bytes - PIECE), PIECE);
+        from.copy_to_nonoverlapping(to, PIECE);
+    }
+}
