@@ -15,6 +15,8 @@ fn case() -> impl Strategy<Value = (Placement, Placement, Placement)> {
         1 => vec(1..4usize, 5..=8),
         4 => vec(edges(), 1..=2),
         2 => (1..6usize, edges(), edges()).prop_map(|(a, b, c)| vec![a, b, c]),
+        2 => vec(prop::sample::select(vec![2, 3, 5, 10, 17, 28, 70]), 3..=4)
+            .prop_filter("too large", |shape| shape.iter().product::<usize>() < 20_000),
         1 => (500..3000usize, 1..10usize).prop_map(|(a, b)| vec![a, b]),
         1 => (1..4usize, 2000..9000usize).prop_map(|(a, b)| vec![a, b]),
     ];
@@ -131,8 +133,8 @@ fn transposes_cover_the_edges_that_each_size_of_square_leaves() {
             assert!(turned.into_vec() == expected, "{rows}x{columns} on {isa}");
         }
     }
-    for rows in [7, 8, 16, 21, 24, 47] {
-        for columns in [9, 16, 24, 32, 45] {
+    for rows in [4, 5, 7, 8, 16, 19, 21, 24, 47] {
+        for columns in [4, 6, 9, 16, 24, 32, 45] {
             check(rows, columns, |i| i as i64);
             check(rows, columns, |i| i as f32);
             check(rows, columns, |i| f16::from_f32(i as f32));
@@ -238,6 +240,57 @@ fn short_formulas_read_columns_and_stepped_and_flipped_rows_in_place() {
         check::<f32>(shape);
         check::<i64>(shape);
     }
+}
+
+#[test]
+fn short_rows_of_every_width_are_copied_flipped_and_spread() {
+    fn check<T: Number>(shape @ [rows, columns]: [usize; 2]) {
+        let numbers = (&Tensor::<i32>::iota(rows * columns) % 101).cast::<T>().eval();
+        let x = numbers.reshape(shape).unwrap();
+        let at = |i: usize, j: usize| ((i * columns + j) % 101) as i64;
+        fills_its_frame(shape, |y| y.assign(x.flip(0)), |i, j| at(rows - 1 - i, j));
+        fills_its_frame(shape, |y| y.assign(x.flip(1)), |i, j| at(i, columns - 1 - j));
+        fills_its_frame(shape, |y| y.assign(x.slice(s![.., ..1])), |i, _| at(i, 0));
+    }
+    for columns in 2..=33 {
+        check::<u8>([5, columns]);
+        check::<f16>([5, columns]);
+        check::<f32>([5, columns]);
+        check::<i64>([5, columns]);
+    }
+}
+
+/// The matrices of one tile are run in turn. The last two sizes go backwards in every other call.
+#[test]
+fn stacks_of_small_matrices_compute_each_element_once() {
+    for shape @ [count, rows, columns] in [[9, 4, 32], [70, 5, 20], [3, 300, 64], [700, 3, 64]] {
+        let x = Tensor::<i32>::iota(count * rows * columns);
+        let x = x.reshape(shape).unwrap();
+        let expected = (0..x.len()).map(|k| {
+            let (start, row) = (k - k % (rows * columns) + k % columns, k / columns % rows);
+            (2 * start + (rows - 1 - row) * columns) as i32
+        });
+        for threads in [1, 1, 3] {
+            let (mut y, sum) = (Tensor::<i32>::zeros(shape), x.flip(1) + x.slice(s![.., ..1]));
+            let fresh = with_threads(threads, || {
+                y += sum;
+                sum.eval()
+            });
+            assert!(y == fresh && y.iter().copied().eq(expected.clone()), "{shape:?}");
+        }
+    }
+}
+
+/// Two tiles in a row have as many elements, and the same start in the broadcast operand.
+#[test]
+fn a_broadcast_copy_is_not_reused_for_a_tile_of_another_shape() {
+    let (numbers, few) = (Tensor::<i32>::iota(4 * 2 * 10 * 72), Tensor::<i32>::iota(8));
+    let x = numbers.reshape([4, 2, 10, 72]).unwrap().permute([2, 3, 1, 0]);
+    let mut y = Tensor::zeros(x.shape());
+    with_threads(1, || y.assign(x * 8 + few.reshape([2, 4]).unwrap()));
+    let expected =
+        (0..y.len() as i32).map(|k| (k % 4 * 1440 + k / 4 % 2 * 720 + k / 8) * 8 + k % 8);
+    assert!(y.iter().copied().eq(expected));
 }
 
 /// The smaller are gathered whole, and the others packed in tiles.

@@ -31,7 +31,6 @@ mod strips;
 mod tail;
 mod tiles;
 mod tiling;
-mod transpose;
 mod tuning;
 mod turned;
 

@@ -17,7 +17,7 @@ const SHORTEST_PART: usize = 4 << 10;
 const TURN: usize = 512;
 
 impl Program<'_> {
-    /// Runs the loop in the best order, and leaves `streams` changed.
+    /// Runs the loop in the best order, and leaves the addresses in `streams` changed.
     ///
     /// # Safety
     /// As [`Kernel::run_loop`](super::kernel::Kernel::run_loop), for columns that it

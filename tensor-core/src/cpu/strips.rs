@@ -5,12 +5,12 @@
 //! prefer small blocks, where starting a tile would.
 
 use super::copy::cost_with_copies;
+use super::copy::transpose::{BLOCK_RUN, SQUARE};
 use super::flat::Program;
 use super::grid::Grid;
 use super::matrices::{MOST_OPERANDS, Matrices};
 use super::scratch::with_scratch;
 use super::stream::{Extent, MAX_LANES, Steps, Stream};
-use super::transpose::{BLOCK_RUN, SQUARE};
 use super::{Tuning, pool};
 use std::ops::Range;
 

@@ -1,6 +1,7 @@
 //! Runs a loop on padded copies of less than a pass of elements, so that there is no second, scalar
 //! version of each kernel to compile or to disagree.
 
+use super::copy::{SHORT_BYTES, copy_short};
 use super::flat::Program;
 use super::scratch::with_scratch;
 use super::stream::{Extent, Steps, Stream};
@@ -8,7 +9,7 @@ use std::ops::Range;
 use tensor_ir::lanes::{Simd, Task};
 
 /// The bytes of one pass: 64 lanes of 32 bits, or 32 of 64.
-const SLOT: usize = 256;
+const SLOT: usize = SHORT_BYTES;
 
 /// # Safety
 /// As [`Program::run_flat`] for these elements, which are less than one pass.
@@ -48,48 +49,15 @@ impl Task for Tail<'_> {
                 let slot = scratch.add(position * SLOT);
                 if program.reads(position) {
                     slot.write_bytes(0, SLOT);
-                    copy(ptr.add(start * step), slot, len * step);
+                    copy_short(ptr.add(start * step), slot, len * step);
                 }
                 padded.add(position).write(Stream::flat(slot, step));
             }
             let padded = std::slice::from_raw_parts(padded, streams.len());
             program.kernel.run_loop(program.isa, padded, &Extent::new(1, len, Steps::Adjacent));
             for (home, slot) in streams[program.inputs..].iter().zip(&padded[program.inputs..]) {
-                copy(slot.ptr, home.ptr.add(start * home.step), len * home.step);
+                copy_short(slot.ptr, home.ptr.add(start * home.step), len * home.step);
             }
         }
-    }
-}
-
-/// Copies less than a slot, without a call.
-///
-/// # Safety
-/// As [`std::ptr::copy_nonoverlapping`].
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
-    // SAFETY: every piece is within the bytes.
-    unsafe {
-        match bytes {
-            129.. => copy_ends::<128>(from, to, bytes),
-            64.. => copy_ends::<64>(from, to, bytes),
-            32.. => copy_ends::<32>(from, to, bytes),
-            16.. => copy_ends::<16>(from, to, bytes),
-            8.. => copy_ends::<8>(from, to, bytes),
-            4.. => copy_ends::<4>(from, to, bytes),
-            2.. => copy_ends::<2>(from, to, bytes),
-            1 => to.write(from.read()),
-            0 => {}
-        }
-    }
-}
-
-/// # Safety
-/// As [`copy`], for from one to two pieces.
-#[inline(always)]
-unsafe fn copy_ends<const PIECE: usize>(from: *const u8, to: *mut u8, bytes: usize) {
-    // SAFETY: both pieces are within the bytes.
-    unsafe {
-        from.add(bytes - PIECE).copy_to_nonoverlapping(to.add(bytes - PIECE), PIECE);
-        from.copy_to_nonoverlapping(to, PIECE);
     }
 }

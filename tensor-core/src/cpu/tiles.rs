@@ -76,9 +76,9 @@ impl Region {
 struct Buffer {
     start: usize,
     bytes: usize,
-    /// The address, element count and row length of the input that it holds. A broadcast operand
-    /// is often the same for the next tile.
-    holds: Option<(*mut u8, usize, usize)>,
+    /// The address, element count and last two lengths of the input that it holds, which fix its
+    /// shape. A broadcast operand is often the same for the next tile.
+    holds: Option<(*mut u8, usize, [usize; 2])>,
 }
 
 /// One thread's state. Its methods need a region that is within one tile, of a valid job.
@@ -155,20 +155,28 @@ impl Worker<'_> {
                 steps = steps.max(program.steps_of(size, walk.strides[last]));
             }
         }
+        let depth = last.checked_sub(2).map_or(1, |axis| region.shape[axis]);
         let is_aligned = |stream: &Stream| {
             stream.ptr.addr().is_multiple_of(64) && (rows == 1 || stream.row_stride % 64 == 0)
         };
-        let bypass_cache = self.tiling.bypass_cache
-            && self.buffered == 0
-            && columns & (program.lanes - 1) == 0
-            && self.streams[program.inputs..].iter().all(is_aligned);
-        // SAFETY: every stream covers the region, in place or in its buffer.
+        let may_bypass =
+            self.tiling.bypass_cache && self.buffered == 0 && columns & (program.lanes - 1) == 0;
+        let extent =
+            Extent { lookahead: self.tiling.lookahead, ..Extent::new(rows, columns, steps) };
+        // SAFETY: every stream covers a matrix of the region, in place or in its buffer. A region of
+        // several has no buffers.
         unsafe {
-            let lookahead = self.tiling.lookahead;
-            program.run(
-                self.streams,
-                &Extent { bypass_cache, lookahead, ..Extent::new(rows, columns, steps) },
-            );
+            for matrix in 0..depth {
+                if matrix > 0 {
+                    for (stream, walk) in self.streams.iter_mut().zip(&plan.walks) {
+                        let bytes = matrix as isize * walk.strides[last - 2] * walk.size as isize;
+                        stream.ptr = region.start(walk, last + 1).wrapping_offset(bytes);
+                    }
+                }
+                let bypass_cache =
+                    may_bypass && self.streams[program.inputs..].iter().all(is_aligned);
+                program.run(self.streams, &Extent { bypass_cache, ..extent });
+            }
             self.empty_buffers(region);
         }
     }
@@ -209,7 +217,7 @@ impl Worker<'_> {
         let (buffer, len) = (&mut self.buffers[position], shape.iter().product());
         assert!(len * walk.size <= buffer.bytes);
         let ptr = self.scratch.wrapping_add(buffer.start);
-        let wanted = (region.start(walk, shape.len()), len, shape[shape.len() - 1]);
+        let wanted = (region.start(walk, shape.len()), len, [2, 1].map(|k| shape[shape.len() - k]));
         if program.reads(position) && buffer.holds != Some(wanted) {
             let from = Strided { ptr: wanted.0, strides: &walk.strides };
             let to = Strided { ptr, strides: &dense_strides(shape) };

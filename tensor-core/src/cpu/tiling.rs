@@ -4,16 +4,17 @@
 //!
 //! - **By rows.** The loop walks the last two axes. Operands whose steps it takes are used in
 //!   place. Otherwise a value that is constant along a row is spread over one pass, and anything
-//!   else, such as a transpose, is copied through a buffer.
+//!   else, such as a transpose, is copied through a buffer. If nothing is, the tile may be a stack
+//!   of whole matrices.
 //! - **Packed.** Rows too narrow to fill a register run as one long row. Operands that are not
 //!   already laid out that way are copied through a buffer. So do the ragged ends of rows,
 //!   unless they can be a whole pass that overlaps its neighbour.
 
 use super::Tuning;
+use super::copy::transpose::SQUARE;
 use super::flat::Program;
 use super::kernel::LONG_FROM;
 use super::scratch::STACK_BYTES;
-use super::transpose::SQUARE;
 use crate::MAX_RANK;
 use crate::engine::node::Facts;
 use crate::engine::plan::{Plan, Walk};
@@ -32,6 +33,10 @@ const FAR_BUFFERED_TILE: usize = 8 << 10;
 const TRANSPOSED_RUN: usize = 512;
 /// Rows at least this long are worth a separate start that aligns the stores.
 const ALIGN_FROM: usize = 2 << 10;
+/// Starting a tile takes longer than packing a matrix of fewer elements than this.
+const SMALL_MATRIX: usize = 512;
+/// The same for calling the loop once more, in a tile that is a stack of matrices.
+const SMALL_STACKED_MATRIX: usize = 64;
 
 /// Where the operands of a job are likely to be, going by their size.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -93,23 +98,21 @@ impl<'a> Tiling<'a> {
         let (last, lanes) = (plan.shape().len() - 1, program.lanes);
         let columns = plan.shape()[last];
         let is_ragged = columns & (lanes - 1) != 0;
-        let is_narrow = columns < 8 || (columns < 2 * lanes && is_ragged);
+        let is_long = facts.cost >= LONG_FROM;
+        // A short formula computes some elements twice in less time than it copies them.
+        let wastes_passes = is_ragged && columns < 2 * lanes && (is_long || !program.fits(columns));
+        let is_narrow = columns < 8 || wastes_passes;
         let mut strided =
             (0..plan.walks.len()).filter(|&position| is_strided(&program, plan, position));
         let transposed = strided
             .find_map(|position| faster_axis(&plan.walks[position], last))
-            .filter(|_| !is_narrow);
+            .filter(|&axis| !is_narrow || (axis < last - 1 && plan.shape()[axis] >= SQUARE / 2));
         if let Some(axis) = transposed {
             plan.move_axis(axis, last - 1);
             // Its prefetches run ahead into the next tile.
             program.is_backwards = false;
         }
-        // Packing avoids a tail on each row, and is free if the only copy is of a repeated row.
-        let packs_freely = |walk: &Walk| {
-            walk.strides[last] == 1 && [0, columns as isize].contains(&walk.strides[last - 1])
-        };
-        let is_packed = is_narrow
-            || (is_ragged && columns <= BUFFERED_TILE / 4 && plan.walks.iter().all(packs_freely));
+        let is_packed = is_narrow || gains_from_packing(&program, plan, is_long);
 
         let len: usize = plan.shape().iter().product();
         let share = if pieces == 1 {
@@ -119,8 +122,7 @@ impl<'a> Tiling<'a> {
         };
         // A closure could panic before the fence that ends such stores.
         let bypass_cache = footprint == Footprint::Memory && !facts.calls_host;
-        let (is_long, is_small_type) =
-            (facts.cost >= LONG_FROM, plan.walks[program.inputs].size < 4);
+        let is_small_type = plan.walks[program.inputs].size < 4;
         let Tuning { has_distant_caches, elements_ahead, rows_ahead, .. } = *Tuning::current();
         let lookahead = match footprint {
             Footprint::Core => None,
@@ -160,10 +162,13 @@ impl<'a> Tiling<'a> {
         let (shape, lanes) = (self.plan.shape(), self.program.lanes);
         let bytes: usize = self.plan.walks.iter().map(|walk| walk.size).sum();
         let mut room = (self.scratch_bytes() / bytes).min(BUFFERED_TILE).min(share).max(1);
-        for (tile, &len) in self.tile.iter_mut().zip(shape).rev() {
+        for (axis, &len) in shape.iter().enumerate().rev() {
+            // Short runs of a transposed operand leave room for longer ones of the others.
+            let is_cut = self.goes_down && axis + 2 == shape.len() && len > 4 * SQUARE;
+            let len = if is_cut { 2 * SQUARE } else { len };
             // A whole number of passes in a tile leaves no tail.
             let rounded = if room > lanes { room & !(lanes - 1) } else { room };
-            (*tile, room) = if len <= room { (len, room / len) } else { (rounded, 1) };
+            (self.tile[axis], room) = if len <= room { (len, room / len) } else { (rounded, 1) };
         }
     }
 
@@ -202,6 +207,11 @@ impl<'a> Tiling<'a> {
         let leader = &plan.walks[self.program.inputs];
         if self.aligns && leader.strides[last - 1] * leader.size as isize % 64 != 0 {
             self.tile[last - 1] = 1;
+        }
+        let is_whole = self.tile[last - 1..=last] == [rows, columns];
+        if last > 1 && is_whole && !self.aligns && runs_in_place(&self.program, plan) {
+            let depth = BACKWARD_TILE.min(share) / (rows * columns);
+            self.tile[last - 2] = depth.clamp(1, plan.shape()[last - 2]);
         }
     }
 
@@ -290,6 +300,35 @@ impl<'a> Tiling<'a> {
     fn is_strided(&self, position: usize) -> bool {
         is_strided(&self.program, self.plan, position)
     }
+}
+
+/// Whether rows that are wide enough to run as they are should be packed all the same.
+fn gains_from_packing(program: &Program<'_>, plan: &Plan, is_long: bool) -> bool {
+    let [ref outer @ .., rows, columns] = *plan.shape() else { return false };
+    let matrix = if outer.is_empty() { usize::MAX } else { rows * columns };
+    let stacks = runs_in_place(program, plan);
+    if matrix < if stacks { SMALL_STACKED_MATRIX } else { SMALL_MATRIX } {
+        return true;
+    }
+    // Packing avoids a tail on each row, and is free if the only copy is of a repeated row, which
+    // serves several tiles.
+    let packs_freely = |walk: &Walk| {
+        let [down, across] = [walk.strides[outer.len()], walk.strides[outer.len() + 1]];
+        across == 1 && [0, columns as isize].contains(&down)
+    };
+    columns & (program.lanes - 1) != 0
+        && columns <= BUFFERED_TILE / 4
+        && (matrix >= 4 * BUFFERED_TILE || is_long || !stacks)
+        && plan.walks.iter().all(packs_freely)
+}
+
+/// Whether whole rows need no buffer for any operand.
+fn runs_in_place(program: &Program<'_>, plan: &Plan) -> bool {
+    let last = plan.shape().len() - 1;
+    let (inputs, outputs) = plan.walks.split_at(program.inputs);
+    program.fits(plan.shape()[last])
+        && inputs.iter().all(|walk| program.reads_in_place(walk.size, walk.strides[last]))
+        && outputs.iter().all(|walk| walk.strides[last] == 1)
 }
 
 /// Whether the rows of the operand at `position` must be copied whole.

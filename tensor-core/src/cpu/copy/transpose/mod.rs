@@ -1,20 +1,20 @@
 //! Transposing copies, a square of registers at a time.
 
-use super::copy::MatrixCopy;
-use super::isa::{Isa, Supported};
+use super::matrix::MatrixCopy;
+use crate::cpu::isa::{Isa, Supported};
 use crate::engine::matrix::Matrix;
 
-/// The side of the largest square. Rows past a multiple of it are copied more slowly.
+/// The side of the largest square. Rows past a multiple of it cost more.
 pub const SQUARE: usize = 16;
 /// The bytes of each column in a block, on processors that
-/// [prefer those](super::Tuning::copies_in_blocks).
+/// [prefer those](crate::cpu::Tuning::copies_in_blocks).
 pub const BLOCK_RUN: usize = 128;
 
 /// Runs a copy whose source is adjacent down its columns, either way, and whose target is adjacent
 /// along its rows.
 ///
 /// # Safety
-/// As [`copy_box`](super::copy::copy_box).
+/// As [`copy_box`](super::copy_box).
 pub(super) unsafe fn transpose<E: Copy>(isa: Supported, mut matrix: MatrixCopy) {
     if matrix.from.down < 0 {
         let last = matrix.rows - 1;
@@ -26,7 +26,8 @@ pub(super) unsafe fn transpose<E: Copy>(isa: Supported, mut matrix: MatrixCopy) 
     unsafe { cover::<E>(isa.isa(), &matrix) }
 }
 
-/// Covers the box with the squares of `isa`, and the two edges that those leave with smaller ones.
+/// Covers the box with the squares of `isa`, and the two edges that those leave with squares that
+/// overlap them.
 ///
 /// # Safety
 /// As [`transpose`], and the processor has `isa`.
@@ -42,11 +43,18 @@ unsafe fn cover<E: Copy>(isa: Isa, matrix: &MatrixCopy) {
             Isa::Neon => (neon::squares::<E>(matrix), Isa::Portable),
             _ => return matrix.by_elements::<E>(),
         };
-        if rows < matrix.rows {
-            cover::<E>(smaller, &part::<E>(*matrix, rows, 0, matrix.rows - rows, matrix.columns));
+        if rows == 0 || columns == 0 {
+            return cover::<E>(smaller, matrix);
         }
-        if rows > 0 && columns < matrix.columns {
-            cover::<E>(smaller, &part::<E>(*matrix, 0, columns, rows, matrix.columns - columns));
+        // No square's side is less, so it stays within the box.
+        let widened = |edge: usize| edge.next_power_of_two();
+        if rows < matrix.rows {
+            let height = widened(matrix.rows - rows);
+            cover::<E>(isa, &part::<E>(*matrix, matrix.rows - height, 0, height, matrix.columns));
+        }
+        if columns < matrix.columns {
+            let width = widened(matrix.columns - columns);
+            cover::<E>(isa, &part::<E>(*matrix, 0, matrix.columns - width, rows, width));
         }
     }
 }
@@ -74,6 +82,7 @@ macro_rules! each_square {
     ($matrix:ident, $side:literal, $square:ident) => {{
         let MatrixCopy { rows, columns, from, to } = *$matrix;
         let (rows, columns) = (rows - rows % $side, columns - columns % $side);
+        let columns = if rows == 0 { 0 } else { columns };
         let is_scattered = super::is_scattered::<E>(from, rows);
         for column in (0..columns).step_by($side) {
             if is_scattered {
@@ -114,7 +123,7 @@ unsafe fn turned_square<S: tensor_ir::lanes::Simd>(
 #[inline(always)]
 fn is_scattered<E>(from: Matrix, rows: usize) -> bool {
     let (run, distance) = (rows * size_of::<E>(), from.across.unsigned_abs() * size_of::<E>());
-    let is_followed = || run <= BLOCK_RUN && super::Tuning::current().copies_in_blocks;
+    let is_followed = || run <= BLOCK_RUN && crate::cpu::Tuning::current().copies_in_blocks;
     run <= 256 && distance > 512 && !is_followed()
 }
 

@@ -1,67 +1,11 @@
-//! Copies a box of elements between any strides.
+//! The loops that copy a matrix.
 
-use super::isa::Supported;
 use super::transpose::transpose;
-use crate::MAX_RANK;
+use crate::cpu::isa::Supported;
 use crate::engine::matrix::Matrix;
-use tensor_ir::lanes::{Simd, Task};
+use tensor_ir::lanes::{Simd, Task, opaque};
 
-/// An address, and a stride in elements for each axis.
-#[derive(Clone, Copy)]
-pub struct Strided<'a> {
-    pub ptr: *mut u8,
-    pub strides: &'a [isize],
-}
-
-/// The cost of a formula for each element, when so many of its operands are copied first.
-#[inline]
-pub fn cost_with_copies(cost: u32, copies: u32) -> u32 {
-    cost.saturating_add(8 * copies)
-}
-
-/// The strides of a row-major array.
-#[inline]
-pub fn dense_strides(shape: &[usize]) -> [isize; MAX_RANK] {
-    let (mut strides, mut stride) = ([0; MAX_RANK], 1);
-    for (axis, &len) in shape.iter().enumerate().rev() {
-        strides[axis] = stride;
-        stride *= len as isize;
-    }
-    strides
-}
-
-/// Copies `shape` elements of `size` bytes. There are at least two axes.
-///
-/// # Safety
-/// `from` is readable and `to` writable over the shape, both are aligned, and they do not overlap.
-pub unsafe fn copy_box(isa: Supported, size: usize, shape: &[usize], from: Strided, to: Strided) {
-    if let [rows, columns] = *shape {
-        let side = |side: Strided| Matrix {
-            ptr: side.ptr,
-            down: side.strides[0],
-            across: side.strides[1],
-        };
-        let mut matrix = MatrixCopy { rows, columns, from: side(from), to: side(to) };
-        let runs_on = |side: Matrix| side.down == side.across.wrapping_mul(columns as isize);
-        if runs_on(matrix.from) && runs_on(matrix.to) {
-            (matrix.rows, matrix.columns) = (1, rows * columns);
-        } else if columns == 1 || (matrix.to.across != 1 && matrix.to.down == 1) {
-            matrix = matrix.transposed();
-        }
-        // SAFETY: the caller's promise is what the task requires.
-        return unsafe { isa.enter(&matrix, &isa, size) };
-    }
-    for position in 0..shape[0] as isize {
-        let [from, to] = [from, to].map(|Strided { ptr, strides }| Strided {
-            ptr: ptr.wrapping_offset(position * strides[0] * size as isize),
-            strides: &strides[1..],
-        });
-        // SAFETY: this is a part of the caller's box.
-        unsafe { copy_box(isa, size, &shape[1..], from, to) };
-    }
-}
-
-/// A two-dimensional copy. Running it requires what [`copy_box`] does.
+/// A two-dimensional copy. Running it requires what [`copy_box`](super::copy_box) does.
 #[derive(Clone, Copy)]
 pub(super) struct MatrixCopy {
     pub rows: usize,
@@ -89,6 +33,7 @@ impl Task for MatrixCopy {
     }
 }
 
+// Inlining gives these the instruction set. In a debug build it would only make one huge frame.
 impl MatrixCopy {
     #[inline(always)]
     fn transposed(self) -> Self {
@@ -96,7 +41,7 @@ impl MatrixCopy {
     }
 
     /// Picks a loop in which the strides and narrow widths are constants, so that it vectorises.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn copy<E: Copy, const CHUNK: usize>(self, isa: Supported) {
         let Self { rows, columns, from, to } = self;
         let is_spread = (from.down, from.across, to.down, to.across) == (1, 0, columns as isize, 1);
@@ -112,19 +57,18 @@ impl MatrixCopy {
                 _ if is_interleaved && rows == 2 => self.separate::<E, 2>(),
                 _ if is_interleaved && rows == 3 => self.separate::<E, 3>(),
                 _ if is_interleaved && rows == 4 => self.separate::<E, 4>(),
-                _ if columns < 8 && rows > columns => self.transposed().by_elements::<E>(),
-                (1, 1) => self.by_rows::<E>(1, 1),
-                (0, 1) if columns >= CHUNK => self.by_chunks::<E, CHUNK>(0),
-                (-1, 1) if columns >= CHUNK => self.by_chunks::<E, CHUNK>(-1),
-                (0, 1) => self.by_rows::<E>(0, 1),
-                (2, 1) => self.by_rows::<E>(2, 1),
+                (1, 1) if columns >= 4 * CHUNK => self.by_rows::<E>(1, 1),
+                (1, 1) => self.by_widest_chunks::<E, CHUNK>(1),
+                (0, 1) => self.by_widest_chunks::<E, CHUNK>(0),
+                (-1, 1) => self.by_widest_chunks::<E, CHUNK>(-1),
+                (2, 1) if columns >= 8 => self.by_rows::<E>(2, 1),
                 (_, 1) if from.down.unsigned_abs() == 1 => transpose::<E>(isa, self),
                 _ => self.by_elements::<E>(),
             }
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn by_rows<E: Copy>(self, from_step: isize, to_step: isize) {
         for row in 0..self.rows {
             let (from, to) = (self.from.at::<E>(row, 0), self.to.at::<E>(row, 0));
@@ -135,9 +79,42 @@ impl MatrixCopy {
         }
     }
 
+    /// Fills rows of adjacent elements. One of less than `CHUNK` takes two overlapping pieces.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    unsafe fn by_widest_chunks<E: Copy, const CHUNK: usize>(self, from_step: isize) {
+        // SAFETY: passed on from the caller, and the rows are wide enough for each.
+        unsafe {
+            match self.columns {
+                columns if columns >= CHUNK => self.by_chunks::<E, CHUNK>(from_step),
+                16.. => self.by_ends::<E, 16>(from_step),
+                8.. => self.by_ends::<E, 8>(from_step),
+                4.. => self.by_ends::<E, 4>(from_step),
+                2.. => self.by_ends::<E, 2>(from_step),
+                _ => self.by_elements::<E>(),
+            }
+        }
+    }
+
+    /// Fills rows of from `END` to twice as many adjacent elements.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    unsafe fn by_ends<E: Copy, const END: usize>(self, from_step: isize) {
+        let (mut from, mut to) = (self.from.at::<E>(0, 0), self.to.at::<E>(0, 0));
+        let mut left = self.rows;
+        while left > 0 {
+            // SAFETY: these elements are in the box.
+            unsafe {
+                Self::chunk::<E, END>(from, from_step, to, 0);
+                Self::chunk::<E, END>(from, from_step, to, self.columns - END);
+            }
+            (from, to) = (from.wrapping_offset(self.from.down), to.wrapping_offset(self.to.down));
+            // Unrolling, or vectorising across rows, would only make it larger.
+            left = opaque(left - 1);
+        }
+    }
+
     /// Fills rows of at least `CHUNK` adjacent elements. The last chunk of each may overlap the one
     /// before, which is much faster than a scalar end.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn by_chunks<E: Copy, const CHUNK: usize>(self, from_step: isize) {
         for row in 0..self.rows {
             let (from, to) = (self.from.at::<E>(row, 0), self.to.at::<E>(row, 0));
@@ -153,7 +130,7 @@ impl MatrixCopy {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn chunk<E: Copy, const LEN: usize>(
         from: *const E,
         step: isize,
@@ -173,8 +150,9 @@ impl MatrixCopy {
 
     #[inline(never)]
     pub(super) unsafe fn by_elements<E: Copy>(self) {
+        let long = if self.columns < self.rows.min(8) { self.transposed() } else { self };
         // SAFETY: these are its own strides.
-        unsafe { self.by_rows::<E>(self.from.across, self.to.across) }
+        unsafe { long.by_rows::<E>(long.from.across, long.to.across) }
     }
 
     /// Copies one row to all of some that follow each other, by doubling those that are done.
@@ -194,7 +172,7 @@ impl MatrixCopy {
     }
 
     /// Deals adjacent elements out to `ROWS` rows in turn.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn separate<E: Copy, const ROWS: usize>(self) {
         let from = self.from.ptr.cast::<[E; ROWS]>();
         for column in 0..self.columns {
@@ -207,7 +185,7 @@ impl MatrixCopy {
     }
 
     /// Repeats each of some adjacent elements `WIDTH` times.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn spread<E: Copy, const WIDTH: usize>(self) {
         let (from, to) = (self.from.ptr.cast::<E>(), self.to.ptr.cast::<[E; WIDTH]>());
         for row in 0..self.rows {

@@ -15,6 +15,7 @@ pub unsafe fn squares<E>(matrix: &MatrixCopy) -> (usize, usize) {
         match size_of::<E>() {
             1 => each_square!(matrix, 8, square_8),
             2 => each_square!(matrix, 8, square_16),
+            4 if matrix.rows.min(matrix.columns) < 8 => each_square!(matrix, 4, small_square_32),
             4 => each_square!(matrix, 8, square_32),
             _ => each_square!(matrix, 4, square_64),
         }
@@ -25,6 +26,20 @@ pub unsafe fn squares<E>(matrix: &MatrixCopy) -> (usize, usize) {
 unsafe fn square_32(from: *const i32, from_stride: isize, to: *mut i32, to_stride: isize) {
     // SAFETY: passed on from the caller, who has AVX2.
     unsafe { super::turned_square(Avx2::new_unchecked(), from, from_stride, to, to_stride) }
+}
+
+#[target_feature(enable = "avx2")]
+#[inline]
+unsafe fn small_square_32(from: *const f32, from_stride: isize, to: *mut f32, to_stride: isize) {
+    // SAFETY: these are the rows of the square, on either side.
+    unsafe {
+        let [mut a, mut b, mut c, mut d] =
+            [0, 1, 2, 3].map(|i| _mm_loadu_ps(from.offset(i * from_stride)));
+        _MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d);
+        for (i, row) in (0..).zip([a, b, c, d]) {
+            _mm_storeu_ps(to.offset(i * to_stride), row);
+        }
+    }
 }
 
 /// Loading halves does the work of the shuffles that would cross a register's middle.

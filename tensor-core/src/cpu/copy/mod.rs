@@ -1,0 +1,125 @@
+//! Copies a box of elements between any strides.
+
+mod matrix;
+mod short;
+pub(super) mod transpose;
+
+pub use short::{SHORT_BYTES, copy_short};
+
+use super::isa::Supported;
+use crate::MAX_RANK;
+use crate::engine::matrix::Matrix;
+use matrix::MatrixCopy;
+
+/// A matrix with fewer elements than this is copied in less time than it takes to start.
+const SMALL_MATRIX: usize = 128;
+
+/// An address, and a stride in elements for each axis.
+#[derive(Clone, Copy)]
+pub struct Strided<'a> {
+    pub ptr: *mut u8,
+    pub strides: &'a [isize],
+}
+
+/// The cost of a formula for each element, when so many of its operands are copied first.
+#[inline]
+pub fn cost_with_copies(cost: u32, copies: u32) -> u32 {
+    cost.saturating_add(8 * copies)
+}
+
+/// The strides of a row-major array.
+#[inline]
+pub fn dense_strides(shape: &[usize]) -> [isize; MAX_RANK] {
+    let (mut strides, mut stride) = ([0; MAX_RANK], 1);
+    for (axis, &len) in shape.iter().enumerate().rev() {
+        strides[axis] = stride;
+        stride *= len as isize;
+    }
+    strides
+}
+
+/// Copies `shape` elements of `size` bytes. There are at least two axes.
+///
+/// # Safety
+/// `from` is readable and `to` writable over the shape, both are aligned, and they do not overlap.
+pub unsafe fn copy_box(isa: Supported, size: usize, shape: &[usize], from: Strided, to: Strided) {
+    let axis = |k: usize| Axis { len: shape[k], from: from.strides[k], to: to.strides[k] };
+    // SAFETY: either way, the axes span the caller's box.
+    unsafe {
+        if shape.len() == 2 {
+            return copy_matrix(isa, size, [axis(0), axis(1)], from.ptr, to.ptr);
+        }
+        let (mut axes, mut rank) = ([Axis::SINGLE; MAX_RANK + 1], 1);
+        for axis in (0..shape.len()).map(axis).filter(|axis| axis.len != 1) {
+            match axes[rank - 1].joined(axis) {
+                Some(joined) if rank > 1 => axes[rank - 1] = joined,
+                _ => (axes[rank], rank) = (axis, rank + 1),
+            }
+        }
+        let axes = if rank > 2 { &mut axes[1..rank] } else { &mut axes[..2] };
+        choose_rows(axes);
+        copy_matrices(isa, size, axes, from.ptr, to.ptr);
+    }
+}
+
+/// A length, and the stride on each side.
+#[derive(Clone, Copy)]
+struct Axis {
+    len: usize,
+    from: isize,
+    to: isize,
+}
+
+impl Axis {
+    const SINGLE: Self = Self { len: 1, from: 0, to: 0 };
+
+    /// It and the next as one axis, if both sides step evenly through them.
+    #[inline]
+    fn joined(self, inner: Self) -> Option<Self> {
+        let span = |stride: isize| stride.wrapping_mul(inner.len as isize);
+        (self.from == span(inner.from) && self.to == span(inner.to))
+            .then(|| Self { len: self.len * inner.len, ..inner })
+    }
+}
+
+/// Makes the longest outer axis the last but one, if the matrices would be small otherwise.
+fn choose_rows(axes: &mut [Axis]) {
+    let rows = axes.len() - 2;
+    if axes[rows].len * axes[rows + 1].len < SMALL_MATRIX {
+        let longest = (0..=rows).max_by_key(|&axis| axes[axis].len);
+        axes.swap(longest.unwrap_or(rows), rows);
+    }
+}
+
+/// # Safety
+/// As [`copy_box`].
+unsafe fn copy_matrices(isa: Supported, size: usize, axes: &[Axis], from: *mut u8, to: *mut u8) {
+    // SAFETY: each call has the caller's box, or a part of it.
+    unsafe {
+        if let [rows, columns] = *axes {
+            return copy_matrix(isa, size, [rows, columns], from, to);
+        }
+        for position in 0..axes[0].len as isize {
+            let from = from.wrapping_offset(position * axes[0].from * size as isize);
+            let to = to.wrapping_offset(position * axes[0].to * size as isize);
+            copy_matrices(isa, size, &axes[1..], from, to);
+        }
+    }
+}
+
+/// # Safety
+/// As [`copy_box`].
+#[inline(always)]
+unsafe fn copy_matrix(isa: Supported, size: usize, axes: [Axis; 2], from: *mut u8, to: *mut u8) {
+    let [rows, columns] = match (axes, axes[0].joined(axes[1])) {
+        (_, Some(joined)) => [Axis::SINGLE, joined],
+        ([rows, columns], _) if columns.len == 1 || (columns.to != 1 && rows.to == 1) => {
+            [columns, rows]
+        }
+        _ => axes,
+    };
+    let from = Matrix { ptr: from, down: rows.from, across: columns.from };
+    let to = Matrix { ptr: to, down: rows.to, across: columns.to };
+    // SAFETY: the caller's promise is what the task requires.
+    unsafe { isa.enter(&MatrixCopy { rows: rows.len, columns: columns.len, from, to }, &isa, size) }
+}
