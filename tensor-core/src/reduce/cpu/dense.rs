@@ -23,17 +23,18 @@ const BATCH: usize = 64;
 /// The most bytes of rows that are copied to be padded, beside the stack that states take.
 const MOST_PADDED_BYTES: usize = 8 << 10;
 
-/// Whether each result comes from one row of adjacent elements, and the rows suit a pass of `lanes`
-/// lanes. A row longer than a tile may be worth sharing among threads.
+/// Whether each result comes from one row of adjacent elements, and the rows suit the loops. A
+/// row longer than a tile may be worth sharing among threads.
 #[inline]
-pub(super) fn fits(job: &ReduceJob<'_>, lanes: usize) -> bool {
+pub(super) fn fits(job: &ReduceJob<'_>, loops: &Loops<'_>) -> bool {
     let results = &job.outputs[0].layout;
     let kept = results.shape().iter().zip(job.shape).take_while(|(own, whole)| own == whole);
     let len = results.len() * job.count;
     // Tiles transpose narrow rows that outnumber their columns, and so sum them in another order.
-    let can_pad = || results.len() <= job.count && input_bytes(job) <= MOST_PADDED_BYTES;
+    let is_transposed = job.count < loops.shortest_row && results.len() > job.count;
     job.count <= TILE
-        && (job.count >= lanes || can_pad())
+        && !is_transposed
+        && (job.count >= loops.lanes || input_bytes(job) <= MOST_PADDED_BYTES)
         && kept.map(|(len, _)| len).product::<usize>() == results.len()
         && are_dense(job.inputs, len)
         && job.outputs.iter().all(|view| view.layout.is_row_major())

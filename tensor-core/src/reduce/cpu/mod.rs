@@ -6,6 +6,7 @@
 //! set nor the threads can change a result.
 
 mod ahead;
+mod axes;
 pub(super) mod dense;
 mod kernel;
 mod scan;
@@ -36,7 +37,7 @@ unsafe impl ReduceBackend for Cpu {
         let (loops, isa) = (Loops::of(fold), Supported::current()?);
         // SAFETY: the loops are those of the fold, for whose job the caller vouches.
         unsafe {
-            if dense::fits(job, F::Reducer::LANES) {
+            if dense::fits(job, &loops) {
                 dense::run(&loops, isa, job);
                 Ok(())
             } else {
@@ -64,6 +65,8 @@ pub(crate) struct Loops<'a> {
     combine: Combine,
     /// [`Reducer::LANES`].
     pub lanes: usize,
+    /// Many rows shorter than this are transposed, since merging the lanes of each would take longer.
+    shortest_row: usize,
     /// Roughly, the instructions for each element.
     pub cost: u32,
     is_indexed: bool,
@@ -81,6 +84,7 @@ impl<'a> Loops<'a> {
             kernel: fold,
             combine: states::combine::<R>,
             lanes: R::LANES,
+            shortest_row: if R::State::COUNT > 1 { 128 } else { R::LANES },
             cost: F::FACTS.cost.saturating_add(R::COST),
             is_indexed: R::IS_INDEXED,
             slots: R::State::dtypes,

@@ -64,6 +64,15 @@ unsafe fn scan<T: Copy, Wide: Copy + Default>(
         let mut totals = [Wide::default(); BAND];
         for unit in units {
             let (first_row, column) = (unit / bands * len, unit % bands * BAND);
+            if inner <= 4 {
+                let block = run(first_row * inner, len * inner);
+                match inner {
+                    2 => down_narrow::<_, _, 2>(block, step),
+                    3 => down_narrow::<_, _, 3>(block, step),
+                    _ => down_narrow::<_, _, 4>(block, step),
+                }
+                continue;
+            }
             let totals = &mut totals[..BAND.min(inner - column)];
             totals.fill(Wide::default());
             for row in first_row..first_row + len {
@@ -73,4 +82,15 @@ unsafe fn scan<T: Copy, Wide: Copy + Default>(
         }
     };
     pool::share(outer * bands, pool::estimate(outer * len * inner, 24), &work);
+}
+
+/// Sums down rows of `WIDTH`. So few totals would wait for their trips through memory.
+fn down_narrow<T, Wide: Copy + Default, const WIDTH: usize>(
+    block: &mut [T],
+    step: impl Fn(&mut Wide, &mut T),
+) {
+    let mut totals = [Wide::default(); WIDTH];
+    for row in block.as_chunks_mut::<WIDTH>().0 {
+        totals.iter_mut().zip(row).for_each(|(total, x)| step(total, x));
+    }
 }

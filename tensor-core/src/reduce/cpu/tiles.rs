@@ -142,8 +142,7 @@ impl Tiling<'_> {
     /// Lends `work` one thread's buffers.
     fn with_worker(&self, work: impl FnOnce(&mut Worker<'_>)) {
         let inputs = &self.plan.walks[..self.job.inputs.len()];
-        let rows = self.tile[self.plan.shape().len() - 2];
-        let columns = self.tile[self.plan.shape().len() - 1];
+        let [rows, columns] = self.matrix;
         let levels = self.height.max(1).ilog2() as usize
             + 1
             + self.direction.levels(rows, columns * self.most_joined, self.loops.lanes);
@@ -205,19 +204,36 @@ impl Worker<'_> {
     }
 
     unsafe fn sweep(&mut self, tile: &Tile, states: States) {
-        let Tiling { loops, isa, plan, direction, buffer_len, .. } = *self.tiling;
-        let (row_axis, column_axis) = (plan.shape().len() - 2, plan.shape().len() - 1);
+        let Tiling { loops, isa, plan, direction, buffer_len, row_axis, .. } = *self.tiling;
+        let column_axis = plan.shape().len() - 1;
         let (Tile { rows, columns, .. }, pass, mut buffers) = (*tile, loops.lanes, self.buffers);
         for position in 0..self.streams.len() {
             let walk = &plan.walks[position];
             let (size, buffer) = (walk.size, buffers.next_slot(walk.size));
             let (down, across) = (walk.strides[row_axis], walk.strides[column_axis]);
             let grid = Grid { ptr: tile.start(walk), size, down, across };
-            self.streams[position] = if across == 1 && columns >= pass {
+            let between = walk.strides[row_axis + 1];
+            let pieces =
+                self.tiling.packed_width().filter(|&width| between != across * width as isize);
+            self.streams[position] = if across == 1 && columns >= pass && pieces.is_none() {
                 grid.in_place()
             } else if let Some(same) = plan.walks[..position].iter().position(|other| other == walk)
             {
                 self.streams[same]
+            } else if let Some(width) = pieces {
+                let pitch = columns.max(pass);
+                assert!(rows * pitch <= buffer_len);
+                let from = Strided { ptr: grid.ptr, strides: &[between, down, across] };
+                let to = Strided { ptr: buffer, strides: &[width as isize, pitch as isize, 1] };
+                // SAFETY: the tile is within the input, and fits in the buffer. Zeros are elements of
+                // every type.
+                unsafe {
+                    if columns < pitch {
+                        buffer.write_bytes(0, rows * pitch * size);
+                    }
+                    copy_box(isa, size, &[columns / width, rows, width], from, to);
+                }
+                Stream { ptr: buffer, step: size, row_stride: (pitch * size) as isize }
             } else {
                 assert!(if down == 0 { 1 } else { rows } * grid.pitch(columns, pass) <= buffer_len);
                 // SAFETY: the tile is within the input, and fits in the buffer.
@@ -240,12 +256,12 @@ impl Worker<'_> {
 
     /// Writes the results of a pile, whose states are at the start of `self.states`.
     unsafe fn finish(&self, pile: usize) {
-        let Tiling { loops, isa, job, plan, direction, .. } = *self.tiling;
+        let Tiling { loops, isa, job, plan, direction, row_axis, .. } = *self.tiling;
         let (tile, rank, pass) = (self.tiling.locate(pile, 0), plan.shape().len(), loops.lanes);
         let (axis, len) = match direction {
             Direction::DownColumns => (rank - 1, tile.columns),
-            Direction::AlongRows => (rank - 2, tile.rows),
-            Direction::Both => (rank - 2, 1),
+            Direction::AlongRows => (row_axis, tile.rows),
+            Direction::Both => (row_axis, 1),
         };
         // The last pass down the columns may have stepped back, and left a gap.
         let stepped_back = direction == Direction::DownColumns && len > pass;
@@ -266,11 +282,14 @@ impl Worker<'_> {
                     from.add((head + gap) * size)
                         .copy_to(from.add(head * size), (len - head) * size);
                 }
-                if stride == 1 || len == 1 {
+                let width = self.tiling.packed_width().filter(|_| axis != row_axis).unwrap_or(len);
+                if (stride == 1 && width == len) || len == 1 {
                     from.copy_to_nonoverlapping(tile.start(walk), len * size);
                 } else {
-                    let to = Strided { ptr: tile.start(walk), strides: &[0, stride] };
-                    copy_box(isa, size, &[1, len], Strided { ptr: from, strides: &[0, 1] }, to);
+                    let from = Strided { ptr: from, strides: &[width as isize, 1] };
+                    let strides = &[walk.strides[rank - 2], stride];
+                    let to = Strided { ptr: tile.start(walk), strides };
+                    copy_box(isa, size, &[len / width, width], from, to);
                 }
             }
         }

@@ -1,10 +1,10 @@
 //! Cuts a reduction into matrices for the loop.
 //!
-//! The last two axes of the plan are the rows and columns of a tile. Tiles that differ only along
+//! The last [`axes`] of the plan are the rows and columns of a tile. Tiles that differ only along
 //! reduced axes form a *pile*. The cuts depend on the layouts and the reducer alone.
 
-use super::Loops;
 use super::kernel::Direction;
+use super::{Loops, axes};
 use crate::MAX_RANK;
 use crate::cpu::isa::Supported;
 use crate::device::reduce::ReduceJob;
@@ -37,8 +37,12 @@ pub(super) struct Tiling<'a> {
     pub job: &'a ReduceJob<'a>,
     pub plan: &'a Plan,
     pub direction: Direction,
-    /// The shape of a whole tile.
-    pub tile: Index,
+    /// The axis of the rows. The columns run through those after it.
+    pub row_axis: usize,
+    /// The rows and columns of a whole tile.
+    pub matrix: [usize; 2],
+    /// Its shape in the plan.
+    tile: Index,
     /// The number of tiles along each axis.
     grid: Index,
     pub piles: usize,
@@ -66,20 +70,25 @@ impl<'a> Tiling<'a> {
         is_backwards: bool,
     ) -> Self {
         let (inputs, pass) = (job.inputs.len(), loops.lanes);
-        arrange_axes(plan, inputs, pass);
+        let row_axis = axes::arrange(plan, inputs, loops);
         let (plan, shape) = (&*plan, plan.shape());
-        let (row_axis, column_axis) = (shape.len() - 2, shape.len() - 1);
-        let is_reduced = |axis: usize| plan.walks[inputs].strides[axis] == 0;
+        let column_axis = shape.len() - 1;
+        let is_reduced = |axis: usize| axes::is_reduced(plan, inputs, axis);
         let direction = match (is_reduced(row_axis), is_reduced(column_axis)) {
             (false, true) => Direction::AlongRows,
             (true, true) => Direction::Both,
             (_, false) => Direction::DownColumns,
         };
 
-        let (all_rows, all_columns) = (shape[row_axis], shape[column_axis]);
+        let is_packed = row_axis + 1 < column_axis;
+        // Tiles divide the axis after the rows, each step of which has this many columns.
+        let (cut_axis, width) = (row_axis + 1, if is_packed { shape[column_axis] } else { 1 });
+        let (all_rows, all_columns) = (shape[row_axis], shape[cut_axis] * width);
         let column_strides = || plan.walks[..inputs].iter().map(|walk| walk.strides[column_axis]);
-        let is_buffered = column_strides().any(|stride| !matches!(stride, 0 | 1));
-        let (rows, columns) = if is_buffered {
+        let is_buffered = is_packed || column_strides().any(|stride| !matches!(stride, 0 | 1));
+        let (rows, columns) = if is_packed && is_reduced(column_axis) {
+            ((BUFFERED_TILE / all_columns).clamp(1, BUFFERED_ROWS), BUFFERED_TILE)
+        } else if is_buffered {
             let rows = all_rows.min(BUFFERED_ROWS);
             (rows, 1 << (BUFFERED_TILE / rows).ilog2())
         } else if direction == Direction::DownColumns {
@@ -90,9 +99,11 @@ impl<'a> Tiling<'a> {
         };
         let keeps_both = !is_reduced(row_axis) && !is_reduced(column_axis);
         let rows = if keeps_both { 1 } else { rows };
-        let (rows, columns) = (rows.min(all_rows), columns.min(all_columns));
+        let (rows, columns) =
+            (rows.min(all_rows), (columns / width).clamp(1, shape[cut_axis]) * width);
         let (mut tile, mut grid, mut piles, mut height) = ([1; MAX_RANK], [1; MAX_RANK], 1, 1);
-        (tile[row_axis], tile[column_axis]) = (rows, columns);
+        tile[column_axis] = width;
+        (tile[row_axis], tile[cut_axis]) = (rows, columns / width);
         for axis in 0..shape.len() {
             grid[axis] = shape[axis].div_ceil(tile[axis]);
             *if is_reduced(axis) { &mut height } else { &mut piles } *= grid[axis];
@@ -117,6 +128,8 @@ impl<'a> Tiling<'a> {
             job,
             plan,
             direction,
+            row_axis,
+            matrix: [rows, columns],
             tile,
             grid,
             piles,
@@ -152,7 +165,14 @@ impl<'a> Tiling<'a> {
             }
         }
         let len = |axis: usize| self.tile[axis].min(shape[axis] - origin[axis]);
-        Tile { origin, rows: len(shape.len() - 2), columns: len(shape.len() - 1) }
+        let columns = (self.row_axis + 1..shape.len()).map(len).product();
+        Tile { origin, rows: len(self.row_axis), columns }
+    }
+
+    /// The length of the inner of two axes of packed columns.
+    #[inline]
+    pub fn packed_width(&self) -> Option<usize> {
+        self.plan.shape().get(self.row_axis + 2).copied()
     }
 
     /// Whether some tiles of a pile may be swept as one. If they are a power of two of whole tiles
@@ -168,35 +188,6 @@ impl<'a> Tiling<'a> {
     pub fn lanes_in(&self, pile: usize) -> usize {
         let tile = self.locate(pile, 0);
         self.lanes_of(tile.rows, tile.columns)
-    }
-}
-
-/// Puts last an axis long enough to fill a pass, if there is one, and before it the best for rows.
-fn arrange_axes(plan: &mut Plan, inputs: usize, pass: usize) {
-    let shape = plan.shape();
-    let longest = shape.iter().copied().max().unwrap_or(1).min(pass);
-    let (columns, last) = (shape.iter().rposition(|&len| len >= longest), shape.len() - 1);
-    plan.move_axis(columns.unwrap_or(last), last);
-
-    let is_reduced = |axis: usize| plan.walks[inputs].strides[axis] == 0;
-    let rows = if is_reduced(last) {
-        // An input that must be transposed is read in runs along the rows.
-        let adjacent_axis = |walk: &Walk| {
-            let is_strided = walk.strides[last].unsigned_abs() > 1;
-            (0..last).rfind(|&axis| is_strided && walk.strides[axis].unsigned_abs() == 1)
-        };
-        plan.walks[..inputs].iter().find_map(adjacent_axis).or(last.checked_sub(1))
-    } else {
-        (0..last).rfind(|&axis| is_reduced(axis))
-    };
-    match rows {
-        Some(axis) => plan.move_axis(axis, last - 1),
-        // Every axis is kept, and there is no room for one of length 1. Tiles get a single row.
-        None if last + 1 == MAX_RANK => {}
-        None => {
-            plan.pad_to(last + 2);
-            plan.move_axis(0, last);
-        }
     }
 }
 

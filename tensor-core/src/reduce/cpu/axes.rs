@@ -1,0 +1,90 @@
+//! Chooses which axes of a reduction's plan are the rows and the columns of its tiles.
+
+use super::Loops;
+use crate::MAX_RANK;
+use crate::engine::plan::{Plan, Walk};
+
+/// Each row of a whole sum costs as much as copying this many elements.
+const SHORT_ROW: usize = 160;
+/// Each pile costs as much as copying this many, or so many rows that are narrower than a pass.
+const SMALL_PILE: usize = 512;
+/// So few adjacent elements are dealt out to rows faster than they are copied side by side.
+const FEW_COLUMNS: usize = 4;
+
+/// Moves the axes of the rows and the columns to the end, and gives the position of the first. If two
+/// come after it, the columns are *packed*: they run through both, which takes a copy.
+pub fn arrange(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) -> usize {
+    if pack_reduced(plan, inputs, loops.lanes) || pack_kept(plan, inputs, loops.lanes) {
+        return plan.shape().len() - 3;
+    }
+    choose_columns(plan, inputs, loops);
+    choose_rows(plan, inputs);
+    plan.shape().len() - 2
+}
+
+pub fn is_reduced(plan: &Plan, inputs: usize, axis: usize) -> bool {
+    plan.walks[inputs].strides[axis] == 0
+}
+
+/// Packs short rows that all go to one result, if that suits, and says whether it did.
+fn pack_reduced(plan: &mut Plan, inputs: usize, pass: usize) -> bool {
+    let [ref outer @ .., lines, len] = *plan.shape() else { return false };
+    let (last, positions) = (outer.len() + 1, &plan.walks[plan.walks.len() - 1].strides);
+    let suits = is_reduced(plan, inputs, last)
+        && is_reduced(plan, inputs, last - 1)
+        && len < SHORT_ROW
+        && (len > FEW_COLUMNS || lines < pass)
+        && lines * len >= 2 * pass
+        && positions[last - 1] == positions[last] * len as isize;
+    if suits {
+        plan.pad_to(3);
+    }
+    suits
+}
+
+/// Packs small matrices that are each reduced down their columns, likewise.
+fn pack_kept(plan: &mut Plan, inputs: usize, pass: usize) -> bool {
+    let (shape, last) = (plan.shape(), plan.shape().len() - 1);
+    let nearest = |wanted: bool| (0..last).rfind(|&axis| is_reduced(plan, inputs, axis) == wanted);
+    let (Some(rows), Some(matrices)) = (nearest(true), nearest(false)) else { return false };
+    let suits = !is_reduced(plan, inputs, last)
+        && shape[matrices] * shape[last] >= pass
+        && shape[rows] * if shape[last] < pass { 1 } else { shape[last] } < SMALL_PILE;
+    if suits {
+        plan.move_axis(matrices, last - 1);
+        plan.move_axis(rows - usize::from(rows > matrices), last - 2);
+    }
+    suits
+}
+
+/// Puts last the innermost axis that is long enough, or else the longest.
+fn choose_columns(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) {
+    let (shape, last) = (plan.shape(), plan.shape().len() - 1);
+    let enough = if is_reduced(plan, inputs, last) { loops.shortest_row } else { loops.lanes };
+    let longest = shape.iter().copied().max().unwrap_or(1).min(enough);
+    plan.move_axis(shape.iter().rposition(|&len| len >= longest).unwrap_or(last), last);
+}
+
+fn choose_rows(plan: &mut Plan, inputs: usize) {
+    let last = plan.shape().len() - 1;
+    let is_reduced = |axis: usize| is_reduced(plan, inputs, axis);
+    let rows = if is_reduced(last) {
+        // An input that must be transposed is read in runs along the rows.
+        let adjacent_axis = |walk: &Walk| {
+            let is_strided = walk.strides[last].unsigned_abs() > 1;
+            (0..last).rfind(|&axis| is_strided && walk.strides[axis].unsigned_abs() == 1)
+        };
+        plan.walks[..inputs].iter().find_map(adjacent_axis).or(last.checked_sub(1))
+    } else {
+        (0..last).rfind(|&axis| is_reduced(axis))
+    };
+    match rows {
+        Some(axis) => plan.move_axis(axis, last - 1),
+        // Every axis is kept, and there is no room for one of length 1. Tiles get a single row.
+        None if last + 1 == MAX_RANK => {}
+        None => {
+            plan.pad_to(last + 2);
+            plan.move_axis(0, last);
+        }
+    }
+}
