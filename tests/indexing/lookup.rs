@@ -117,6 +117,22 @@ fn many_short_slices_and_a_few_long_ones_are_read_on_several_threads() {
     });
 }
 
+/// Short lanes go side by side in blocks, and few lanes one by one. Threads start inside rows.
+#[test]
+fn narrow_picks_are_read_written_and_added_on_several_threads() {
+    for (shape, axis, len) in [
+        (&[7001, 3][..], 1, 3),
+        (&[3, 1500, 9], 2, 7),
+        (&[200, 40], 1, 31),
+        (&[30, 50, 3], 1, 300),
+        (&[50, 7], 0, 4100),
+    ] {
+        for storage in [Storage::RowMajor, Storage::Gapped] {
+            with_threads(3, || check_elements(shape, axis, len, 0, [storage; 3]));
+        }
+    }
+}
+
 #[test]
 fn threads_that_share_out_the_rows_of_a_table_add_as_plain_loops_do() {
     let row_major = [Storage::RowMajor; 3];

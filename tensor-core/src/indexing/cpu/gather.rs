@@ -1,14 +1,17 @@
 //! The gather: whole rows where one index serves a row, else element by element.
 
 use super::{Rows, moved};
+use crate::cpu::copy::{SHORT_BYTES, copy_short};
 use crate::cpu::{cache::prefetch, pool};
 use crate::indexing::Picks;
 use crate::indexing::check::widen;
 use crate::{DType, Integer};
 use std::ops::Range;
 
-/// A slice that is no longer than this is never shared between threads, and is asked for early.
-const SHORT_BYTES: usize = 512;
+/// A slice that has no more bytes than this is never shared between threads, and is asked for early.
+const SHORT_SLICE: usize = 512;
+/// Several elements are read before any is written, so that no load waits for a store.
+const BATCH: usize = 8;
 
 /// # Safety
 /// As [`Indexing::gather`](crate::indexing::Indexing::gather).
@@ -18,7 +21,7 @@ pub unsafe fn run(picks: &Picks) {
     let (len, size) = (picks.values.layout.len(), picks.values.dtype.size());
     let per_row = if rows.strides[1] == 0 { 3 + rows.len * size / 16 } else { 3 + rows.len };
     let nanoseconds = rows.count().saturating_mul(per_row);
-    let is_short = rows.strides[..2] == [1, 0] && rows.len * size <= SHORT_BYTES;
+    let is_short = rows.strides[..2] == [1, 0] && rows.len * size <= SHORT_SLICE;
     let slice = if is_short { rows.take_row() } else { 1 };
     let copy = match picks.ids.dtype {
         DType::I64 => for_size::<i64>(size),
@@ -48,28 +51,42 @@ unsafe fn copy<E: Copy + Default, I: Integer>(
     slice: usize,
     positions: Range<usize>,
 ) {
-    let [table, ids, values] = rows.origins;
     let strides = [rows.strides[0], rows.strides[1]];
-    let (mut position, mut column) = (positions.start, positions.start % rows.len);
-    for start in rows.starts(positions.start / rows.len) {
-        let len = (rows.len - column).min(positions.end - position);
-        let [from, id, _] = moved(start, rows.strides, column as isize);
-        // SAFETY: these positions are in the row.
-        unsafe {
-            let (table, ids) =
-                (table.cast::<E>().wrapping_offset(from), ids.cast::<I>().offset(id));
-            let to = values.cast::<E>().add(position * slice);
-            match strides {
-                _ if slice > 1 => slices(table, ids, to, strides, step, [len, slice]),
-                [1, 0] => slices(table, ids, to, strides, step, [1, len]),
-                [0, 1] if step == 1 => elements(table, ids, to, [0, 1], 1, len),
-                _ => elements(table, ids, to, strides, step, len),
-            }
+    // SAFETY: each call has a part of a row.
+    unsafe {
+        if slice == 1 && rows.len < BATCH {
+            return each_row::<E, I>(rows, 1, positions, |table, ids, to, len| {
+                elements::<_, _, 2>(table, ids, to, strides, step, len)
+            });
         }
-        (position, column) = (position + len, 0);
-        if position == positions.end {
-            break;
-        }
+        each_row::<E, I>(rows, slice, positions, |table, ids, to, len| match strides {
+            _ if slice > 1 => slices(table, ids, to, strides, step, [len, slice]),
+            [1, 0] => slices(table, ids, to, strides, step, [1, len]),
+            [0, 1] if step == 1 => elements::<_, _, BATCH>(table, ids, to, [0, 1], 1, len),
+            _ => elements::<_, _, BATCH>(table, ids, to, strides, step, len),
+        });
+    }
+}
+
+/// Gives `part` the addresses in the table, the indices and the values, and the length, of what each
+/// row has of these positions.
+#[inline(always)]
+fn each_row<E, I>(
+    rows: &Rows,
+    slice: usize,
+    positions: Range<usize>,
+    part: impl Fn(*const E, *const I, *mut E, usize),
+) {
+    let ([table, ids, values], whole) = (rows.origins, rows.len);
+    let (mut left, column) = (positions.len(), positions.start % whole);
+    let mut to = values.cast::<E>().wrapping_add(positions.start * slice);
+    let mut starts = rows.starts(positions.start / whole);
+    let mut next = starts.next().map(|start| moved(start, rows.strides, column as isize));
+    let mut len = (whole - column).min(left);
+    while let Some([from, id, _]) = next.filter(|_| len > 0) {
+        part(table.cast::<E>().wrapping_offset(from), ids.cast::<I>().wrapping_offset(id), to, len);
+        (left, to) = (left - len, to.wrapping_add(len * slice));
+        (next, len) = (starts.next(), whole.min(left));
     }
 }
 
@@ -99,6 +116,9 @@ unsafe fn slices<E, I: Integer>(
                 prefetch(later.add(len - 1));
             }
             match source(i) {
+                Some(from) if len * size_of::<E>() <= SHORT_BYTES / 4 => {
+                    copy_short(from.cast(), to.add(i * len).cast(), len * size_of::<E>());
+                }
                 Some(from) => to.add(i * len).copy_from_nonoverlapping(from, len),
                 None => to.add(i * len).write_bytes(0, len),
             }
@@ -107,9 +127,9 @@ unsafe fn slices<E, I: Integer>(
 }
 
 /// # Safety
-/// As [`run`], for `len` values of one row.
+/// As [`run`], for `len` values of one row, which it takes `N` at a time.
 #[inline(always)]
-unsafe fn elements<E: Copy + Default, I: Integer>(
+unsafe fn elements<E: Copy + Default, I: Integer, const N: usize>(
     table: *const E,
     ids: *const I,
     to: *mut E,
@@ -117,18 +137,20 @@ unsafe fn elements<E: Copy + Default, I: Integer>(
     step: isize,
     len: usize,
 ) {
-    // Several are read before any is written, so that no load waits for a store.
-    const BATCH: usize = 8;
     // SAFETY: these positions are in the row, and an index other than -1 is in range.
     unsafe {
         let element = |i: usize| match widen(*ids.offset(i as isize * ids_stride)) as isize {
             -1 => E::default(),
             id => *table.offset(i as isize * table_stride + id * step),
         };
-        let whole = len - len % BATCH;
-        for first in (0..whole).step_by(BATCH) {
-            *to.add(first).cast::<[E; BATCH]>() = std::array::from_fn(|i| element(first + i));
+        let mut first = 0;
+        while first + N <= len {
+            *to.add(first).cast::<[E; N]>() = std::array::from_fn(|i| element(first + i));
+            first += N;
         }
-        (whole..len).for_each(|i| *to.add(i) = element(i));
+        // A fixed count, which unrolls.
+        for i in (first..len).take(N - 1) {
+            *to.add(i) = element(i);
+        }
     }
 }

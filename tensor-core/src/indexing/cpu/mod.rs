@@ -6,11 +6,14 @@ mod scatter;
 
 use super::check::widen;
 use super::{Indexing, Picks, Update};
+use crate::cpu::isa::Supported;
 use crate::engine::layout::MAX_RANK;
 use crate::engine::plan::Plan;
 use crate::engine::raw::RawView;
 use crate::{Cpu, Element, Integer, Result, View};
+use std::marker::PhantomData;
 use std::ops::Range;
+use tensor_ir::lanes::{Simd, Task};
 
 impl Indexing for Cpu {
     unsafe fn first_outside<I: Integer>(
@@ -20,10 +23,10 @@ impl Indexing for Cpu {
     ) -> Result<Option<i64>> {
         // SAFETY: passed on from the caller.
         let ids = unsafe { View::<I, Self>::from_raw(*ids, self) };
-        // An index outside makes one difference negative. With no branch, the loop vectorises.
-        let signs = |id: i64| id.wrapping_sub(allowed.start) | (allowed.end - 1).wrapping_sub(id);
+        let (isa, check) = (Supported::current()?, AreWithin(allowed.clone(), PhantomData));
         Ok(match ids.as_slice() {
-            Some(ids) if ids.iter().fold(0, |all, &id| all | signs(widen(id))) >= 0 => None,
+            // SAFETY: the task requires nothing.
+            Some(ids) if unsafe { isa.enter(&check, ids, ()) } => None,
             _ => ids.iter().map(|&id| widen(id)).find(|id| !allowed.contains(id)),
         })
     }
@@ -43,6 +46,25 @@ impl Indexing for Cpu {
     ) -> Result<()> {
         // SAFETY: passed on from the caller.
         unsafe { scatter::run::<T, I>(picks, axis, update) }
+    }
+}
+
+/// Whether some indices are all in a range.
+struct AreWithin<I>(Range<i64>, PhantomData<I>);
+
+impl<I: Integer> Task for AreWithin<I> {
+    type Shared = [I];
+    type Own = ();
+    type Output = bool;
+
+    #[inline(always)]
+    unsafe fn run<S: Simd>(&self, _: S, ids: &[I], (): ()) -> bool {
+        // An index outside makes one difference negative. With no branch, the loop vectorises.
+        let (first, last, mut signs) = (self.0.start, self.0.end - 1, 0);
+        for &id in ids {
+            signs |= widen(id).wrapping_sub(first) | last.wrapping_sub(widen(id));
+        }
+        signs >= 0
     }
 }
 
@@ -106,16 +128,26 @@ impl Rows {
             offsets = moved(offsets, strides, *index as isize);
         }
         let outer = self.outer.as_slice();
-        std::iter::repeat_with(move || {
-            let start = offsets;
-            for (index, &(len, strides)) in index.iter_mut().zip(outer) {
-                if *index + 1 < len {
-                    (*index, offsets) = (*index + 1, moved(offsets, strides, 1));
-                    break;
+        // Most steps are along the fastest axis, whose count can then stay in a register.
+        let (len, strides) = outer.first().copied().unwrap_or((usize::MAX, [0; 3]));
+        let mut left = len - index[0];
+        std::iter::repeat_with(
+            #[inline(always)]
+            move || {
+                let start = offsets;
+                (left, offsets) = (left - 1, moved(offsets, strides, 1));
+                if left == 0 {
+                    (left, offsets) = (len, moved(offsets, strides, -(len as isize)));
+                    for (index, &(len, strides)) in index.iter_mut().zip(outer).skip(1) {
+                        if *index + 1 < len {
+                            (*index, offsets) = (*index + 1, moved(offsets, strides, 1));
+                            break;
+                        }
+                        (*index, offsets) = (0, moved(offsets, strides, 1 - len as isize));
+                    }
                 }
-                (*index, offsets) = (0, moved(offsets, strides, 1 - len as isize));
-            }
-            start
-        })
+                start
+            },
+        )
     }
 }

@@ -24,6 +24,11 @@ const LEAST_PART_BYTES: usize = 16 << 10;
 const BYTES_PER_OWNER: usize = CACHE_LINE;
 /// With fewer bytes of the table than this for each owner, its pages do not share out evenly.
 const TABLE_BYTES_PER_OWNER: usize = 32 << 10;
+/// A loop along a shorter lane than this, or across fewer lanes, takes longer to start than to run.
+const SHORT_LANE: usize = 32;
+const FEW_LANES: usize = 8;
+/// The lines of a shorter lane than this are still in the cache for its neighbour.
+const CACHED_LANE: usize = 4 << 10;
 /// The strides across lanes that make each index pick adjacent elements.
 const ADJACENT: Triple = [1, 0, 1];
 
@@ -36,12 +41,16 @@ pub unsafe fn run<T: Element, I: Integer>(
 ) -> Result<()> {
     let mut rows = Rows::new(&picks.lanes(axis)?.plan());
     let along = [picks.table, picks.ids, picks.values].map(|view| view.layout.strides()[axis]);
-    // Lanes go side by side unless each lies closer together than its neighbours do.
-    if picks.step.unsigned_abs() < rows.strides[0].unsigned_abs() {
+    let len = picks.values.shape()[axis];
+    // Lanes go side by side unless each lies closer together than its neighbours do, or that would
+    // make the inner loop short.
+    let are_apart = picks.step.unsigned_abs() < rows.strides[0].unsigned_abs();
+    let are_few = rows.len < FEW_LANES && rows.strides != ADJACENT;
+    let are_short = len < SHORT_LANE.min(rows.len);
+    if (are_apart && !are_short) || (are_few && (rows.len..CACHED_LANE).contains(&len)) {
         rows.outer.insert(0, (rows.len, rows.strides));
         rows.len = 1;
     }
-    let len = picks.values.shape()[axis];
     let lanes = Lanes::<T, I> {
         isa: Supported::current()?,
         rows: &rows,
@@ -59,6 +68,7 @@ pub unsafe fn run<T: Element, I: Integer>(
     let has_runs = rows.strides == ADJACENT && !sorts;
     let parts = if has_runs { (bytes / LEAST_PART_BYTES).clamp(1, wanted) } else { wanted };
     let width = rows.len.div_ceil(parts).next_multiple_of(LEAST_WIDTH);
+    let width = if are_apart { width.min(2 * LEAST_WIDTH) } else { width };
     let parts = rows.len.div_ceil(width);
     let mut owners =
         if has_runs { (bytes / BYTES_PER_OWNER).clamp(1, wanted.div_ceil(parts)) } else { 1 };
