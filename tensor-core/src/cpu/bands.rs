@@ -9,13 +9,8 @@ use super::{Tuning, pool};
 use std::ops::Range;
 use tensor_ir::lanes::TURNED_ROWS;
 
-/// Rows in a band. Each is a stream for the prefetchers to follow, unless they are short enough to
-/// share pages.
-const BAND: usize = 16;
-const BAND_OF_SHORT_ROWS: usize = 64;
+/// Shorter rows share pages, so a band of them is fewer streams for the prefetchers to follow.
 const SHORT_ROW: usize = 512;
-/// Fewer elements than this stay in the cache of a busy machine, and prefetching only costs time.
-const LOOK_AHEAD_FROM: usize = 400_000;
 /// Lines that are a multiple of so many elements apart push each other out of the cache before they
 /// are used up.
 const CLASHING: isize = 512;
@@ -36,20 +31,21 @@ pub unsafe fn run(matrices: &Matrices<'_>) -> bool {
     };
     let fits =
         |len: usize, pass: usize| len & (pass - 1) == 0 || (program.can_repeat && len > pass);
+    let bands = &Tuning::current().bands;
     let clashes = |stride: isize| stride != 0 && stride % CLASHING == 0;
     let suits = (source.size, source.down) == (4, 1)
         && fits(rows, TURNED_ROWS)
         && fits(columns, lanes)
         && (is_small
-            || (Tuning::current().copies_in_blocks
+            || (bands.serve_shared_cache
                 && !clashes(source.across)
                 && !clashes(grids[grids.len() - 1].down)));
     if !suits {
         return false;
     }
 
-    let band = if columns < SHORT_ROW { BAND_OF_SHORT_ROWS } else { BAND };
-    let looks_ahead = rows * columns >= LOOK_AHEAD_FROM;
+    let band = bands.rows[usize::from(columns >= SHORT_ROW)];
+    let looks_ahead = rows * columns >= bands.look_ahead_from;
     let run_rows = |Range { start, end }: Range<usize>| {
         let stream =
             |position: usize| grids[position.min(grids.len() - 1)].starting_at(start, 0).in_place();

@@ -23,13 +23,28 @@ pub struct Tuning {
     pub elements_ahead: [u16; 2],
     /// How many rows ahead a transposing job prefetches from the shared cache, and from memory.
     pub rows_ahead: [u16; 2],
-    /// Whether strided operands in the shared cache go faster in small blocks or bands than in large
-    /// tiles. That takes prefetchers that follow dozens of streams, and start again quickly.
+    /// Whether strided operands in the shared cache go faster in small blocks than in large tiles.
+    /// That takes prefetchers that follow dozens of streams, and start again quickly.
     pub copies_in_blocks: bool,
+    pub bands: Bands,
     /// Elements in a batch of rows that goes through several loops. Each call has its cost, so small
     /// batches pay only where the other caches are distant.
     pub chain_batch: usize,
 }
+
+/// How the loop that turns a transposed input in registers goes through a job.
+#[derive(Clone, Copy)]
+pub struct Bands {
+    /// Whether it beats tiles beyond a core's own caches.
+    pub serve_shared_cache: bool,
+    /// How many short rows, and how many long ones, it takes side by side: whole passes.
+    pub rows: [usize; 2],
+    /// With fewer elements than this, prefetching only costs time.
+    pub look_ahead_from: usize,
+}
+
+const TALL_BANDS: Bands =
+    Bands { serve_shared_cache: true, rows: [64, 16], look_ahead_from: 400_000 };
 
 /// Measured on Zen 3, and used for every processor that has no row of its own.
 const COMMON: Tuning = Tuning {
@@ -40,6 +55,7 @@ const COMMON: Tuning = Tuning {
     elements_ahead: [96, 256],
     rows_ahead: [6, 2],
     copies_in_blocks: false,
+    bands: Bands { serve_shared_cache: true, rows: [8, 8], look_ahead_from: 1_400_000 },
     chain_batch: 8 << 10,
 };
 
@@ -49,6 +65,7 @@ const INTEL: Tuning = Tuning {
     has_slow_divider: true,
     streams_in_turns: 4,
     rows_ahead: [3, 2],
+    bands: Bands { serve_shared_cache: false, ..TALL_BANDS },
     chain_batch: 4 << 10,
     ..COMMON
 };
@@ -60,6 +77,7 @@ const ZEN_5: Tuning = Tuning {
     elements_ahead: [1024, 512],
     rows_ahead: [6, 4],
     copies_in_blocks: true,
+    bands: TALL_BANDS,
     ..COMMON
 };
 
