@@ -134,6 +134,17 @@ fn widths_around_every_kind_of_tile_match_plain_loops() {
 }
 
 #[test]
+fn a_tall_matrix_times_a_few_columns_matches_plain_loops() {
+    use Storage::*;
+    for a in [RowMajor, Transposed] {
+        for shape in [[130, 2, 130], [67, 4, 300], [550, 5, 1000], [550, 8, 1000]] {
+            check_matrices::<f32>(shape, [a, RowMajor, RowMajor], 0.0);
+        }
+        check_matrices::<f16>([130, 3, 130], [a, Transposed, Gapped], 0.5);
+    }
+}
+
+#[test]
 fn a_few_rows_times_a_large_matrix_match_plain_loops() {
     use Storage::*;
     for isa in Isa::available() {

@@ -16,16 +16,16 @@ pub use crate::device::products::{BatchAxis, Product, Products};
 pub use crate::engine::matrix::Matrix;
 
 use crate::engine::kind;
-use crate::{AsView, ComputesIn, Device, Float, Result, Scalar, Tensor, View, ViewMut};
+use crate::{AsView, AsViewMut, ComputesIn, Device, Float, Result, Scalar, Tensor, View, ViewMut};
 use problem::Factors;
 
 fn matmul<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float, D: Device>(
-    a: &View<A, D>,
-    b: &View<B, D>,
+    a: &impl AsView<A, D>,
+    b: &impl AsView<B, D>,
 ) -> Result<Tensor<C, D>> {
-    let device = a.device();
-    device.check_same(b.device())?;
-    let factors = Factors::new(a.raw(), b.raw())?;
+    let ((a, device), (b, b_device)) = (a.parts(), b.parts());
+    device.check_same(b_device)?;
+    let factors = Factors::new(a, b)?;
     // SAFETY: the factors are borrowed, the result is new, and with `beta = 0` the product writes
     // all of it and reads none.
     unsafe {
@@ -36,18 +36,18 @@ fn matmul<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float, D: Device>(
 }
 
 fn gemm<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float, D: Device>(
-    c: &mut ViewMut<C, D>,
+    c: impl AsViewMut<C, D>,
     alpha: f64,
-    a: &View<A, D>,
-    b: &View<B, D>,
+    a: &impl AsView<A, D>,
+    b: &impl AsView<B, D>,
     beta: f64,
 ) -> Result<()> {
-    let device = c.device();
-    device.check_same(a.device())?;
-    device.check_same(b.device())?;
+    let ((a, a_device), (b, b_device), (c, device)) = (a.parts(), b.parts(), c.parts());
+    device.check_same(a_device)?;
+    device.check_same(b_device)?;
     // SAFETY: the factors are borrowed, and the destination is borrowed exclusively.
     let multiply = |product: &Product| unsafe { device.multiply::<A, B, C>(product) };
-    Factors::new(a.raw(), b.raw())?.with_product(alpha, beta, c.raw(), multiply)
+    Factors::new(a, b)?.with_product(alpha, beta, c, multiply)
 }
 
 /// `scalar`, rounded to the compute type of `T`.
@@ -72,7 +72,7 @@ macro_rules! reading {
             /// ```
             #[doc(alias = "mm", alias = "bmm", alias = "gemv")]
             pub fn matmul(&self, right: impl AsView<T, D>) -> Result<Tensor<T, D>> {
-                matmul(&self.view(), &right.as_view())
+                matmul(self, &right)
             }
 
             /// As [`matmul`](Self::matmul), for any mix of `f32`, `f16` and `bf16`, and with an
@@ -96,7 +96,7 @@ macro_rules! reading {
                 &self,
                 right: impl AsView<U, D>,
             ) -> Result<Tensor<T::Compute, D>> {
-                matmul(&self.view(), &right.as_view())
+                matmul(self, &right)
             }
         }
     )*};
@@ -142,7 +142,7 @@ macro_rules! writing {
                 beta: impl Scalar<Kind = kind::Float>,
             ) -> Result<()> {
                 let (alpha, beta) = (coefficient::<T>(alpha), coefficient::<T>(beta));
-                gemm(&mut self.view_mut(), alpha, &a.as_view(), &b.as_view(), beta)
+                gemm(self, alpha, &a, &b, beta)
             }
         }
     )*};

@@ -37,10 +37,12 @@ impl<'a> Factors<'a> {
     }
 
     /// The row-major layout of the product, as elements of `dtype`.
+    #[inline]
     pub fn result_layout(&self, dtype: DType) -> Result<Layout> {
-        let mut shape = SmallVec::<[usize; MAX_RANK]>::new();
+        let (mut shape, mut rank) = ([0; MAX_RANK], 0);
+        let mut push = |len: usize| (shape[rank], rank) = (len, rank + 1);
         for back in (0..batch_rank(self.a).max(batch_rank(self.b))).rev() {
-            shape.push(match (batch_axis(self.a, back).0, batch_axis(self.b, back).0) {
+            push(match (batch_axis(self.a, back).0, batch_axis(self.b, back).0) {
                 (1, len) | (len, 1) => len,
                 (left, right) if left == right => left,
                 (left, right) => {
@@ -49,8 +51,8 @@ impl<'a> Factors<'a> {
                 }
             });
         }
-        shape.extend(self.m.into_iter().chain(self.n));
-        Layout::row_major(&shape, dtype)
+        self.m.into_iter().chain(self.n).for_each(push);
+        Layout::row_major(&shape[..rank], dtype)
     }
 
     /// Lends `run` the product into `c`, unless that is empty. Returning it would stall the processor.

@@ -1,6 +1,7 @@
 //! The traits that let a function take a tensor or a view alike.
 
 use super::{Tensor, View, ViewMut};
+use crate::engine::raw::RawView;
 use crate::{Cpu, Device, Element};
 
 mod sealed {
@@ -15,6 +16,10 @@ mod sealed {
 pub trait AsView<T, D = Cpu>: sealed::Sealed {
     /// Borrows its elements.
     fn as_view(&self) -> View<'_, T, D>;
+
+    /// The parts of that view, which take less time to lend than to copy.
+    #[doc(hidden)]
+    fn parts(&self) -> (&RawView, &D);
 }
 
 /// An argument to write to: a `&mut Tensor`, a `ViewMut` or a `&mut ViewMut`. Sealed.
@@ -36,6 +41,11 @@ macro_rules! as_view {
             fn as_view(&self) -> View<'_, T, D> {
                 self.view()
             }
+
+            #[inline]
+            fn parts(&self) -> (&RawView, &D) {
+                (self.raw(), self.device())
+            }
         }
     )*};
 }
@@ -49,6 +59,11 @@ macro_rules! through_references {
             #[inline]
             fn as_view(&self) -> View<'_, T, D> {
                 (**self).as_view()
+            }
+
+            #[inline]
+            fn parts(&self) -> (&RawView, &D) {
+                (**self).parts()
             }
         }
     )*};

@@ -6,6 +6,7 @@
 use super::vector::Vector;
 use crate::Float;
 use crate::cpu::cache::prefetch;
+use crate::cpu::copy::copy_short;
 use crate::products::Matrix;
 use std::hint::select_unpredictable;
 use std::marker::PhantomData;
@@ -254,7 +255,7 @@ impl<C: Float<Real = C>> Block<C> {
 /// Sets `c` to `edge + beta * c`, with the roundings of a whole tile.
 ///
 /// # Safety
-/// Both are valid over `shape`, and their rows are adjacent elements.
+/// Both are valid over `shape`, which is narrower than a vector, and their rows are adjacent elements.
 #[inline(never)]
 unsafe fn merge_edge<C: Float<Real = C>>(edge: Matrix, c: Matrix, shape: [usize; 2], beta: C) {
     for row in 0..shape[0] {
@@ -262,7 +263,7 @@ unsafe fn merge_edge<C: Float<Real = C>>(edge: Matrix, c: Matrix, shape: [usize;
         // SAFETY: the row is within the shape.
         unsafe {
             if beta == C::ZERO {
-                to.copy_from_nonoverlapping(from, shape[1]);
+                copy_short(from.cast(), to.cast(), shape[1] * size_of::<C>());
             } else {
                 (0..shape[1]).for_each(|i| *to.add(i) = beta * *to.add(i) + *from.add(i));
             }

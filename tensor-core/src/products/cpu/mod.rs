@@ -27,7 +27,7 @@ impl Products for Cpu {
         unsafe {
             if tiny::suits(product) {
                 tiny::run::<A, B, C>(isa, product);
-            } else if product.m > 1 && (product.n == 1 || is_column_major) {
+            } else if product.m > 1 && (product.n == 1 || is_column_major || is_narrow(product)) {
                 let mut product = product.clone();
                 product.transpose();
                 by_rows::<B, A, C>(isa, &product);
@@ -39,6 +39,16 @@ impl Products for Cpu {
     }
 }
 
+/// Whether `b` has so few columns that `a` is better streamed past them.
+#[inline]
+fn is_narrow(product: &Product) -> bool {
+    let &Product { m, n, k, a, .. } = product;
+    // Each result is then stored on its own, which only a long sum repays.
+    const LEAST_TERMS: usize = 128;
+    let most_columns = if a.across == 1 { 5 } else { 8 };
+    n <= most_columns && n < m && k >= LEAST_TERMS && streamed::form_of([n, m, k], a.t()).is_some()
+}
+
 /// # Safety
 /// `product` upholds its invariants for these types, and its `k` is not 0.
 unsafe fn by_rows<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
@@ -47,7 +57,7 @@ unsafe fn by_rows<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
 ) {
     // SAFETY: passed on from the caller.
     unsafe {
-        match streamed::form_of(product) {
+        match streamed::form_of([product.m, product.n, product.k], product.b) {
             Some(form) => streamed::run::<A, B, C>(isa, product, form),
             None => blocked::run::<A, B, C>(isa, product),
         }
@@ -55,6 +65,7 @@ unsafe fn by_rows<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
 }
 
 /// Roughly, the nanoseconds that one core takes, if it does `rate` multiplications in each.
+#[inline]
 fn estimate(product: &Product, rate: usize) -> usize {
     (product.count() * product.m * product.n).saturating_mul(product.k.max(1)) / rate
 }

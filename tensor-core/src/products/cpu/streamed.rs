@@ -25,8 +25,8 @@ const LEAST_WIDTH: usize = 256;
 /// Elements between the rows of a buffer, which keep them out of each other's cache sets.
 const PADDING: usize = 16;
 
-/// The form of `b`, if this module is the quickest for `product`.
-pub fn form_of(&Product { m, n, k, b, .. }: &Product) -> Option<Form> {
+/// The form of `b`, if this module is the quickest for a product of these lengths.
+pub fn form_of([m, n, k]: [usize; 3], b: Matrix) -> Option<Form> {
     // The smaller the matrix, the nearer the cache that it is packed from.
     let most_rows = match n * k {
         ..0x4000 => 1,
