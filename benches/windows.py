@@ -20,6 +20,13 @@ LAYERS = [
     (256, 14, 512, 1, 2),
     (512, 7, 512, 3, 1),
 ]
+DEPTHWISE = [
+    (8, 32, 112, 3, 1),
+    (8, 144, 56, 3, 2),
+    (8, 384, 14, 3, 1),
+    (8, 96, 56, 7, 1),
+    (1, 1, 1024, 5, 1),
+]
 POOLS = [
     (8, 64, 112, 3, 2, 1),
     (8, 128, 56, 2, 2, 0),
@@ -52,6 +59,14 @@ for images in (8, 1):
         if images > 1:
             rest = False, [0, 0], 1, [True, True, False]
             row(f"conv backward {label}", lambda: aten.convolution_backward(grad, x, w, None, *steps, *rest))
+
+for images, channels, side, window, stride in DEPTHWISE:
+    x, w = uniform(images, channels, side, side), uniform(channels, 1, window, window)
+    steps = [stride] * 2, [window // 2] * 2, [1, 1]
+    grad, rest = F.conv2d(x, w, None, *steps, channels), (False, [0, 0], channels, [True, True, False])
+    label = f"{images}x{channels}x{side} k{window} s{stride}"
+    row(f"depthwise forward {label}", lambda: F.conv2d(x, w, None, *steps, channels))
+    row(f"depthwise backward {label}", lambda: aten.convolution_backward(grad, x, w, None, *steps, *rest))
 
 for images, channels, side, window, stride, padding in POOLS:
     x, windows = uniform(images, channels, side, side), ([window] * 2, [stride] * 2, [padding] * 2)

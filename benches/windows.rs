@@ -23,6 +23,15 @@ const LAYERS: [[usize; 5]; 11] = [
     [512, 7, 512, 3, 1],
 ];
 
+/// Images, channels, side, window and stride.
+const DEPTHWISE: [[usize; 5]; 5] = [
+    [8, 32, 112, 3, 1],
+    [8, 144, 56, 3, 2],
+    [8, 384, 14, 3, 1],
+    [8, 96, 56, 7, 1],
+    [1, 1, 1024, 5, 1],
+];
+
 /// Images, channels, side, window, stride and padding.
 const POOLS: [[usize; 6]; 5] = [
     [8, 64, 112, 3, 2, 1],
@@ -58,6 +67,15 @@ fn main() {
                 });
             }
         }
+    }
+    for [images, channels, side, window, stride] in DEPTHWISE {
+        let x = uniform::<f32>(&[images, channels, side, side], -1.0, 1.0, 1);
+        let w = uniform::<f32>(&[channels, 1, window, window], -1.0, 1.0, 2);
+        let options = ConvOptions::default().stride(stride).padding(window / 2).groups(channels);
+        let grad = nn::conv(&x, &w, options).unwrap();
+        let label = format!("{images}x{channels}x{side} k{window} s{stride}");
+        row(&format!("depthwise forward {label}"), || nn::conv(&x, &w, options));
+        row(&format!("depthwise backward {label}"), || nn::conv_backward(&grad, &x, &w, options));
     }
     for [images, channels, side, window, stride, padding] in POOLS {
         let x = uniform::<f32>(&[images, channels, side, side], -1.0, 1.0, 1);

@@ -100,6 +100,55 @@ proptest! {
     }
 }
 
+/// One to three axes, with enough windows for the lanes to be positions.
+fn long_axes() -> impl Strategy<Value = Vec<Axis>> {
+    let axis = |lens: std::ops::Range<usize>| {
+        (lens, 1..5usize, 1..4usize, 0..5usize, 1..3usize).prop_map(
+            |(len, size, stride, padding, dilation)| Axis { len, size, stride, padding, dilation },
+        )
+    };
+    use prop::collection::vec;
+    prop_oneof![vec(axis(60..200), 1), vec(axis(12..26), 2), vec(axis(7..10), 3)]
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    fn few_filters_on_larger_images_match_plain_loops(
+        sizes in [1..3usize, 1..3usize, 1..4usize, 1..5usize],
+        axes in long_axes(),
+        storages in [storage(), storage(), storage()],
+    ) {
+        assert_matches_loops(sizes, &axes, storages);
+    }
+}
+
+#[test]
+fn depthwise_layers_match_plain_loops_in_every_type_and_instruction_set() {
+    let axes = [Axis::new(13, 3, 1, 1), Axis::new(20, 4, 3, 2)];
+    let storages = [Storage::Flipped, Storage::Transposed, Storage::Gapped];
+    for isa in Isa::available() {
+        with_isa(isa, || {
+            assert_matches_loops([2, 35, 1, 1], &axes, storages);
+            assert_matches_loops_in::<f64>([2, 2, 5, 4], &axes, storages);
+            assert_matches_loops_in::<f16>([1, 3, 1, 2], &axes, storages);
+        });
+    }
+    // Several blocks of groups, and several parts of the channels.
+    assert_matches_loops([2, 40, 1, 1], &[Axis::new(24, 3, 1, 1); 2], [Storage::RowMajor; 3]);
+    assert_matches_loops([3, 1, 70, 2], &[Axis::new(12, 2, 1, 0); 2], [Storage::RowMajor; 3]);
+}
+
+#[test]
+fn an_infinite_input_reaches_only_the_weights_that_meet_it() {
+    let mut x = Tensor::<f32>::ones([1, 1, 9, 9]);
+    x[[0, 0, 8, 8]] = f32::INFINITY;
+    let grad = Tensor::ones([1, 1, 8, 8]);
+    let dw = nn::conv_backward_weight(grad, x, [1, 1, 2, 2], ConvOptions::default());
+    assert_eq!(dw.unwrap().to_vec(), [64.0, 64.0, 64.0, f32::INFINITY]);
+}
+
 #[test]
 fn full_registers_match_plain_loops_in_every_type_and_instruction_set() {
     let axes = [Axis::new(5, 3, 2, 1), Axis::new(4, 2, 1, 1)];
@@ -139,16 +188,21 @@ fn an_infinite_weight_reaches_only_the_input_cells_that_meet_it() {
 
 #[test]
 fn blocks_of_images_of_rows_and_of_part_of_a_row_join_up() {
-    // Each has more than a megabyte of columns.
+    // Each has more than a megabyte of columns, which the portable code unfolds.
     let row_major = [Storage::RowMajor; 3];
-    assert_matches_loops([7, 1, 8, 1], &[Axis::new(24, 3, 1, 1); 2], row_major);
-    assert_matches_loops([1, 2, 4, 1], &[Axis::new(131, 3, 2, 1); 2], row_major);
-    assert_matches_loops([1, 1, 2, 1], &[Axis::new(5000, 31, 1, 20)], row_major);
+    for isa in [Isa::Portable, Isa::current()] {
+        with_isa(isa, || {
+            assert_matches_loops([7, 1, 8, 1], &[Axis::new(24, 3, 1, 1); 2], row_major);
+            assert_matches_loops([1, 2, 4, 1], &[Axis::new(131, 3, 2, 1); 2], row_major);
+            assert_matches_loops([1, 1, 2, 1], &[Axis::new(5000, 31, 1, 20)], row_major);
+        });
+    }
+    assert_matches_loops([1, 1, 1, 1], &[Axis::new(40_000, 3, 2, 1)], row_major);
 }
 
 #[test]
 fn bits_do_not_depend_on_the_threads() {
-    for [images, channels, side, filters] in [[4, 8, 44, 2], [1, 64, 9, 48]] {
+    for [images, channels, side, filters] in [[4, 8, 44, 2], [2, 70, 20, 9], [1, 64, 9, 48]] {
         let x = random::<f32>(&[images, channels, side, side], 1);
         let w = random(&[filters, channels, 3, 3], 2);
         let run = || {

@@ -2,22 +2,23 @@
 
 use crate::allocator::LARGEST;
 use tensor_core::nn::{self, ConvOptions};
-use tensor_core::{prelude::*, with_threads};
+use tensor_core::{Isa, prelude::*, with_isa, with_threads};
 
 #[test]
 fn the_workspace_is_far_smaller_than_the_columns_of_the_batch() {
-    // All the columns would take 6.5 MB. Only the second count of filters fills registers.
-    for filters in [1, 16] {
+    // All the columns would take 6.5 MB. Each case takes another route.
+    for (filters, isa) in [(1, Isa::current()), (24, Isa::current()), (1, Isa::Portable)] {
         let mut x = Tensor::<f32>::ones([64, 4, 20, 20]);
         let (mut w, mut y) =
             (Tensor::ones([filters, 4, 5, 5]), Tensor::zeros([64, filters, 16, 16]));
         let options = ConvOptions::default();
         LARGEST.set(0);
-        with_threads(1, || {
+        let run = || {
             nn::conv_into(&x, &w, options, &mut y).unwrap();
             nn::conv_backward_input_into(&y, &w, options, &mut x).unwrap();
             nn::conv_backward_weight_into(&y, &x, options, &mut w).unwrap();
-        });
+        };
+        with_isa(isa, || with_threads(1, run));
         assert!(LARGEST.get() < 1_100_000, "{} bytes", LARGEST.get());
         assert!(y.iter().all(|&sum| sum == 100.0));
     }

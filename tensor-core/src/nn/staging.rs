@@ -133,6 +133,15 @@ impl<R: Float> Buffer<R, Cpu> {
         Ok(&mut self.at_least(len, &Cpu)?.as_slice_mut().expect("a tensor is row-major")[..len])
     }
 
+    /// The elements of `view` in row-major order, through the buffer if they must.
+    pub fn adjacent<'a>(&'a mut self, view: View<'a, R>) -> Result<&'a [R]> {
+        if let Some(elements) = view.as_slice() {
+            return Ok(elements);
+        }
+        self.take(view.shape(), &Cpu)?.try_assign(view)?;
+        self.elements(view.len()).map(|elements| &*elements)
+    }
+
     /// `len` zeros.
     pub fn zeros(&mut self, len: usize) -> Result<&mut [R]> {
         let elements = self.elements(len)?;

@@ -73,7 +73,12 @@ impl Slide {
 }
 
 /// The `i` among `candidates` for which `first + i * step` is in `0..len`.
-fn within(first: isize, step: usize, len: usize, candidates: &Range<usize>) -> Range<usize> {
+pub(super) fn within(
+    first: isize,
+    step: usize,
+    len: usize,
+    candidates: &Range<usize>,
+) -> Range<usize> {
     let steps_to = |limit: isize| {
         let distance = (limit - first).max(0) as usize;
         // Tables of windows would spend most of their time dividing by 1.

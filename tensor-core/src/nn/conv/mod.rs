@@ -1,14 +1,17 @@
 //! Convolution in one to three dimensions.
 //!
-//! This file checks the arguments and picks a route: [`direct`] on the CPU where the shapes suit
-//! it, and otherwise [`unfolded`]. Both work on [`blocks`], so the workspace is bounded. Half types
-//! are widened on their way in and rounded once at the end.
+//! This file checks the arguments and picks a route: [`direct`] or [`planar`] on the CPU where the
+//! shapes suit them, and otherwise [`unfolded`]. All work on [`blocks`], so the workspace is bounded.
+//! Half types are widened on their way in and rounded once at the end.
 #![allow(unsafe_code)]
 
 mod blocks;
 mod direct;
 mod panel;
+mod planar;
+mod planes;
 mod shapes;
+mod shifts;
 mod unfolded;
 
 use super::blocks::written;
@@ -16,6 +19,7 @@ use super::staging::{Buffer, expect_shape};
 use super::window_options::ConvOptions;
 use crate::{AsView, AsViewMut, Device, Float, Result, Tensor};
 use direct::Direct;
+use planar::{Planar, are_finite};
 use shapes::Convolution;
 
 impl ConvOptions {
@@ -80,6 +84,11 @@ pub fn conv_into<T: Float, D: Device>(
     {
         return direct.forward(x, weight, y);
     }
+    if let (Some(x), Some(weight), Some(y)) = (x.on_host(), weight.on_host(), y.on_host_mut())
+        && let Some(planar) = Planar::for_output::<T::Real>(&conv)?
+    {
+        return planar.forward(x, Buffer::default().adjacent(weight)?, y);
+    }
     unfolded::forward(&conv, x, weight, y)
 }
 
@@ -136,6 +145,14 @@ pub fn conv_backward_input_into<T: Float, D: Device>(
     {
         return direct.backward_input(grad, weight, dx);
     }
+    if let (Some(grad), Some(weight), Some(dx)) =
+        (grad.on_host(), weight.on_host(), dx.on_host_mut())
+        && let Some(planar) = Planar::for_input::<T::Real>(&conv)?
+        && let weight = Buffer::default().adjacent(weight)?
+        && are_finite(weight)
+    {
+        return planar.backward_input(grad, weight, dx);
+    }
     unfolded::backward_input(&conv, grad, weight, dx)
 }
 
@@ -173,6 +190,12 @@ pub fn conv_backward_weight_into<T: Float, D: Device>(
         && let Some(direct) = Direct::by_filters::<T::Real>(&conv)?
     {
         return direct.backward_weight(grad, x, dw);
+    }
+    if let (Some(grad), Some(x), Some(dw)) = (grad.on_host(), x.on_host(), dw.on_host_mut())
+        && let Some(planar) = Planar::for_weight::<T::Real>(&conv)?
+        && planar.backward_weight(grad, x, dw)?
+    {
+        return Ok(());
     }
     unfolded::backward_weight(&conv, grad, x, dw)
 }

@@ -52,7 +52,7 @@ pub(super) struct Scattered<'a, R> {
 /// The operations on panels, for one instruction set and compute type.
 #[derive(Clone, Copy)]
 pub(super) struct Panels {
-    isa: Supported,
+    pub isa: Supported,
     /// The columns of a panel.
     pub width: usize,
 }

@@ -54,7 +54,16 @@ impl Convolution {
 
     /// The cells of the input for each window, away from the edges.
     pub fn spacing(&self) -> usize {
-        volume(self.windows.axes.map(|slide| slide.stride))
+        volume(self.strides())
+    }
+
+    pub fn strides(&self) -> [usize; 3] {
+        self.windows.axes.map(|slide| slide.stride)
+    }
+
+    /// Along each axis, the strides from a window's first cell to its last, rounded up.
+    pub fn reach(&self) -> [usize; 3] {
+        self.windows.axes.map(|slide| (slide.extent(1) - 1).div_ceil(slide.stride))
     }
 
     /// Roughly, the time that one core takes for it, or for either gradient.
