@@ -98,6 +98,14 @@ proptest! {
         let view = view.view(&base);
         prop_assert_eq!(&view.to_vec(), &expected);
         prop_assert_eq!(&view.iter().copied().collect::<Vec<_>>(), &expected);
+        // A fold takes over from `next` anywhere, also at the end of a row.
+        for taken in [0, 1, view.shape().last().copied().unwrap_or(1)] {
+            let (mut rest, mut seen) = (view.iter(), Vec::new());
+            (0..taken).for_each(|_| seen.extend(rest.next().copied()));
+            prop_assert_eq!(rest.len(), expected.len() - seen.len());
+            rest.for_each(|&value| seen.push(value));
+            prop_assert_eq!(&seen, &expected);
+        }
         prop_assert_eq!(&view.eval().into_vec(), &expected);
         prop_assert_eq!(&(view + 0).eval_unfused().into_vec(), &expected);
         if let Some(slice) = view.as_slice() {

@@ -142,3 +142,14 @@ fn dims_gives_the_shape_only_at_its_own_rank() {
     assert_eq!(x.t().dims().unwrap(), [3, 2]);
     assert_eq!(x.dims::<3>().unwrap_err().to_string(), "expected rank 3, but the shape is [2, 3]");
 }
+
+#[test]
+fn one_element_anywhere_makes_tensors_unequal() {
+    let x = Tensor::<f32>::iota(600);
+    assert!(x == x.clone() && x.flip(0) == x.flip(0).eval() && x != x.reshape([2, 300]).unwrap());
+    for (position, value) in [(0, f32::NAN), (255, 0.0), (256, 0.0), (599, 0.0)] {
+        let mut other = x.clone();
+        other[[position]] = value;
+        assert!(x != other && x.flip(0) != other.flip(0), "{position}");
+    }
+}

@@ -142,8 +142,7 @@ macro_rules! read {
         /// Equal shapes and equal elements. As for floats, NaN equals nothing.
         impl<$($a,)? T: Element, Other: AsView<T>> PartialEq<Other> for $ty<$($a,)? T> {
             fn eq(&self, other: &Other) -> bool {
-                let other = other.as_view();
-                self.shape() == other.shape() && self.iter().eq(other.iter())
+                are_equal(self.view(), other.as_view())
             }
         }
     };
@@ -152,3 +151,15 @@ macro_rules! read {
 read!([] Tensor, '_);
 read!(['a] View, 'a);
 read!(['a] ViewMut, '_);
+
+fn are_equal<T: Element>(a: View<T>, b: View<T>) -> bool {
+    /// With no branch among so many elements, the loop vectorises.
+    const RUN: usize = 256;
+    let runs_agree =
+        |(a, b): (&[T], &[T])| a.iter().zip(b).fold(true, |all, (a, b)| all & (a == b));
+    a.shape() == b.shape()
+        && match (a.as_slice(), b.as_slice()) {
+            (Some(a), Some(b)) => a.chunks(RUN).zip(b.chunks(RUN)).all(runs_agree),
+            _ => a.iter().eq(b.iter()),
+        }
+}
