@@ -183,6 +183,15 @@ fn layouts(rows: usize, columns: usize) {
             |o| each!(o.as_chunks_mut::<3>().0, [p = flat(&points).as_chunks::<3>().0, w = flat(&weights)] => p.map(|p| p * w))
         ),
     );
+    let [logits, totals] = [10, 1].map(|width| uniform::<f32>(&[len / 10, width], 1.0, 2.0, 23));
+    compare(
+        "rows of 10, column broadcast",
+        logits.shape(),
+        |o| tensor!(o = logits - totals),
+        by_hand!(
+            |o| each!(o.as_chunks_mut::<10>().0, [x = flat(&logits).as_chunks::<10>().0, t = flat(&totals)] => x.map(|x| x - t))
+        ),
+    );
     compare(
         "stencil",
         &[rows - 2, columns - 2],

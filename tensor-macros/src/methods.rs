@@ -159,6 +159,6 @@ pub fn binds_a_pattern(condition: &Expr) -> bool {
 }
 
 /// Whether `call` is a `grad!`.
-pub fn is_grad(call: &syn::Macro) -> bool {
+fn is_grad(call: &syn::Macro) -> bool {
     call.path.segments.last().is_some_and(|last| last.ident == "grad")
 }

@@ -2,6 +2,7 @@
 
 use super::{Tolerance, Value};
 use crate::DType;
+use crate::engine::layout::unravel;
 use std::fmt;
 
 /// An element that is outside the tolerance.
@@ -142,15 +143,6 @@ impl Report {
     pub fn assert(&self) {
         assert!(self.passed(), "{self}");
     }
-}
-
-/// The index of the element at a row-major `position`.
-pub(super) fn unravel(mut position: usize, shape: &[usize]) -> Vec<usize> {
-    let mut index = shape.to_vec();
-    for entry in index.iter_mut().rev() {
-        (*entry, position) = (position % *entry, position / *entry);
-    }
-    index
 }
 
 impl fmt::Display for Mismatch {

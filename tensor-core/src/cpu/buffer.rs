@@ -1,8 +1,7 @@
 //! Vectors whose size comes from the caller: failing to get one is an error, never an abort.
 
-use super::{ask_for_huge_pages, pool};
+use super::memory::ask_for_huge_pages;
 use crate::{Error, Result};
-use std::sync::{Mutex, PoisonError};
 
 fn refused<V>(len: usize) -> Error {
     Error::out_of_memory(len.saturating_mul(size_of::<V>()), "the CPU")
@@ -36,21 +35,4 @@ pub(crate) fn push<V>(vector: &mut Vec<V>, item: V) -> Result<()> {
     vector.try_reserve(1).map_err(|_| refused::<V>(vector.len().saturating_mul(2)))?;
     vector.push(item);
     Ok(())
-}
-
-/// Gives each piece to `work`, on several threads if `nanoseconds` for all of them makes that
-/// worthwhile, and collects the results in order.
-pub(crate) fn share_pieces<P: Send, R: Send>(
-    pieces: impl IntoIterator<Item = P>,
-    nanoseconds: usize,
-    work: impl Fn(P) -> R + Sync,
-) -> Vec<R> {
-    let slots: Vec<_> = pieces.into_iter().map(|piece| Mutex::new((Some(piece), None))).collect();
-    pool::share(slots.len(), nanoseconds, &|range| {
-        for slot in &slots[range] {
-            let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
-            slot.1 = slot.0.take().map(&work);
-        }
-    });
-    slots.into_iter().filter_map(|slot| slot.into_inner().ok()?.1).collect()
 }

@@ -1,7 +1,35 @@
 //! What kernels assume of the cache, and ask of it.
 
+use super::Tuning;
+
 /// In bytes.
 pub const CACHE_LINE: usize = 64;
+
+/// Where the operands of a job are likely to be, going by their size.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Footprint {
+    /// In one core's own caches.
+    Core,
+    /// In the last-level cache.
+    Shared,
+    /// In memory. Stores that bypass the cache then save reading each line of the outputs first.
+    Memory,
+}
+
+impl Footprint {
+    /// A job of fewer bytes is in a core.
+    pub const CORE_BYTES: usize = 512 << 10;
+
+    /// That of a job that touches so many bytes.
+    #[inline]
+    pub fn of(bytes: usize) -> Self {
+        match bytes {
+            ..Self::CORE_BYTES => Self::Core,
+            _ if bytes >> 20 < Tuning::current().shared_mebibytes => Self::Shared,
+            _ => Self::Memory,
+        }
+    }
+}
 
 /// Asks for the cache line at any address. Stable Rust has no such hint on Arm.
 #[inline(always)]

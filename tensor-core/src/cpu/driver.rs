@@ -5,39 +5,20 @@ use super::flat::Program;
 use super::isa::Supported;
 use super::kernel::{LONG_FROM, pass_len, takes_spaced};
 use super::matrices::{self, MOST_OPERANDS};
+use super::order::{can_turn, goes_backwards};
 use super::stream::Stream;
-use super::tiling::{Footprint, Tiling, is_strided};
-use super::{Tuning, gathered, pool, tiles, turned};
+use super::tiling::{Tiling, is_strided};
+use super::{Footprint, Tuning, gathered, pool, tiles, turned};
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
 use crate::engine::plan::Plan;
 use crate::engine::raw::RawView;
 use crate::{Node, Result};
-use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-/// Jobs of this many bytes, more than a first-level cache holds, take turns to go forwards and
-/// backwards. Consecutive jobs mostly share operands, and each then starts on the elements that the
-/// last one left in the cache.
-const TURN_FROM: usize = 40 << 10;
 /// Jobs of these sizes are mostly in the second-level cache.
 const NARROWER_BYTES: Range<usize> = 96 << 10..512 << 10;
-
-thread_local!(static WENT_FORWARDS: Cell<bool> = const { Cell::new(false) });
-
-/// Whether it is the turn of the next job, which touches so many bytes, to go backwards.
-#[inline(always)]
-pub fn goes_backwards(bytes: usize) -> bool {
-    bytes >= TURN_FROM && WENT_FORWARDS.with(|went| went.replace(!went.get()))
-}
-
-/// Whether a job in so many pieces gains from going backwards. If threads keep their direction, a
-/// slow one loses the same pieces in every call, which counts for more where the shared cache is near.
-#[inline]
-pub fn can_turn(pieces: usize) -> bool {
-    pieces == 1 || Tuning::current().has_distant_caches
-}
 
 /// Whether a formula has few operands, and about one operation for each at most.
 const fn is_light(facts: &Facts) -> bool {

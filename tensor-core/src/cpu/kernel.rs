@@ -57,7 +57,7 @@ const fn waits_for_divider(facts: &Facts) -> bool {
 /// processor busy. A short one needs just enough to fill a cache line and to hide the loop's own
 /// instructions.
 #[inline]
-pub const fn interleaving(facts: &Facts, lanes: usize) -> usize {
+const fn interleaving(facts: &Facts, lanes: usize) -> usize {
     match (facts.cost >= LONG_FROM && !facts.calls_host, facts.is_wide) {
         _ if lanes == 1 => 1,
         (true, false) => 4,

@@ -150,7 +150,7 @@ impl Drop for HostMemory {
 }
 
 /// Huge pages mean far fewer page faults and TLB misses. The caller owns the range.
-pub(crate) fn ask_for_huge_pages(_first: *mut u8, bytes: usize) {
+pub(super) fn ask_for_huge_pages(_first: *mut u8, bytes: usize) {
     if bytes >= 4 << 20 {
         // SAFETY: this advice changes no contents.
         #[cfg(target_os = "linux")]

@@ -3,7 +3,12 @@
 use super::Tuning;
 use super::flat::Program;
 use super::stream::{Extent, MAX_LANES, Stream};
+use std::cell::Cell;
 
+/// Jobs of this many bytes, more than a first-level cache holds, take turns to go forwards and
+/// backwards. Consecutive jobs mostly share operands, and each then starts on the elements that the
+/// last one left in the cache.
+const TURN_FROM: usize = 40 << 10;
 /// The fewest elements in a block of a job that goes backwards.
 const BLOCK: usize = 2 << 10;
 
@@ -15,6 +20,21 @@ const MOST_STREAMS: usize = 4;
 const SHORTEST_PART: usize = 4 << 10;
 /// The bytes of an output in one turn.
 const TURN: usize = 512;
+
+thread_local!(static WENT_FORWARDS: Cell<bool> = const { Cell::new(false) });
+
+/// Whether it is the turn of the next job, which touches so many bytes, to go backwards.
+#[inline(always)]
+pub fn goes_backwards(bytes: usize) -> bool {
+    bytes >= TURN_FROM && WENT_FORWARDS.with(|went| went.replace(!went.get()))
+}
+
+/// Whether a job in so many pieces gains from going backwards. If threads keep their direction, a
+/// slow one loses the same pieces in every call, which counts for more where the shared cache is near.
+#[inline]
+pub fn can_turn(pieces: usize) -> bool {
+    pieces == 1 || Tuning::current().has_distant_caches
+}
 
 impl Program<'_> {
     /// Runs the loop in the best order, and leaves the addresses in `streams` changed.

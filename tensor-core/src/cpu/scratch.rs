@@ -7,9 +7,10 @@ pub const STACK_BYTES: usize = 64 << 10;
 const MEDIUM_BYTES: usize = 19 << 10;
 const SMALL_BYTES: usize = 2 << 10;
 
+/// Bytes that fill a cache line.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-struct Line([u8; 64]);
+pub struct Line(pub [u8; 64]);
 
 /// Calls `work` with the address of `bytes` uninitialised bytes, aligned to 64.
 #[inline(always)]

@@ -10,11 +10,11 @@
 //!   already laid out that way are copied through a buffer. So do the ragged ends of rows,
 //!   unless they can be a whole pass that overlaps its neighbour.
 
-use super::Tuning;
 use super::copy::transpose::SQUARE;
 use super::flat::Program;
 use super::kernel::LONG_FROM;
 use super::scratch::STACK_BYTES;
+use super::{Footprint, Tuning};
 use crate::MAX_RANK;
 use crate::engine::node::Facts;
 use crate::engine::plan::{Plan, Walk};
@@ -38,32 +38,6 @@ const SMALL_MATRIX: usize = 512;
 /// The same for calling the loop once more, in a tile that is a stack of matrices.
 const SMALL_STACKED_MATRIX: usize = 64;
 
-/// Where the operands of a job are likely to be, going by their size.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Footprint {
-    /// In one core's own caches.
-    Core,
-    /// In the last-level cache.
-    Shared,
-    /// In memory. Stores that bypass the cache then save reading each line of the outputs first.
-    Memory,
-}
-
-impl Footprint {
-    /// A job of fewer bytes is in a core.
-    pub const CORE_BYTES: usize = 512 << 10;
-
-    /// That of a job that touches so many bytes.
-    #[inline]
-    pub fn of(bytes: usize) -> Self {
-        match bytes {
-            ..Self::CORE_BYTES => Self::Core,
-            _ if bytes >> 20 < Tuning::current().shared_mebibytes => Self::Shared,
-            _ => Self::Memory,
-        }
-    }
-}
-
 /// How a job is cut up.
 pub struct Tiling<'a> {
     pub program: Program<'a>,
@@ -73,7 +47,7 @@ pub struct Tiling<'a> {
     pub tile: [usize; MAX_RANK],
     pub is_packed: bool,
     /// Whether tiles are numbered down the last but one axis first, as a transposed operand lies.
-    pub goes_down: bool,
+    goes_down: bool,
     /// Whether stores should go past the cache, where they are aligned.
     pub bypass_cache: bool,
     /// See [`Extent::lookahead`](super::stream::Extent::lookahead).
@@ -105,7 +79,7 @@ impl<'a> Tiling<'a> {
         let mut strided =
             (0..plan.walks.len()).filter(|&position| is_strided(&program, plan, position));
         let transposed = strided
-            .find_map(|position| faster_axis(&plan.walks[position], last))
+            .find_map(|position| plan.walks[position].faster_axis(last))
             .filter(|&axis| !is_narrow || (axis < last - 1 && plan.shape()[axis] >= SQUARE / 2));
         if let Some(axis) = transposed {
             plan.move_axis(axis, last - 1);
@@ -337,10 +311,4 @@ pub fn is_strided(program: &Program<'_>, plan: &Plan, position: usize) -> bool {
     let distance = strides[plan.shape().len() - 1];
     let is_read_in_place = position < program.inputs && program.reads_in_place(*size, distance);
     !matches!(distance, 0 | 1) && !is_read_in_place
-}
-
-/// An axis along which `walk` is adjacent, if it is not along the last.
-fn faster_axis(walk: &Walk, last: usize) -> Option<usize> {
-    let is_far = walk.strides[last].unsigned_abs() > 1;
-    (0..last).rfind(|&axis| is_far && walk.strides[axis].unsigned_abs() == 1)
 }

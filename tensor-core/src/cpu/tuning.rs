@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 #[derive(Clone, Copy)]
 pub struct Tuning {
     /// Whether lines take long to reach a core, so that even the simplest loop gains from asking
-    /// early. Elsewhere such requests only cost time.
+    /// early. Elsewhere such requests only cost time. Such cores also gain from turning back on
+    /// several threads, and from narrower stores in light loops.
     pub has_distant_caches: bool,
     /// Whether multiply-adds give a square root sooner than the divider does.
     pub has_slow_divider: bool,

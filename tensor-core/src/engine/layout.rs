@@ -400,3 +400,12 @@ pub fn resolve(position: i128, len: usize) -> Option<usize> {
 pub(crate) fn volume<const AXES: usize>(lens: [usize; AXES]) -> usize {
     lens.into_iter().fold(1, usize::saturating_mul)
 }
+
+/// The index of the element at a row-major `position`.
+pub(crate) fn unravel(mut position: usize, shape: &[usize]) -> Vec<usize> {
+    let mut index = shape.to_vec();
+    for entry in index.iter_mut().rev() {
+        (*entry, position) = (position % *entry, position / *entry);
+    }
+    index
+}

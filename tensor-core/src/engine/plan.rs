@@ -15,6 +15,15 @@ pub struct Walk {
     pub strides: [isize; MAX_RANK],
 }
 
+impl Walk {
+    /// An axis along which it is adjacent, if it takes long steps along `last`.
+    #[inline]
+    pub(crate) fn faster_axis(&self, last: usize) -> Option<usize> {
+        let is_far = self.strides[last].unsigned_abs() > 1;
+        (0..last).rfind(|&axis| is_far && self.strides[axis].unsigned_abs() == 1)
+    }
+}
+
 /// The fewest axes that pair up the same elements as the operands' own layouts.
 ///
 /// Axes of length 1 are gone, the rest are ordered and directed so that the leading operand is

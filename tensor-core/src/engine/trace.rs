@@ -6,8 +6,7 @@ use super::scope::Root;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use tensor_ir::formula::{Output, Recorder, Source, Step, StepId};
-use tensor_ir::op::Op;
-use tensor_ir::{Formula, Machine, Type};
+use tensor_ir::{Formula, Type};
 
 /// What an input of a formula stood for when it was recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +51,10 @@ pub struct Tracer<'n> {
 }
 
 impl<'n> Tracer<'n> {
+    fn step(&self, step: Step) -> StepId {
+        self.recorder.step(step)
+    }
+
     /// Ends the recording.
     pub fn finish(self) -> Trace<'n> {
         let mut outputs = self.outputs.into_inner();
@@ -61,31 +64,13 @@ impl<'n> Tracer<'n> {
     }
 }
 
-impl Machine for Tracer<'_> {
-    type Reg = StepId;
-
-    fn literal<T: Type>(&self, word: u64) -> StepId {
-        self.recorder.literal::<T>(word)
-    }
-
-    fn op<O: Op, T: Type>(&self, args: &[StepId]) -> StepId {
-        self.recorder.op::<O, T>(args)
-    }
-
-    fn select<T: Type>(&self, mask: StepId, yes: StepId, no: StepId) -> StepId {
-        self.recorder.select::<T>(mask, yes, no)
-    }
-
-    fn cast<From: Type, To: Type>(&self, value: StepId) -> StepId {
-        self.recorder.cast::<From, To>(value)
-    }
-}
+tensor_ir::machine_of_steps!(Tracer<'_>);
 
 impl<'n> Evaluator<'n> for Tracer<'n> {
     fn load<T: Type>(&self, view: &'n RawView, _: &'n dyn Any) -> StepId {
         let mut bindings = self.bindings.borrow_mut();
         if let Some(input) = bindings.iter().position(|&known| known == Binding::Tensor(view)) {
-            return self.recorder.step(Step::Input(input));
+            return self.step(Step::Input(input));
         }
         bindings.push(Binding::Tensor(view));
         self.recorder.input(T::DTYPE, Source::Tensor)
@@ -97,7 +82,7 @@ impl<'n> Evaluator<'n> for Tracer<'n> {
     }
 
     fn old<T: Type>(&self, output: usize) -> StepId {
-        self.recorder.step(Step::Old(output))
+        self.step(Step::Old(output))
     }
 
     fn store<T: Type>(&self, output: usize, value: StepId) {
@@ -106,6 +91,6 @@ impl<'n> Evaluator<'n> for Tracer<'n> {
 
     fn host<A: Type, B: Type, F>(&self, _: &'n F, value: StepId) -> StepId {
         let index = self.host_calls.replace(self.host_calls.get() + 1);
-        self.recorder.step(Step::Host { index, from: A::DTYPE, to: B::DTYPE, value })
+        self.step(Step::Host { index, from: A::DTYPE, to: B::DTYPE, value })
     }
 }

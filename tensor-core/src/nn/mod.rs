@@ -19,7 +19,7 @@ mod nce;
 mod pool;
 mod prelu;
 mod roi;
-pub(crate) mod samples;
+mod samples;
 mod segment;
 mod softmax;
 mod sparse_losses;

@@ -6,14 +6,14 @@ use crate::indexing::check::{Padding, check_indices};
 use crate::{Device, Error, Expression, Float, Number, Result, Tensor, View};
 
 /// The shape of the samples, and the length of the last axis.
-pub(crate) fn split_samples(shape: &[usize]) -> Result<(&[usize], usize)> {
+pub(super) fn split_samples(shape: &[usize]) -> Result<(&[usize], usize)> {
     let (&width, samples) =
         shape.split_last().ok_or(Error::Axis { axis: -1, shape: Vec::new() })?;
     Ok((samples, width))
 }
 
 /// The gradient of each sample's loss, as a column against the scores of `shape`.
-pub(crate) fn per_sample<'a, T: Float, D: Device>(
+pub(super) fn per_sample<'a, T: Float, D: Device>(
     g: View<'a, T, D>,
     shape: &[usize],
 ) -> Result<View<'a, T, D>> {
@@ -25,7 +25,7 @@ pub(crate) fn per_sample<'a, T: Float, D: Device>(
 }
 
 /// The smallest probability that a logarithm or a division is given.
-pub(crate) fn floor<T: Float>() -> f64 {
+pub(super) fn floor<T: Float>() -> f64 {
     if size_of::<T>() == 8 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Every element type is computed in `f64` and rounded once, so faer is compiled once, here.
 
+use crate::engine::layout::unravel;
 use crate::{Error, Expression, Float, Result, Tensor, View, ViewMut};
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{MatMut, MatRef};
@@ -52,14 +53,6 @@ impl<'a> Matrices<'a> {
             batch => format!("matrix {:?} of shape {:?}", unravel(position, batch), self.shape),
         }
     }
-}
-
-fn unravel(mut position: usize, shape: &[usize]) -> Vec<usize> {
-    let mut index = shape.to_vec();
-    for len in index.iter_mut().rev() {
-        (*len, position) = (position % *len, position / *len);
-    }
-    index
 }
 
 /// The matrix at this position of a batch of them.

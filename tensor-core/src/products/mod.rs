@@ -6,7 +6,7 @@
 //! set, and never on the number of threads.
 #![allow(unsafe_code)]
 
-pub(crate) mod cpu;
+mod cpu;
 #[cfg(feature = "linalg")]
 mod decompose;
 mod pairwise;

@@ -5,7 +5,8 @@
 //! on whichever thread is free. Duplicates merge in the order in which they were given.
 
 use crate::Result;
-use crate::cpu::buffer::{collected, share_pieces, zeroed};
+use crate::cpu::buffer::{collected, zeroed};
+use crate::cpu::pool::share_pieces;
 use crate::device::sparse::structure::{Structure, accumulate};
 
 /// Dealing writes to each bucket's ends at once, and those should all stay in the cache.

@@ -3,7 +3,8 @@
 
 use super::compressed::{Compressed, value_of};
 use super::{Format, Sparse, SparseElement};
-use crate::cpu::buffer::{share_pieces, zeroed};
+use crate::cpu::buffer::zeroed;
+use crate::cpu::pool::share_pieces;
 use crate::engine::layout::{Layout, resolve};
 use crate::{DType, Device, Error, Reduce, Result, Tensor};
 use std::cmp::Ordering;

@@ -1,6 +1,7 @@
 //! Copies of a tensor or a view on another device, in a `Vec` or as one value.
 
 use super::{Tensor, View, ViewMut};
+use crate::cpu::buffer::reserved;
 use crate::engine::layout::Layout;
 use crate::engine::or_panic;
 use crate::engine::raw::RawView;
@@ -85,8 +86,7 @@ fn to_vec<T: Element, D: Device>(from: View<T, D>) -> Result<Vec<T>> {
         return to_vec(Tensor::<T, D>::computed(from)?.view());
     }
     let (len, bytes) = (from.len(), from.len() * size_of::<T>());
-    let mut values = Vec::<T>::new();
-    values.try_reserve_exact(len).map_err(|_| Error::out_of_memory(bytes, "the CPU"))?;
+    let mut values = reserved::<T>(len)?;
     let to = values.as_mut_ptr().cast();
     // SAFETY: the vector has room for `len` elements, on the host, and either branch writes them
     // all without reading one.

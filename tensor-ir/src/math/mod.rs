@@ -1,4 +1,4 @@
-//! Elementary functions, written once on the primitives and free of branches.
+//! Elementary functions, written once on the primitives. They branch only for rare, slow inputs.
 //!
 //! Each is defined for every input, with C99's special values, and no result depends on the sign or
 //! payload of a NaN. `docs/accuracy.md` has the errors, which `tests/maths` measures and holds.

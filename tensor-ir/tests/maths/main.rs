@@ -60,6 +60,17 @@ fn every_stated_error_has_a_row() {
 }
 
 #[test]
+fn every_method_of_floats_has_a_row() {
+    // These are one primitive each.
+    let mut covered = vec![OpCode::Recip, OpCode::Sqrt, OpCode::MulAdd];
+    covered.extend(rows().iter().map(|row| row.code));
+    for code in OpCode::ALL.iter().filter(|code| !covered.contains(code)) {
+        let op::Signature { name, is_method, domain, .. } = code.signature();
+        assert!(!is_method || !matches!(domain, op::Domain::Float), "{name} has no row");
+    }
+}
+
+#[test]
 fn f32_errors_are_as_stated() {
     assert_within(|row| {
         Some((against_oracle(row, &row.single, &inputs(row, 20_000)), stated(row)[0] + 0.001))

@@ -5,10 +5,10 @@
 use super::runs::{Owner, Runs};
 use super::{Rows, Triple, moved};
 use crate::cpu::cache::{CACHE_LINE, prefetch};
-use crate::cpu::{isa::Supported, pool};
+use crate::cpu::{buffer::reserved, isa::Supported, pool};
 use crate::indexing::check::widen;
 use crate::indexing::{Picks, Update};
-use crate::{DType, Element, Error, Integer, Result};
+use crate::{DType, Element, Integer, Result};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::sync::{Mutex, PoisonError};
@@ -62,7 +62,7 @@ pub unsafe fn run<T: Element, I: Integer>(
     };
 
     let nanoseconds = picks.values.layout.len() / if rows.strides[1] == 0 { 6 } else { 1 };
-    let threads = pool::threads().min(pool::pieces(nanoseconds));
+    let threads = pool::participants(nanoseconds);
     let sorts = matches!(update, Update::Add(_)) && T::DTYPE != T::DTYPE.compute();
     let (wanted, bytes) = (threads.div_ceil(rows.count()), rows.len.saturating_mul(size_of::<T>()));
     let has_runs = rows.strides == ADJACENT && !sorts;
@@ -76,7 +76,9 @@ pub unsafe fn run<T: Element, I: Integer>(
         // SAFETY: the caller vouches for the picks.
         owners = owners.min(unsafe { lanes.span() } / TABLE_BYTES_PER_OWNER).max(1);
     }
-    let orders = Mutex::new(if sorts { reserve(threads, len)? } else { Vec::new() });
+    // Room for each thread to sort a lane, had before anything is written.
+    let orders = (0..if sorts { threads } else { 0 }).map(|_| reserved(len));
+    let orders = Mutex::new(orders.collect::<Result<Vec<Order>>>()?);
     let spare_orders = || orders.lock().unwrap_or_else(PoisonError::into_inner);
 
     let each = parts * owners;
@@ -117,17 +119,6 @@ pub unsafe fn run<T: Element, I: Integer>(
 
 /// Indices, each with its position in a lane.
 type Order = Vec<(isize, isize)>;
-
-/// Room for each thread to sort a lane, had before anything is written.
-fn reserve(threads: usize, len: usize) -> Result<Vec<Order>> {
-    let one = |_| {
-        let mut order = Order::new();
-        let bytes = len.saturating_mul(size_of::<(isize, isize)>());
-        order.try_reserve_exact(len).map_err(|_| Error::out_of_memory(bytes, "the CPU"))?;
-        Ok(order)
-    };
-    (0..threads).map(one).collect()
-}
 
 /// `sum + factor * value`, for a type that is its own compute type. Integers wrap.
 #[inline(always)]

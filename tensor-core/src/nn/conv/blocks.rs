@@ -2,7 +2,8 @@
 #![allow(unsafe_code)]
 
 use crate::cpu::pool;
-use crate::{Device, Element, Result, Slice, ViewMut};
+use crate::nn::staging::Buffer;
+use crate::{Cpu, Device, Element, Result, Slice, ViewMut};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -11,9 +12,20 @@ const CACHED_BYTES: usize = 1 << 20;
 /// A block with fewer windows than this spends too long reading the weight.
 const FEWEST_WINDOWS: usize = 400;
 /// The most workspace of one thread, unless a single window is larger.
-pub(super) const MOST_HOST_BYTES: usize = 8 << 20;
+const MOST_HOST_BYTES: usize = 8 << 20;
 /// The workspace of a GPU, where each block costs launches.
 const GPU_BYTES: usize = 128 << 20;
+
+/// The axes of a grouped tensor that count its positions.
+pub(super) const POSITION_AXES: [usize; 4] = [0, 3, 4, 5];
+
+/// One thread's buffers.
+pub(super) type Workspace<R, D = Cpu> = [Buffer<R, D>; 3];
+
+/// The most elements in one buffer on the CPU.
+pub(super) const fn most_elements<R>() -> usize {
+    MOST_HOST_BYTES / 2 / size_of::<R>()
+}
 
 /// How many windows a block may have, if each takes `elements` of the workspace.
 pub(super) fn room<R, D: Device>(elements: usize) -> usize {

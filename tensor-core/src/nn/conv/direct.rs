@@ -10,7 +10,7 @@
 //! Tensors are `[images, groups, channels, depth, height, width]` here. Threads decide only how the
 //! filters and channels of a *result* are cut, so they change no sum.
 
-use super::blocks::{Block, Blocks, MOST_HOST_BYTES, room};
+use super::blocks::{Block, Blocks, POSITION_AXES, Workspace, most_elements, room};
 use super::panel::{Offsets, Panels, Scattered};
 use super::shapes::Convolution;
 use crate::cpu::{isa::Supported, pool};
@@ -30,21 +30,7 @@ const WEIGHT_PART: [usize; 2] = [256, 1024];
 /// Elements in a cache line, or in two.
 const LINE: usize = 16;
 
-const POSITION_AXES: [usize; 4] = [0, 3, 4, 5];
 const CHANNELS_LAST: [isize; 6] = [0, 1, 3, 4, 5, 2];
-
-/// One thread's workspace.
-struct Workspace<R> {
-    left: Buffer<R, Cpu>,
-    panel: Buffer<R, Cpu>,
-    sums: Buffer<R, Cpu>,
-}
-
-impl<R> Default for Workspace<R> {
-    fn default() -> Self {
-        Self { left: Buffer::default(), panel: Buffer::default(), sums: Buffer::default() }
-    }
-}
 
 /// A convolution that suits this route.
 pub(super) struct Direct<'a> {
@@ -67,8 +53,7 @@ impl<'a> Direct<'a> {
             let sums = volume([conv.windows.cells(), filters.min(WEIGHT_PART[0])]);
             images * volume(patch) >= FEWEST_WINDOWS
                 && padded / conv.windows.cells() <= volume(patch)
-                && volume([images, channels, padded]).max(sums)
-                    <= MOST_HOST_BYTES / 2 / size_of::<R>()
+                && volume([images, channels, padded]).max(sums) <= most_elements::<R>()
         }))
     }
 
@@ -90,7 +75,7 @@ impl<'a> Direct<'a> {
             ]));
             images * volume(patch) / conv.spacing() >= FEWEST_WINDOWS
                 && filters >= LINE
-                && largest <= MOST_HOST_BYTES / 2 / size_of::<R>()
+                && largest <= most_elements::<R>()
         }))
     }
 
@@ -104,7 +89,7 @@ impl<'a> Direct<'a> {
     }
 
     fn threads(&self) -> usize {
-        pool::threads().min(pool::pieces(self.conv.nanoseconds()))
+        pool::participants(self.conv.nanoseconds())
     }
 
     /// `weight` is a matrix for each group.
@@ -116,22 +101,26 @@ impl<'a> Direct<'a> {
     ) -> Result<()> {
         let Self { conv, panels, blocks } = *self;
         let (x, width) = (x.reshape(conv.grouped_input())?, panels.width);
-        let work = |block: Block<6>, y: ViewMut<T>, space: &mut Workspace<T::Real>| {
-            let [images, group, filters, patch @ ..] = block;
-            let weight = weight.try_slice(s![group.start, filters.clone(), ..])?.try_t()?;
-            let x = self.padded(x.try_slice(s![images, group.start])?, &patch, &mut space.left)?;
-            let (targets, len) = (Offsets::new(0, &[(x.rows.len(), width)]), x.rows.len() * width);
-            let sums = space.sums.zeros(filters.len().div_ceil(width) * len)?;
-            let panel = space.panel.elements(MOST_TERMS * width)?;
-            let left = Scattered { elements: x.elements, rows: &x.rows, columns: &x.columns };
-            for terms in even_parts(conv.depth(), MOST_TERMS) {
-                for (lanes, sums) in parts(filters.len(), width).zip(sums.chunks_mut(len)) {
-                    panels.pack(weight.try_slice(s![terms.clone(), lanes])?, panel)?;
-                    panels.multiply(left, terms.clone(), panel, sums, &targets);
+        let work =
+            |block: Block<6>,
+             y: ViewMut<T>,
+             [left_room, panel_room, sums_room]: &mut Workspace<T::Real>| {
+                let [images, group, filters, patch @ ..] = block;
+                let weight = weight.try_slice(s![group.start, filters.clone(), ..])?.try_t()?;
+                let x = self.padded(x.try_slice(s![images, group.start])?, &patch, left_room)?;
+                let (targets, len) =
+                    (Offsets::new(0, &[(x.rows.len(), width)]), x.rows.len() * width);
+                let sums = sums_room.zeros(filters.len().div_ceil(width) * len)?;
+                let panel = panel_room.elements(MOST_TERMS * width)?;
+                let left = Scattered { elements: x.elements, rows: &x.rows, columns: &x.columns };
+                for terms in even_parts(conv.depth(), MOST_TERMS) {
+                    for (lanes, sums) in parts(filters.len(), width).zip(sums.chunks_mut(len)) {
+                        panels.pack(weight.try_slice(s![terms.clone(), lanes])?, panel)?;
+                        panels.multiply(left, terms.clone(), panel, sums, &targets);
+                    }
                 }
-            }
-            self.unpack_all(sums, y.try_into_permute_mut(CHANNELS_LAST)?)
-        };
+                self.unpack_all(sums, y.try_into_permute_mut(CHANNELS_LAST)?)
+            };
         let (threads, y) = (self.threads(), y.into_reshape_mut(conv.grouped_output())?);
         blocks.spread(2, width, threads).share(threads, conv.nanoseconds(), y, &work)
     }
@@ -146,28 +135,33 @@ impl<'a> Direct<'a> {
         let (x, width) = (x.reshape(conv.grouped_input())?, panels.width);
         let grad = grad.reshape(conv.grouped_output())?;
         let windows = blocks.along(POSITION_AXES);
-        let work = |part: Block<6>, dw: ViewMut<T>, space: &mut Workspace<T::Real>| {
-            let [group, filters, channels, ..] = part;
-            let terms = channels.len() * conv.windows.cells();
-            let (targets, len) = (Offsets::new(0, &[(terms, width)]), terms * width);
-            let sums = space.sums.zeros(filters.len().div_ceil(width) * len)?;
-            for [images, d, h, w] in windows.iter() {
-                let x = x.try_slice(s![images.clone(), group.start, channels.clone()])?;
-                let x = self.padded(x, &[d.clone(), h.clone(), w.clone()], &mut space.left)?;
-                let grad = grad.try_slice(s![images, group.clone(), filters.clone(), d, h, w])?;
-                let grad = grad.try_permute(CHANNELS_LAST)?;
-                let panel = space.panel.elements(x.rows.len() * width)?;
-                let left = Scattered { elements: x.elements, rows: &x.columns, columns: &x.rows };
-                for (lanes, sums) in parts(filters.len(), width).zip(sums.chunks_mut(len)) {
-                    panels.pack(grad.try_slice_axis(-1, lanes)?, panel)?;
-                    for some in even_parts(x.rows.len(), MOST_TERMS) {
-                        let panel = &panel[some.start * width..];
-                        panels.multiply(left, some, panel, sums, &targets);
+        let work =
+            |part: Block<6>,
+             dw: ViewMut<T>,
+             [left_room, panel_room, sums_room]: &mut Workspace<T::Real>| {
+                let [group, filters, channels, ..] = part;
+                let terms = channels.len() * conv.windows.cells();
+                let (targets, len) = (Offsets::new(0, &[(terms, width)]), terms * width);
+                let sums = sums_room.zeros(filters.len().div_ceil(width) * len)?;
+                for [images, d, h, w] in windows.iter() {
+                    let x = x.try_slice(s![images.clone(), group.start, channels.clone()])?;
+                    let x = self.padded(x, &[d.clone(), h.clone(), w.clone()], left_room)?;
+                    let grad =
+                        grad.try_slice(s![images, group.clone(), filters.clone(), d, h, w])?;
+                    let grad = grad.try_permute(CHANNELS_LAST)?;
+                    let panel = panel_room.elements(x.rows.len() * width)?;
+                    let left =
+                        Scattered { elements: x.elements, rows: &x.columns, columns: &x.rows };
+                    for (lanes, sums) in parts(filters.len(), width).zip(sums.chunks_mut(len)) {
+                        panels.pack(grad.try_slice_axis(-1, lanes)?, panel)?;
+                        for some in even_parts(x.rows.len(), MOST_TERMS) {
+                            let panel = &panel[some.start * width..];
+                            panels.multiply(left, some, panel, sums, &targets);
+                        }
                     }
                 }
-            }
-            self.unpack_all(sums, dw.try_into_permute_mut([0, 2, 3, 4, 5, 1])?)
-        };
+                self.unpack_all(sums, dw.try_into_permute_mut([0, 2, 3, 4, 5, 1])?)
+            };
         // Each part packs its filters of the gradient again, which needs enough terms to pay.
         let (threads, [most_filters, most_terms]) = (self.threads(), WEIGHT_PART);
         let fewest_channels = (MOST_TERMS / 2).div_ceil(conv.windows.cells());
@@ -191,38 +185,44 @@ impl<'a> Direct<'a> {
         let grad = grad.reshape(conv.grouped_output())?;
         let weight = weight.reshape([conv.groups, filters, channels, cells])?;
         let (columns, pitch) = (Offsets::new(0, &[(filters, 1)]), odd_lines(filters));
-        let work = |block: Block<6>, dx: ViewMut<T>, space: &mut Workspace<T::Real>| {
-            let [images, group, channels, patch @ ..] = block;
-            let slides = [0, 1, 2].map(|axis| conv.windows.axes[axis].cropped(&patch[axis]));
-            let [d, h, w] = slides.map(|slide| slide.windows_inside());
-            let taps: Vec<_> =
-                (0..cells).map(|cell| tap(&slides, cell, images.len(), [pitch, width])).collect();
-            let grad = grad.try_slice(s![images, group.clone(), .., d, h, w])?;
-            let grad = grad.try_permute(CHANNELS_LAST)?;
-            let shape = [&grad.shape()[..5], &[pitch]].concat();
-            let elements = space.left.elements(shape.iter().product())?;
-            let staged = ViewMut::from(&mut *elements).into_reshape_mut(shape)?;
-            panels.copy(grad, staged.try_into_slice_axis_mut(-1, ..filters)?)?;
+        let work =
+            |block: Block<6>,
+             dx: ViewMut<T>,
+             [left_room, panel_room, sums_room]: &mut Workspace<T::Real>| {
+                let [images, group, channels, patch @ ..] = block;
+                let slides = [0, 1, 2].map(|axis| conv.windows.axes[axis].cropped(&patch[axis]));
+                let [d, h, w] = slides.map(|slide| slide.windows_inside());
+                let taps: Vec<_> = (0..cells)
+                    .map(|cell| tap(&slides, cell, images.len(), [pitch, width]))
+                    .collect();
+                let grad = grad.try_slice(s![images, group.clone(), .., d, h, w])?;
+                let grad = grad.try_permute(CHANNELS_LAST)?;
+                let shape = [&grad.shape()[..5], &[pitch]].concat();
+                let elements = left_room.elements(shape.iter().product())?;
+                let staged = ViewMut::from(&mut *elements).into_reshape_mut(shape)?;
+                panels.copy(grad, staged.try_into_slice_axis_mut(-1, ..filters)?)?;
 
-            let weight = weight.try_slice(s![group.start, .., channels.clone()])?;
-            let weight = weight.try_permute([2, 0, 1])?;
-            let mut dx = dx.try_into_permute_mut(CHANNELS_LAST)?;
-            for lanes in parts(channels.len(), width) {
-                let sums = space.sums.zeros(dx.len() / channels.len() * width)?;
-                // Half the usual terms, so that their part of the gradient stays for every tap.
-                for terms in even_parts(filters, MOST_TERMS / 2) {
-                    let all = space.panel.elements(cells * terms.len() * width)?;
-                    panels.pack(weight.try_slice(s![.., terms.clone(), lanes.clone()])?, all)?;
-                    for ([rows, targets], panel) in taps.iter().zip(all.chunks(terms.len() * width))
-                    {
-                        let left = Scattered { elements, rows, columns: &columns };
-                        panels.multiply(left, terms.clone(), panel, sums, targets);
+                let weight = weight.try_slice(s![group.start, .., channels.clone()])?;
+                let weight = weight.try_permute([2, 0, 1])?;
+                let mut dx = dx.try_into_permute_mut(CHANNELS_LAST)?;
+                for lanes in parts(channels.len(), width) {
+                    let sums = sums_room.zeros(dx.len() / channels.len() * width)?;
+                    // Half the usual terms, so that their part of the gradient stays for every tap.
+                    for terms in even_parts(filters, MOST_TERMS / 2) {
+                        let all = panel_room.elements(cells * terms.len() * width)?;
+                        panels
+                            .pack(weight.try_slice(s![.., terms.clone(), lanes.clone()])?, all)?;
+                        for ([rows, targets], panel) in
+                            taps.iter().zip(all.chunks(terms.len() * width))
+                        {
+                            let left = Scattered { elements, rows, columns: &columns };
+                            panels.multiply(left, terms.clone(), panel, sums, targets);
+                        }
                     }
+                    panels.unpack(sums, dx.try_slice_axis_mut(-1, lanes)?)?;
                 }
-                panels.unpack(sums, dx.try_slice_axis_mut(-1, lanes)?)?;
-            }
-            Ok(())
-        };
+                Ok(())
+            };
         let (threads, dx) = (self.threads(), dx.into_reshape_mut(conv.grouped_input())?);
         blocks.spread(2, width, threads).share(threads, conv.nanoseconds(), dx, &work)
     }

@@ -79,15 +79,13 @@ pub fn conv_into<T: Float, D: Device>(
     }
     let mut widened = Buffer::default();
     let weight = widened.stage(weight, &conv.weight_matrices())?;
-    if let (Some(x), Some(weight), Some(y)) = (x.on_host(), weight.on_host(), y.on_host_mut())
-        && let Some(direct) = Direct::by_filters::<T::Real>(&conv)?
-    {
-        return direct.forward(x, weight, y);
-    }
-    if let (Some(x), Some(weight), Some(y)) = (x.on_host(), weight.on_host(), y.on_host_mut())
-        && let Some(planar) = Planar::for_output::<T::Real>(&conv)?
-    {
-        return planar.forward(x, Buffer::default().adjacent(weight)?, y);
+    if let (Some(x), Some(weight), Some(y)) = (x.on_host(), weight.on_host(), y.on_host_mut()) {
+        if let Some(direct) = Direct::by_filters::<T::Real>(&conv)? {
+            return direct.forward(x, weight, y);
+        }
+        if let Some(planar) = Planar::for_output::<T::Real>(&conv)? {
+            return planar.forward(x, Buffer::default().adjacent(weight)?, y);
+        }
     }
     unfolded::forward(&conv, x, weight, y)
 }
@@ -141,17 +139,16 @@ pub fn conv_backward_input_into<T: Float, D: Device>(
     let weight = widened.stage(weight, &conv.weight_matrices())?;
     if let (Some(grad), Some(weight), Some(dx)) =
         (grad.on_host(), weight.on_host(), dx.on_host_mut())
-        && let Some(direct) = Direct::by_channels::<T::Real>(&conv)?
     {
-        return direct.backward_input(grad, weight, dx);
-    }
-    if let (Some(grad), Some(weight), Some(dx)) =
-        (grad.on_host(), weight.on_host(), dx.on_host_mut())
-        && let Some(planar) = Planar::for_input::<T::Real>(&conv)?
-        && let weight = Buffer::default().adjacent(weight)?
-        && are_finite(weight)
-    {
-        return planar.backward_input(grad, weight, dx);
+        if let Some(direct) = Direct::by_channels::<T::Real>(&conv)? {
+            return direct.backward_input(grad, weight, dx);
+        }
+        if let Some(planar) = Planar::for_input::<T::Real>(&conv)?
+            && let weight = Buffer::default().adjacent(weight)?
+            && are_finite(weight)
+        {
+            return planar.backward_input(grad, weight, dx);
+        }
     }
     unfolded::backward_input(&conv, grad, weight, dx)
 }
@@ -186,16 +183,15 @@ pub fn conv_backward_weight_into<T: Float, D: Device>(
     if x.is_empty() || dw.is_empty() {
         return dw.try_assign(T::ZERO);
     }
-    if let (Some(grad), Some(x), Some(dw)) = (grad.on_host(), x.on_host(), dw.on_host_mut())
-        && let Some(direct) = Direct::by_filters::<T::Real>(&conv)?
-    {
-        return direct.backward_weight(grad, x, dw);
-    }
-    if let (Some(grad), Some(x), Some(dw)) = (grad.on_host(), x.on_host(), dw.on_host_mut())
-        && let Some(planar) = Planar::for_weight::<T::Real>(&conv)?
-        && planar.backward_weight(grad, x, dw)?
-    {
-        return Ok(());
+    if let (Some(grad), Some(x), Some(dw)) = (grad.on_host(), x.on_host(), dw.on_host_mut()) {
+        if let Some(direct) = Direct::by_filters::<T::Real>(&conv)? {
+            return direct.backward_weight(grad, x, dw);
+        }
+        if let Some(planar) = Planar::for_weight::<T::Real>(&conv)?
+            && planar.backward_weight(grad, x, dw)?
+        {
+            return Ok(());
+        }
     }
     unfolded::backward_weight(&conv, grad, x, dw)
 }

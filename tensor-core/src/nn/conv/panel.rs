@@ -7,8 +7,8 @@
 
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::isa::Supported;
+use crate::cpu::vector::Vector;
 use crate::engine::plan::Plan;
-use crate::products::cpu::vector::Vector;
 use crate::{Expression, Float, Result, View, ViewMut};
 use std::ops::Range;
 use tensor_ir::lanes::{Simd, Task};

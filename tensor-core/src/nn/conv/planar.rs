@@ -8,7 +8,7 @@
 //! Tensors are `[images, groups, channels, depth, height, width]` here. The blocks depend on the
 //! shapes alone, so threads change no sum.
 
-use super::blocks::{Block, Blocks, MOST_HOST_BYTES, room};
+use super::blocks::{Block, Blocks, POSITION_AXES, Workspace, most_elements, room};
 use super::panel::Panels;
 use super::planes::Frame;
 use super::shapes::Convolution;
@@ -32,21 +32,6 @@ const MOST_TERMS: usize = 1 << 16;
 const WEIGHT_PARTS: usize = 16;
 /// Each part copies the gradient again, which needs enough channels to pay.
 const CHANNELS_IN_PART: usize = 32;
-
-const POSITION_AXES: [usize; 4] = [0, 3, 4, 5];
-
-/// One thread's workspace.
-struct Workspace<R> {
-    sources: Buffer<R, Cpu>,
-    results: Buffer<R, Cpu>,
-    sums: Buffer<R, Cpu>,
-}
-
-impl<R> Default for Workspace<R> {
-    fn default() -> Self {
-        Self { sources: Buffer::default(), results: Buffer::default(), sums: Buffer::default() }
-    }
-}
 
 /// A convolution that suits this route.
 pub(super) struct Planar<'a> {
@@ -108,14 +93,16 @@ impl<'a> Planar<'a> {
     pub fn forward<T: Float>(&self, x: View<T>, weight: &[T::Real], y: ViewMut<T>) -> Result<()> {
         let Self { conv, panels, .. } = *self;
         let ([channels, filters], x) = (conv.in_each_group(), x.reshape(conv.grouped_input())?);
-        let work = |block: Block<6>, y: ViewMut<T>, space: &mut Workspace<T::Real>| {
+        let work = |block: Block<6>,
+                    y: ViewMut<T>,
+                    [sources_room, results_room, _]: &mut Workspace<T::Real>| {
             let [images, groups, _, patch @ ..] = block;
             let frame = Frame::new(patch.clone().map(|range| range.len()), conv.reach());
             let x = x.try_slice(s![images, groups.clone()])?;
-            let (sources, terms) = self.phases_of(x, &patch, frame, &mut space.sources)?;
+            let (sources, terms) = self.phases_of(x, &patch, frame, sources_room)?;
             let planes = frame.results::<T::Real>();
             let results =
-                space.results.elements(y.shape()[0] * groups.len() * filters * planes.pitch)?;
+                results_room.elements(y.shape()[0] * groups.len() * filters * planes.pitch)?;
             for (number, sums) in results.chunks_exact_mut(filters * planes.pitch).enumerate() {
                 let sources = &sources[number * channels * frame.sources().pitch..];
                 let weight =
@@ -137,7 +124,9 @@ impl<'a> Planar<'a> {
         let Self { conv, panels, .. } = *self;
         let ([channels, filters], cells) = (conv.in_each_group(), conv.windows.cells());
         let (grad, strides) = (grad.reshape(conv.grouped_output())?, conv.strides());
-        let work = |block: Block<6>, mut dx: ViewMut<T>, space: &mut Workspace<T::Real>| {
+        let work = |block: Block<6>,
+                    mut dx: ViewMut<T>,
+                    [sources_room, results_room, _]: &mut Workspace<T::Real>| {
             let [images, groups, _, patch @ ..] = block;
             let slides = [0, 1, 2].map(|axis| conv.windows.axes[axis].cropped(&patch[axis]));
             let longest = slides.map(|slide| slide.input.div_ceil(slide.stride));
@@ -146,11 +135,11 @@ impl<'a> Planar<'a> {
             // The first window that can reach the patch, which may be before the first that exists.
             let firsts = slides
                 .map(|slide| -slide.position(0, slide.size - 1).div_euclid(slide.stride as isize));
-            let sources = space.sources.zeros(count * filters * pitch + planes.pitch)?;
+            let sources = sources_room.zeros(count * filters * pitch + planes.pitch)?;
             let grad = grad.try_slice(s![images, groups.clone()])?;
             frame.sources().fill(panels, grad, (firsts, [1; 3]), sources)?;
 
-            let results = space.results.elements(count * channels * planes.pitch)?;
+            let results = results_room.elements(count * channels * planes.pitch)?;
             for phase in positions(slides.map(|slide| slide.stride.min(slide.input))) {
                 let mut terms = Terms::default();
                 for (number, cell) in positions(slides.map(|slide| slide.size)).enumerate() {
@@ -203,32 +192,41 @@ impl<'a> Planar<'a> {
         let most_images = self.room / (parts.largest[0] * volume(patch));
         let windows = self.blocks.along(POSITION_AXES).cut(0, most_images, 1);
 
-        let work = |part: Block<6>, dw: ViewMut<T>, space: &mut Workspace<T::Real>| {
-            let [groups, _, channels, ..] = part;
-            let sums = space.sums.zeros(dw.len() * width)?;
-            for [images, patch @ ..] in windows.iter() {
-                let frame = Frame::new(patch.clone().map(|range| range.len()), conv.reach());
-                let x = x.try_slice(s![images.clone(), groups.clone(), channels.clone()])?;
-                let (sources, terms) = self.phases_of(x, &patch, frame, &mut space.sources)?;
-                let (planes, [d, h, w]) = (frame.results::<T::Real>(), patch);
-                let staged =
-                    space.results.zeros(images.len() * groups.len() * filters * planes.pitch)?;
-                let grad = grad.try_slice(s![images, groups.clone(), .., d, h, w])?;
-                planes.fill(panels, grad, ([0; 3], [1; 3]), staged)?;
-                for (number, grad) in staged.chunks_exact(planes.pitch).enumerate() {
-                    let sources =
-                        &sources[number / filters * channels.len() * frame.sources().pitch..];
-                    let (filter, len) = (number % (groups.len() * filters), terms.len() * width);
-                    terms.correlate(panels.isa, sources, grad, &mut sums[filter * len..][..len]);
+        let work =
+            |part: Block<6>,
+             dw: ViewMut<T>,
+             [sources_room, results_room, sums_room]: &mut Workspace<T::Real>| {
+                let [groups, _, channels, ..] = part;
+                let sums = sums_room.zeros(dw.len() * width)?;
+                for [images, patch @ ..] in windows.iter() {
+                    let frame = Frame::new(patch.clone().map(|range| range.len()), conv.reach());
+                    let x = x.try_slice(s![images.clone(), groups.clone(), channels.clone()])?;
+                    let (sources, terms) = self.phases_of(x, &patch, frame, sources_room)?;
+                    let (planes, [d, h, w]) = (frame.results::<T::Real>(), patch);
+                    let staged =
+                        results_room.zeros(images.len() * groups.len() * filters * planes.pitch)?;
+                    let grad = grad.try_slice(s![images, groups.clone(), .., d, h, w])?;
+                    planes.fill(panels, grad, ([0; 3], [1; 3]), staged)?;
+                    for (number, grad) in staged.chunks_exact(planes.pitch).enumerate() {
+                        let sources =
+                            &sources[number / filters * channels.len() * frame.sources().pitch..];
+                        let (filter, len) =
+                            (number % (groups.len() * filters), terms.len() * width);
+                        terms.correlate(
+                            panels.isa,
+                            sources,
+                            grad,
+                            &mut sums[filter * len..][..len],
+                        );
+                    }
                 }
-            }
-            let totals = space.results.elements(dw.len())?;
-            for (total, partial) in totals.iter_mut().zip(sums.chunks_exact_mut(width)) {
-                *total = sum_by_halves(partial);
-            }
-            is_finite.fetch_and(are_finite(totals), Relaxed);
-            panels.copy(View::from(&*totals).reshape(dw.shape())?, dw)
-        };
+                let totals = results_room.elements(dw.len())?;
+                for (total, partial) in totals.iter_mut().zip(sums.chunks_exact_mut(width)) {
+                    *total = sum_by_halves(partial);
+                }
+                is_finite.fetch_and(are_finite(totals), Relaxed);
+                panels.copy(View::from(&*totals).reshape(dw.shape())?, dw)
+            };
         self.share(parts, dw.into_reshape_mut(conv.grouped_weight())?, &work)?;
         Ok(is_finite.into_inner())
     }
@@ -279,17 +277,12 @@ impl<'a> Planar<'a> {
     ) -> Result<()> {
         // Each multiplication has a load of its own, and the copies take about as long again.
         let nanoseconds = self.conv.nanoseconds().saturating_mul(4);
-        blocks.share(pool::threads().min(pool::pieces(nanoseconds)), nanoseconds, to, work)
+        blocks.share(pool::participants(nanoseconds), nanoseconds, to, work)
     }
 }
 
 pub(super) fn are_finite<R: Float>(values: &[R]) -> bool {
     values.iter().fold(true, |all, value| all & value.to_f64().is_finite())
-}
-
-/// In one buffer.
-const fn most_elements<R>() -> usize {
-    MOST_HOST_BYTES / 2 / size_of::<R>()
 }
 
 /// Those of a box, in row-major order.

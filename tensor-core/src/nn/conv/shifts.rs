@@ -6,7 +6,7 @@
 
 use crate::Float;
 use crate::cpu::isa::Supported;
-use crate::products::cpu::vector::Vector;
+use crate::cpu::vector::Vector;
 use tensor_ir::lanes::{Simd, Task};
 
 /// The positions that are summed at a time: eight registers of AVX2's.

@@ -3,7 +3,7 @@
 //! The columns are made for a few images or a patch of one at a time. Those cuts depend on the
 //! shapes and the kind of device, never on the threads, so neither do the bits.
 
-use super::blocks::{Block, Blocks, room};
+use super::blocks::{Block, Blocks, Workspace, room};
 use super::shapes::Convolution;
 use crate::cpu::pool;
 use crate::nn::columns::{Patch, fold, unfold};
@@ -15,21 +15,6 @@ const CHANNELS_FIRST: [isize; 5] = [1, 0, 2, 3, 4];
 /// From the axes of a matrix of columns to those that [`unfold`] and [`fold`] take.
 const IMAGES_FIRST: [isize; 6] = [2, 0, 1, 3, 4, 5];
 
-/// One thread's workspace.
-struct Workspace<R, D: Device> {
-    columns: Buffer<R, D>,
-    /// For the output or its gradient.
-    outputs: Buffer<R, D>,
-    /// For the gradient of a half type's input.
-    inputs: Buffer<R, D>,
-}
-
-impl<R, D: Device> Default for Workspace<R, D> {
-    fn default() -> Self {
-        Self { columns: Buffer::default(), outputs: Buffer::default(), inputs: Buffer::default() }
-    }
-}
-
 pub(super) fn forward<T: Float, D: Device>(
     conv: &Convolution,
     x: View<T, D>,
@@ -37,13 +22,14 @@ pub(super) fn forward<T: Float, D: Device>(
     y: ViewMut<T, D>,
 ) -> Result<()> {
     let (x, blocks) = (volumes(x)?, output_blocks::<T, D>(conv));
-    let work = |block: Block<5>, y: ViewMut<T, D>, workspace: &mut Workspace<T::Real, D>| {
-        let [images, _, patch @ ..] = block;
-        let matrices = output_matrices(conv, images.len(), &patch);
-        let columns = columns(conv, x.try_slice_axis(0, images)?, &patch, &mut workspace.columns)?;
-        let y = y.try_into_permute_mut(CHANNELS_FIRST)?;
-        workspace.outputs.write(y, &matrices, |mut y| y.gemm(1.0, weight, columns, 0.0))
-    };
+    let work =
+        |block: Block<5>, y: ViewMut<T, D>, [cells, outputs, _]: &mut Workspace<T::Real, D>| {
+            let [images, _, patch @ ..] = block;
+            let matrices = output_matrices(conv, images.len(), &patch);
+            let columns = columns(conv, x.try_slice_axis(0, images)?, &patch, cells)?;
+            let y = y.try_into_permute_mut(CHANNELS_FIRST)?;
+            outputs.write(y, &matrices, |mut y| y.gemm(1.0, weight, columns, 0.0))
+        };
     blocks.share(threads::<D>(&blocks), conv.nanoseconds(), volumes_mut(y)?, &work)
 }
 
@@ -59,7 +45,8 @@ pub(super) fn backward_input<T: Float, D: Device>(
     let batches = Blocks::whole([windows.images, windows.channels, d, h, w]);
     let (batches, patches) = (batches.cut(0, blocks.largest[0], 1), blocks.along([2, 3, 4]));
     let work = |[images, ..]: Block<5>, dx: ViewMut<T, D>, workspace: &mut Workspace<_, D>| {
-        let Workspace { columns, outputs, inputs } = workspace;
+        // The last is for the gradient of a half type's input.
+        let [columns, outputs, inputs] = workspace;
         let (grad, layout) = (grad.try_slice_axis(0, images.clone())?, dx.raw().layout);
         inputs.write(dx, layout.shape(), |mut sums| {
             sums.try_assign(T::Real::ZERO)?;
@@ -81,13 +68,14 @@ pub(super) fn backward_weight<T: Float, D: Device>(
     x: View<T, D>,
     dw: ViewMut<T, D>,
 ) -> Result<()> {
-    let (grad, x, mut workspace) = (volumes(grad)?, volumes(x)?, Workspace::default());
+    let (grad, x, [mut cells, mut outputs]) =
+        (volumes(grad)?, volumes(x)?, <[Buffer<_, _>; 2]>::default());
     // Every block adds to the same sums, so they run in order and threads share each product.
     Buffer::default().write(dw, &conv.weight_matrices(), |mut sums| {
         for (number, [images, _, patch @ ..]) in output_blocks::<T, D>(conv).iter().enumerate() {
             let (grad, x) = (grad.try_slice_axis(0, images.clone())?, x.try_slice_axis(0, images)?);
-            let grad = gradient(conv, grad, &patch, &mut workspace.outputs)?;
-            let columns = columns(conv, x, &patch, &mut workspace.columns)?;
+            let grad = gradient(conv, grad, &patch, &mut outputs)?;
+            let columns = columns(conv, x, &patch, &mut cells)?;
             sums.gemm(1.0, grad, columns.try_t()?, if number == 0 { 0.0 } else { 1.0 })?;
         }
         Ok(())

@@ -71,7 +71,7 @@ impl Cuts {
         let mut down = if stages_c { m.div_ceil(staged_rows) } else { 1 };
 
         // Narrower pieces repeat no packing, so they come before lower ones.
-        let threads = pool::threads().min(pool::pieces(nanoseconds));
+        let threads = pool::participants(nanoseconds);
         let wanted = threads.div_ceil(product.count());
         if wanted > 1 {
             // Where `a` stays in the cache, more pieces cost nothing and even out uneven threads.

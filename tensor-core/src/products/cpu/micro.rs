@@ -3,10 +3,10 @@
 //! A few rows of `a` stay in the first-level cache while the panels of `b` stream past them from
 //! the second. A panel is a strip of `b`, as wide as a tile.
 
-use super::vector::Vector;
 use crate::Float;
 use crate::cpu::cache::prefetch;
 use crate::cpu::copy::copy_short;
+use crate::cpu::vector::Vector;
 use crate::products::Matrix;
 use std::hint::select_unpredictable;
 use std::marker::PhantomData;

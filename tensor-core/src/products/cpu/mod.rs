@@ -10,7 +10,6 @@ mod micro;
 mod streamed;
 mod terms;
 mod tiny;
-pub(crate) mod vector;
 
 use super::{Product, Products};
 use crate::cpu::isa::Supported;

@@ -5,7 +5,7 @@
 
 use super::convert::convert;
 use super::terms::{DOT_ROWS, Form, MOST_ROWS, Reorder, Terms};
-use super::vector::{Vector, finish, is_dealt};
+use crate::cpu::vector::{Vector, finish, is_dealt};
 use crate::cpu::{isa::Supported, pool, scratch::with_scratch};
 use crate::products::{Matrix, Product};
 use crate::{ComputesIn, Element, Float};
@@ -64,8 +64,7 @@ impl Cuts {
         const LEAST_SLAB_BYTES: usize = 128 << 10;
         const LEAST_SLAB_DEPTH: usize = 64;
         let Product { m, n, k, a, .. } = *product;
-        let pieces = pool::pieces(nanoseconds);
-        let threads = pool::threads().min(pieces);
+        let (pieces, threads) = (pool::pieces(nanoseconds), pool::participants(nanoseconds));
         let longest = if m == 1 { LONGEST } else { (BUFFER / m).max(1024) };
         // Cutting rows shortens the runs of adjacent memory, so they are cut no more than they
         // must be.

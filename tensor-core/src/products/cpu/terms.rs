@@ -1,8 +1,8 @@
 //! The inner loops of a [`streamed`](super::streamed) product: several columns or rows of the
 //! matrix go side by side, and each part of them meets all the rows of `a` at once.
 
-use super::vector::{Vector, plus_product_of, read};
 use crate::cpu::cache::{CACHE_LINE, prefetch};
+use crate::cpu::vector::{Vector, plus_product_of, read};
 use crate::products::Matrix;
 use crate::{Element, Float};
 use std::marker::PhantomData;

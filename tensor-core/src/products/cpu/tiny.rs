@@ -1,6 +1,6 @@
 //! Products so small that setting up anything else would take longer than a plain loop.
 
-use super::vector::{finish, plus_product_of, read};
+use crate::cpu::vector::{finish, plus_product_of, read};
 use crate::cpu::{isa::Supported, pool};
 use crate::products::{Matrix, Product};
 use crate::{ComputesIn, Element, Float};

@@ -2,7 +2,7 @@
 
 use super::Loops;
 use crate::MAX_RANK;
-use crate::engine::plan::{Plan, Walk};
+use crate::engine::plan::Plan;
 
 /// Each row of a whole sum costs as much as copying this many elements.
 const SHORT_ROW: usize = 160;
@@ -70,11 +70,7 @@ fn choose_rows(plan: &mut Plan, inputs: usize) {
     let is_reduced = |axis: usize| is_reduced(plan, inputs, axis);
     let rows = if is_reduced(last) {
         // An input that must be transposed is read in runs along the rows.
-        let adjacent_axis = |walk: &Walk| {
-            let is_strided = walk.strides[last].unsigned_abs() > 1;
-            (0..last).rfind(|&axis| is_strided && walk.strides[axis].unsigned_abs() == 1)
-        };
-        plan.walks[..inputs].iter().find_map(adjacent_axis).or(last.checked_sub(1))
+        plan.walks[..inputs].iter().find_map(|walk| walk.faster_axis(last)).or(last.checked_sub(1))
     } else {
         (0..last).rfind(|&axis| is_reduced(axis))
     };

@@ -21,7 +21,7 @@ pub(crate) use states::{Results, States};
 
 use crate::cpu::isa::Supported;
 use crate::cpu::stream::Stream;
-use crate::cpu::{driver, pool};
+use crate::cpu::{order, pool};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::{Lines, ReduceBackend, ReduceJob, SortJob};
 use crate::device::slots::{DTypes, Slots};
@@ -146,7 +146,7 @@ impl<'a> Loops<'a> {
 /// it may fetch ahead of itself.
 fn goes_backwards(job: &ReduceJob<'_>, pieces: usize) -> bool {
     let bytes = input_bytes(job);
-    driver::can_turn(pieces) && !Ahead::pays_for(bytes) && driver::goes_backwards(bytes)
+    order::can_turn(pieces) && !Ahead::pays_for(bytes) && order::goes_backwards(bytes)
 }
 
 #[inline]

@@ -3,10 +3,9 @@
 //! An element's rank and its index are packed into one integer. Those are distinct, so any way of
 //! ordering them is stable.
 
-use crate::cpu::pool;
+use crate::cpu::{buffer::reserved, pool};
 use crate::device::reduce::SortJob;
-use crate::{DType, Element, Error, Result};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use crate::{DType, Element, Result};
 
 /// Up to this many are kept in order, by insertion. More are collected and thinned in batches.
 const FEW: usize = 32;
@@ -72,12 +71,8 @@ unsafe fn run_with<T: Element, E: Entry>(job: &SortJob<'_>) -> Result<()> {
     let ((len, stride), kept) = (job.line(), job.kept);
     let capacity = len.min(2 * kept.len);
     let each = pool::estimate(len, 8).saturating_add(pool::estimate(kept.len, 2000));
-    let lacks_memory = AtomicBool::new(false);
-    pool::share(kept.count(), each.saturating_mul(kept.count()), &|lines| {
-        let mut entries = Vec::<E>::new();
-        if entries.try_reserve_exact(capacity).is_err() {
-            return lacks_memory.store(true, Relaxed);
-        }
+    pool::try_share(kept.count(), each.saturating_mul(kept.count()), &|lines| {
+        let mut entries = reserved::<E>(capacity)?;
         for number in lines {
             let (mut rest, mut offset) = (number, 0);
             for (len, stride) in job.other_axes().rev() {
@@ -109,11 +104,8 @@ unsafe fn run_with<T: Element, E: Entry>(job: &SortJob<'_>) -> Result<()> {
                 }
             }
         }
-    });
-    if lacks_memory.into_inner() {
-        return Err(Error::out_of_memory(capacity.saturating_mul(size_of::<E>()), "the CPU"));
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// Keeps the first `k` in order, and leaves the last of those last if it drops any.

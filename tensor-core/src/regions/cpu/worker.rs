@@ -5,6 +5,7 @@ use super::fold::{Grid, Tile};
 use super::{GROUP, Pass, clipped, lens_of, spatial};
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::isa::Supported;
+use crate::cpu::scratch::Line;
 use crate::engine::layout::volume;
 use crate::engine::raw::RawView;
 use crate::regions::Regions;
@@ -28,10 +29,6 @@ struct Scratch {
     /// For the input, the output and the places. Spare lanes are folded too, so all are initialised.
     buffers: [Vec<Line>; 3],
 }
-
-#[derive(Clone, Copy)]
-#[repr(C, align(64))]
-struct Line([u8; 64]);
 
 pub struct Worker<'a> {
     pass: Pass<'a>,
@@ -162,23 +159,13 @@ fn buffered(buffer: &mut Vec<Line>, size: usize, part: &Part) -> Grid {
 /// # Safety
 /// Both grids have `part` of this many channels, and they do not overlap.
 unsafe fn copy(isa: Supported, from: Grid, to: Grid, channels: usize, part: &Part) {
-    let mut lens = lens_of(part);
+    let lens = lens_of(part);
     if lens.contains(&0) {
         return;
     }
     let (mut from_strides, mut to_strides) = ([from.channel; 4], [to.channel; 4]);
     from_strides[..3].copy_from_slice(&from.strides);
     to_strides[..3].copy_from_slice(&to.strides);
-    // The last axis takes in those that continue it, because short rows transpose slowly.
-    for axis in [1, 0] {
-        let continues = |strides: [isize; 4]| strides[axis] == strides[2] * lens[2] as isize;
-        if lens[2] == 1 {
-            (from_strides[2], to_strides[2]) = (from_strides[axis], to_strides[axis]);
-        } else if !(continues(from_strides) && continues(to_strides)) {
-            continue;
-        }
-        (lens[axis], lens[2]) = (1, lens[2] * lens[axis]);
-    }
     let start = |grid: Grid| {
         let offset = grid.offset(part.clone().map(|range| range.start));
         grid.ptr.wrapping_offset(offset.wrapping_mul(grid.size as isize))

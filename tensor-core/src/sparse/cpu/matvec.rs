@@ -1,9 +1,9 @@
 //! The product of lines and a vector of adjacent elements, where no row fills a register.
 
 use super::strips::Operands;
+use crate::cpu::vector::{Vector, finish, plus_product_of};
 use crate::cpu::{cache::prefetch, isa::Supported};
 use crate::device::sparse::structure::LONG;
-use crate::products::cpu::vector::{Vector, finish, plus_product_of};
 use crate::sparse::SparseElement;
 use std::marker::PhantomData;
 use std::ops::Range;

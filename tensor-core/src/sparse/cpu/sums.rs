@@ -1,7 +1,8 @@
 //! Row and column sums, which carry enough extra precision for their error not to grow.
 
 use crate::Result;
-use crate::cpu::buffer::{share_pieces, zeroed};
+use crate::cpu::buffer::zeroed;
+use crate::cpu::pool::share_pieces;
 use crate::device::sparse::structure::Structure;
 use crate::sparse::SparseElement;
 use crate::sparse::compressed::value_of;

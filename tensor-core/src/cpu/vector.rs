@@ -1,4 +1,4 @@
-//! The little arithmetic that products need, on any instruction set and either compute type.
+//! The little arithmetic that dense and sparse products and convolution need, on any instruction set and either compute type.
 
 use crate::{DType, Float};
 use std::marker::PhantomData;

@@ -1,76 +1,18 @@
-//! Sends pooled values back to the indices that max pooling found them at.
-#![allow(unsafe_code)]
+//! Unpools dense planes on the CPU, clearing each part just before its values arrive.
 
-use super::blocks::{in_blocks, written};
-use super::staging::{as_real, as_real_mut, expect_shape};
-use super::window::check_images;
+use super::COST;
 use crate::cpu::cache::prefetch;
 use crate::cpu::pool;
 use crate::indexing::Update;
-use crate::indexing::check::{Padding, check_indices};
-use crate::indexing::lookup::{reshaped, scatter};
+use crate::nn::staging::{as_real, as_real_mut};
 use crate::reduce::{self, Reduction};
-use crate::{AsView, AsViewMut, Device, Error, Float, Result, Tensor, View, ViewMut};
+use crate::{Device, Float, View, ViewMut};
 use std::ops::Range;
 
 /// The indices that are read at once, so that no load waits for the address of a store.
 const BATCH: usize = 4;
 /// The indices that a thread skips together, if none is in its band.
 const CHUNK: usize = 1 << 10;
-/// Roughly, the instructions for an element of the images.
-const COST: u32 = 24;
-
-/// The shapes of pooled values and of their images, each with its spatial axes as one.
-fn flattened(pooled: &[usize], images: &[usize]) -> Result<[[usize; 3]; 2]> {
-    check_images(images)?;
-    if pooled.len() != images.len() || pooled[..2] != images[..2] {
-        return Err(Error::Shape(format!(
-            "shape {pooled:?} is not that of pooled images of shape {images:?}: the batch, the \
-             channels and the rank must agree"
-        )));
-    }
-    Ok([pooled, images].map(|shape| [shape[0], shape[1], shape[2..].iter().product()]))
-}
-
-/// Clears `images` and puts the values at their indices, a cache-sized block of channels at a time.
-///
-/// Each block checks its own indices. Unless `images` is new, they are all checked first too.
-fn unpool<T: Float, D: Device>(
-    values: View<T, D>,
-    indices: View<i64, D>,
-    update: Update,
-    mut images: ViewMut<T, D>,
-    is_new: bool,
-) -> Result<()> {
-    let [pooled, flat] = flattened(values.shape(), images.shape())?;
-    expect_shape("the tensor of indices", indices.shape(), values.shape())?;
-    images.device().check_same(values.device())?;
-    images.device().check_same(indices.device())?;
-    let Ok(mut planes) = images.reshape_mut(flat) else {
-        let staged = unpooled(values, indices, update, images.shape())?;
-        return images.try_assign(&staged);
-    };
-    let (mut values_copy, mut indices_copy) = (None, None);
-    let values = reshaped(values, &pooled, &mut values_copy)?;
-    let indices = reshaped(indices, &pooled, &mut indices_copy)?;
-    let check = || check_indices(indices, &flat, 2, Padding::Refused);
-    if !is_new {
-        check()?;
-    }
-    if in_bands(values, indices, update, &mut planes).is_some() {
-        return Ok(());
-    }
-    in_blocks::<D, _>(&flat, &[2], COST, planes, |block, mut planes| {
-        let (indices, values) = (block.of(indices)?, block.of(values)?);
-        if in_one_pass(values, indices, update, &mut planes).is_some() {
-            return Ok(());
-        }
-        planes.try_assign(T::ZERO)?;
-        scatter(planes, 2, indices, values, update, Padding::Refused)
-    })
-    // A block's error would name the block's shape, and perhaps not the first bad index.
-    .or_else(|error| check().and(Err(error)))
-}
 
 /// Values, their indices and their destination.
 type Dense<'a, R> = (&'a [R], &'a [i64], Planes<R>);
@@ -93,7 +35,7 @@ fn dense<'a, T: Float, D: Device>(
 /// Shares each plane among threads, where there are too few planes to go round. A thread has a band
 /// of the plane, and takes in order the chunks of indices that reach into it. None if that is not
 /// worthwhile, if the operands are not [`dense`], or if an index is out of range.
-fn in_bands<T: Float, D: Device>(
+pub(super) fn in_bands<T: Float, D: Device>(
     values: View<T, D>,
     indices: View<i64, D>,
     update: Update,
@@ -102,7 +44,7 @@ fn in_bands<T: Float, D: Device>(
     let (count, len) = (values.shape()[2], planes.shape()[2]);
     let nanoseconds = pool::estimate(len, COST);
     // Indices in no order are all read for each band, so there are no more bands than threads.
-    let bands = pool::pieces(nanoseconds).min(pool::threads());
+    let bands = pool::participants(nanoseconds);
     if count < bands * CHUNK || planes.len() >= bands * len {
         return None;
     }
@@ -146,7 +88,7 @@ fn reaches(indices: &[i64]) -> Option<Vec<(i64, i64)>> {
 
 /// Checks, clears and scatters in one loop. None if the operands are not [`dense`], or if an index
 /// is out of range.
-fn in_one_pass<T: Float, D: Device>(
+pub(super) fn in_one_pass<T: Float, D: Device>(
     values: View<T, D>,
     indices: View<i64, D>,
     update: Update,
@@ -273,61 +215,4 @@ impl<R: Float> Planes<R> {
         }
         Some(())
     }
-}
-
-fn unpooled<T: Float, D: Device>(
-    values: View<T, D>,
-    indices: View<i64, D>,
-    update: Update,
-    shape: &[usize],
-) -> Result<Tensor<T, D>> {
-    // SAFETY: it clears every element first.
-    unsafe {
-        written(shape, values.device(), |images| unpool(values, indices, update, images, true))
-    }
-}
-
-fn adding<T: Float>() -> Update {
-    Update::Add(T::ONE.word_as::<T>())
-}
-
-/// The gradient of max pooling for an input of `shape`: each element of `grad` is added at its index.
-pub fn max_pool_backward<T: Float, D: Device>(
-    grad: impl AsView<T, D>,
-    indices: impl AsView<i64, D>,
-    shape: impl AsRef<[usize]>,
-) -> Result<Tensor<T, D>> {
-    unpooled(grad.as_view(), indices.as_view(), adding::<T>(), shape.as_ref())
-}
-
-/// As [`max_pool_backward`], into `dx`, which has the input's shape.
-pub fn max_pool_backward_into<T: Float, D: Device>(
-    grad: impl AsView<T, D>,
-    indices: impl AsView<i64, D>,
-    mut dx: impl AsViewMut<T, D>,
-) -> Result<()> {
-    unpool(grad.as_view(), indices.as_view(), adding::<T>(), dx.as_view_mut(), false)
-}
-
-/// Images of `shape` with each element of `y` at its index, and 0 elsewhere. Of equal indices the
-/// last wins.
-pub fn max_unpool<T: Float, D: Device>(
-    y: impl AsView<T, D>,
-    indices: impl AsView<i64, D>,
-    shape: impl AsRef<[usize]>,
-) -> Result<Tensor<T, D>> {
-    unpooled(y.as_view(), indices.as_view(), Update::Replace, shape.as_ref())
-}
-
-/// The gradient of [`max_unpool`] for `y`: the element of `grad` at each index. As in PyTorch,
-/// equal indices all get it.
-pub fn max_unpool_backward<T: Float, D: Device>(
-    grad: impl AsView<T, D>,
-    indices: impl AsView<i64, D>,
-) -> Result<Tensor<T, D>> {
-    let (grad, indices) = (grad.as_view(), indices.as_view());
-    let [pooled, flat] = flattened(indices.shape(), grad.shape())?;
-    let (mut grad_copy, mut indices_copy) = (None, None);
-    let grad = reshaped(grad, &flat, &mut grad_copy)?;
-    grad.gather(2, reshaped(indices, &pooled, &mut indices_copy)?)?.into_shape(indices.shape())
 }
