@@ -123,7 +123,7 @@ fn narrow_picks_are_read_written_and_added_on_several_threads() {
     for (shape, axis, len) in [
         (&[7001, 3][..], 1, 3),
         (&[3, 1500, 9], 2, 7),
-        (&[200, 40], 1, 31),
+        (&[200, 40], 1, 15),
         (&[30, 50, 3], 1, 300),
         (&[50, 7], 0, 4100),
     ] {

@@ -25,6 +25,17 @@ fn ones_sum_exactly_past_2_to_the_24() {
 }
 
 #[test]
+fn variance_of_short_rows_is_within_a_few_ulps() {
+    for columns in [20, 32, 64, 100] {
+        let values = naive::noise(500 * columns);
+        let variances = Tensor::from_vec([500, columns], values.clone()).unwrap().var_axes([1]);
+        for (&got, row) in variances.iter().zip(values.chunks(columns)) {
+            assert_near(got, naive::variance(row), naive::variance(row), 4.0);
+        }
+    }
+}
+
+#[test]
 fn variance_does_not_cancel() {
     let mut values: Vec<_> = naive::noise(30_000).iter().map(|v| v + 1e6).collect();
     // The worst case is an outlier that starts a run, and holds nearly all of the variance.

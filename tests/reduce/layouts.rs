@@ -19,7 +19,7 @@ fn check(case: &Case) {
     assert_eq!(got.0.len(), groups.len());
     for (i, group) in groups.iter().enumerate() {
         assert_near(got.0[i], naive::sum(group), group.len() as f64, 2.0);
-        assert_near(got.1[i], naive::variance(group), naive::variance(group), 32.0);
+        assert_near(got.1[i], naive::variance(group), naive::variance(group), 20.0);
         assert_eq!(got.2[i], naive::argmax(group), "{case:?}");
     }
     for isa in Isa::available() {

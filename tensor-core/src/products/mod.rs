@@ -23,7 +23,7 @@ fn matmul<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float, D: Device>(
     a: &impl AsView<A, D>,
     b: &impl AsView<B, D>,
 ) -> Result<Tensor<C, D>> {
-    let ((a, device), (b, b_device)) = (a.parts(), b.parts());
+    let ((a, device), (b, b_device)) = (a.__raw_parts(), b.__raw_parts());
     device.check_same(b_device)?;
     let factors = Factors::new(a, b)?;
     // SAFETY: the factors are borrowed, the result is new, and with `beta = 0` the product writes
@@ -42,7 +42,8 @@ fn gemm<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float, D: Device>(
     b: &impl AsView<B, D>,
     beta: f64,
 ) -> Result<()> {
-    let ((a, a_device), (b, b_device), (c, device)) = (a.parts(), b.parts(), c.parts());
+    let ((a, a_device), (b, b_device), (c, device)) =
+        (a.__raw_parts(), b.__raw_parts(), c.__raw_parts());
     device.check_same(a_device)?;
     device.check_same(b_device)?;
     // SAFETY: the factors are borrowed, and the destination is borrowed exclusively.

@@ -19,7 +19,7 @@ pub trait AsView<T, D = Cpu>: sealed::Sealed {
 
     /// The parts of that view, which take less time to lend than to copy.
     #[doc(hidden)]
-    fn parts(&self) -> (&RawView, &D);
+    fn __raw_parts(&self) -> (&RawView, &D);
 }
 
 /// An argument to write to: a `&mut Tensor`, a `ViewMut` or a `&mut ViewMut`. Sealed.
@@ -43,7 +43,7 @@ macro_rules! as_view {
             }
 
             #[inline]
-            fn parts(&self) -> (&RawView, &D) {
+            fn __raw_parts(&self) -> (&RawView, &D) {
                 (self.raw(), self.device())
             }
         }
@@ -62,8 +62,8 @@ macro_rules! through_references {
             }
 
             #[inline]
-            fn parts(&self) -> (&RawView, &D) {
-                (**self).parts()
+            fn __raw_parts(&self) -> (&RawView, &D) {
+                (**self).__raw_parts()
             }
         }
     )*};

@@ -25,7 +25,7 @@ const BYTES_PER_OWNER: usize = CACHE_LINE;
 /// With fewer bytes of the table than this for each owner, its pages do not share out evenly.
 const TABLE_BYTES_PER_OWNER: usize = 32 << 10;
 /// A loop along a shorter lane than this, or across fewer lanes, takes longer to start than to run.
-const SHORT_LANE: usize = 32;
+const SHORT_LANE: usize = 16;
 const FEW_LANES: usize = 8;
 /// The lines of a shorter lane than this are still in the cache for its neighbour.
 const CACHED_LANE: usize = 4 << 10;

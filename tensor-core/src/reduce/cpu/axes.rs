@@ -14,7 +14,7 @@ const FEW_COLUMNS: usize = 4;
 /// Moves the axes of the rows and the columns to the end, and gives the position of the first. If two
 /// come after it, the columns are *packed*: they run through both, which takes a copy.
 pub fn arrange(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) -> usize {
-    if pack_reduced(plan, inputs, loops.lanes) || pack_kept(plan, inputs, loops.lanes) {
+    if pack_reduced(plan, inputs, loops.lanes) || pack_kept(plan, inputs, loops) {
         return plan.shape().len() - 3;
     }
     choose_columns(plan, inputs, loops);
@@ -43,12 +43,13 @@ fn pack_reduced(plan: &mut Plan, inputs: usize, pass: usize) -> bool {
 }
 
 /// Packs small matrices that are each reduced down their columns, likewise.
-fn pack_kept(plan: &mut Plan, inputs: usize, pass: usize) -> bool {
-    let (shape, last) = (plan.shape(), plan.shape().len() - 1);
+fn pack_kept(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) -> bool {
+    let (shape, last, pass) = (plan.shape(), plan.shape().len() - 1, loops.lanes);
     let nearest = |wanted: bool| (0..last).rfind(|&axis| is_reduced(plan, inputs, axis) == wanted);
     let (Some(rows), Some(matrices)) = (nearest(true), nearest(false)) else { return false };
     let suits = !is_reduced(plan, inputs, last)
         && shape[matrices] * shape[last] >= pass
+        && !(loops.prefers_short_runs && shape[rows] >= pass && shape[last] < pass)
         && shape[rows] * if shape[last] < pass { 1 } else { shape[last] } < SMALL_PILE;
     if suits {
         plan.move_axis(matrices, last - 1);

@@ -69,6 +69,8 @@ pub(crate) struct Loops<'a> {
     shortest_row: usize,
     /// Roughly, the instructions for each element.
     pub cost: u32,
+    /// Whether it loses accuracy in one long run, and so keeps the lanes along a line if it can.
+    prefers_short_runs: bool,
     is_indexed: bool,
     /// The types in a state.
     slots: fn() -> DTypes,
@@ -84,8 +86,9 @@ impl<'a> Loops<'a> {
             kernel: fold,
             combine: states::combine::<R>,
             lanes: R::LANES,
-            shortest_row: if R::State::COUNT > 1 { 128 } else { R::LANES },
+            shortest_row: if R::State::COUNT > 1 && !R::PEEKS { 128 } else { R::LANES },
             cost: F::FACTS.cost.saturating_add(R::COST),
+            prefers_short_runs: R::PEEKS,
             is_indexed: R::IS_INDEXED,
             slots: R::State::dtypes,
             state_bytes: R::State::BYTES,
