@@ -241,10 +241,17 @@ fn short_formulas_read_columns_and_stepped_and_flipped_rows_in_place() {
             |o| o.assign(odd - column - flipped),
             |i, j| at(i, 2 * j + 1) - at(i, 1) - at(i, columns - 1 - j),
         );
+        // A column of bytes is spread over one pass, beside an input that is read in place.
+        let is_first = Tensor::<i32>::iota(rows).unsqueeze(1).equal(0).eval();
+        fills_its_frame(
+            shape,
+            |o| o.assign(is_first.cast::<T>() + odd),
+            |i, j| i64::from(i == 0) + at(i, 2 * j + 1),
+        );
         let sums = (0..rows * columns).map(|k| 4 * k as i64 + 1);
         assert!((odd + even).eval().cast::<i64>().eval().iter().copied().eq(sums));
     }
-    for shape in [[1, 32], [3, 15], [5, 33], [4, 64], [9, 100], [5, 520], [70, 1100]] {
+    for shape in [[1, 32], [3, 15], [5, 33], [4, 64], [3, 80], [9, 100], [5, 520], [70, 1100]] {
         check::<f32>(shape);
         check::<i64>(shape);
     }

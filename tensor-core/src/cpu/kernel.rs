@@ -46,6 +46,20 @@ pub const fn broadcasts(facts: &Facts, columns: usize) -> bool {
     takes_spaced(facts) && !(has_plain_spread(facts) && columns >= 512)
 }
 
+/// Whether a formula has a loop for spaced inputs that takes two passes of `lanes` lanes at once. On
+/// AVX2, the branches of two loads take longer than the arithmetic of one pass. Smaller elements may
+/// have been spread over only one.
+const fn widens(facts: &Facts, lanes: usize) -> bool {
+    facts.loads == 2 && facts.word_loads == 2 && !facts.is_wide && !facts.calls_host && lanes == 16
+}
+
+/// Whether rows that fit passes of `lanes` lanes also fit, and gain from, twice that. Ragged ones
+/// show that passes may overlap.
+#[inline(always)]
+const fn suits_double_passes(columns: usize, lanes: usize) -> bool {
+    columns.is_multiple_of(2 * lanes) || (columns > 3 * lanes && !columns.is_multiple_of(lanes))
+}
+
 /// Whether the divider is what would hold up a formula.
 const fn waits_for_divider(facts: &Facts) -> bool {
     facts.divider_cost > 0 && facts.divider_cost >= facts.cost / 3
@@ -118,20 +132,28 @@ impl<N: Node> Task for Fused<N> {
             if const { S::LANES > 1 && bytewise::suits(&N::FACTS) } {
                 bytewise::sweep(&self.0, streams, extent);
             } else if const { interleaving(&N::FACTS, S::LANES) == 4 } {
-                sweep(&self.0, isa.double().double(), streams, extent);
+                sweep(&self.0, isa.double().double(), isa, streams, extent);
             } else if const { interleaving(&N::FACTS, S::LANES) == 2 } {
-                sweep(&self.0, isa.double(), streams, extent);
+                sweep(&self.0, isa.double(), isa.double().double(), streams, extent);
             } else {
-                sweep(&self.0, isa, streams, extent);
+                sweep(&self.0, isa, isa, streams, extent);
             }
         }
     }
 }
 
+/// If the formula [`widens`], `wide` has twice the lanes of `isa`.
+///
 /// # Safety
 /// As [`Kernel::run_loop`].
 #[inline(always)]
-unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
+unsafe fn sweep<N: Node, S: Simd, W: Simd>(
+    node: &N,
+    isa: S,
+    wide: W,
+    streams: &[Stream],
+    extent: Extent,
+) {
     let steps = if const { takes_spaced(&N::FACTS) } { Steps::Spaced } else { Steps::Spread };
     let plain = if const { has_plain_spread(&N::FACTS) } { Steps::Spread } else { Steps::Adjacent };
     let near = Extent { bypass_cache: false, lookahead: None, steps, ..extent };
@@ -149,6 +171,10 @@ unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: 
             passes(node, isa, streams, Extent { lookahead, steps, ..extent });
         } else if extent.steps <= plain {
             passes(node, isa, streams, Extent { steps: plain, ..near });
+        } else if const { widens(&N::FACTS, S::LANES) && W::LANES == 2 * S::LANES }
+            && suits_double_passes(extent.columns, S::LANES)
+        {
+            passes(node, wide, streams, near);
         } else {
             passes(node, isa, streams, near);
         }

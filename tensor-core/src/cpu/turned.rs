@@ -25,7 +25,11 @@ pub type Streams = [Stream; MOST_STREAMS];
 /// Whether a formula has this loop. It holds the formula once for each row of a pass, so any but
 /// the lightest would take long to compile.
 pub const fn suits(facts: &Facts) -> bool {
-    facts.loads_words && facts.loads <= 2 && facts.cost <= 8 && !facts.is_wide && !facts.calls_host
+    facts.word_loads > 0
+        && facts.loads <= 2
+        && facts.cost <= 8
+        && !facts.is_wide
+        && !facts.calls_host
 }
 
 /// One call of the loop.

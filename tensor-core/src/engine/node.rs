@@ -67,8 +67,8 @@ pub struct Facts {
     pub divider_cost: u32,
     /// Whether it has 64-bit values.
     pub is_wide: bool,
-    /// Whether it loads any 32-bit elements.
-    pub loads_words: bool,
+    /// How many of its loads are of 32-bit elements.
+    pub word_loads: usize,
     /// Whether all of its values are single bytes, and it does not divide.
     pub is_bytewise: bool,
     /// Whether it calls a user's closure.
@@ -85,7 +85,7 @@ impl Facts {
         cost: 0,
         divider_cost: 0,
         is_wide: false,
-        loads_words: false,
+        word_loads: 0,
         is_bytewise: true,
         calls_host: false,
         is_open: false,
@@ -115,7 +115,7 @@ impl Facts {
             cost: self.cost.saturating_add(other.cost),
             divider_cost: self.divider_cost.saturating_add(other.divider_cost),
             is_wide: self.is_wide | other.is_wide,
-            loads_words: self.loads_words | other.loads_words,
+            word_loads: self.word_loads + other.word_loads,
             is_bytewise: self.is_bytewise & other.is_bytewise,
             calls_host: self.calls_host | other.calls_host,
             is_open: self.is_open | other.is_open,

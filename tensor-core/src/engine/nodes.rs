@@ -53,7 +53,7 @@ impl<T, D> Clone for Leaf<'_, T, D> {
 }
 
 node! {
-    [T: Type, D: Backend] Leaf<'_, T, D>, Facts { loads: 1, loads_words: size_of::<T>() == 4, ..Facts::of::<T>(1) },
+    [T: Type, D: Backend] Leaf<'_, T, D>, Facts { loads: 1, word_loads: (size_of::<T>() == 4) as usize, ..Facts::of::<T>(1) },
     |self, machine, _| machine.load::<T>(self.0, self.1)
 }
 
