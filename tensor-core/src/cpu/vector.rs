@@ -1,4 +1,5 @@
-//! The little arithmetic that dense and sparse products and convolution need, on any instruction set and either compute type.
+//! The little arithmetic that dense and sparse products and convolution need, on any instruction set
+//! and either compute type.
 
 use crate::{DType, Float};
 use std::marker::PhantomData;
@@ -90,16 +91,10 @@ impl<S: Simd, C: Float> Vector<S, C> {
     /// The sum of its lanes, by halves.
     #[inline(always)]
     pub fn total(self, isa: S) -> C {
-        let (mut lanes, mut half) = ([C::ZERO; 64], S::LANES / 2);
+        let mut lanes = [C::ZERO; 64];
         // SAFETY: no back end has more lanes.
         unsafe { isa.store(lanes.as_mut_ptr(), self.0) };
-        while half > 0 {
-            for lane in 0..half {
-                lanes[lane] = lanes[lane] + lanes[lane + half];
-            }
-            half /= 2;
-        }
-        lanes[0]
+        sum_by_halves(&mut lanes[..S::LANES])
     }
 
     /// `self + a * b`.
@@ -107,6 +102,19 @@ impl<S: Simd, C: Float> Vector<S, C> {
     pub fn plus_product(self, a: Self, b: Self) -> Self {
         lanes!(plus_product::<S, _>(Value::from_reg(self.0), a.0, b.0))
     }
+}
+
+/// There are a power of two of `values`, and it changes them.
+#[inline(always)]
+pub fn sum_by_halves<C: Float>(values: &mut [C]) -> C {
+    let mut half = values.len() / 2;
+    while half > 0 {
+        for k in 0..half {
+            values[k] = values[k] + values[k + half];
+        }
+        half /= 2;
+    }
+    values[0]
 }
 
 #[inline(always)]

@@ -101,26 +101,23 @@ impl<'a> Direct<'a> {
     ) -> Result<()> {
         let Self { conv, panels, blocks } = *self;
         let (x, width) = (x.reshape(conv.grouped_input())?, panels.width);
-        let work =
-            |block: Block<6>,
-             y: ViewMut<T>,
-             [left_room, panel_room, sums_room]: &mut Workspace<T::Real>| {
-                let [images, group, filters, patch @ ..] = block;
-                let weight = weight.try_slice(s![group.start, filters.clone(), ..])?.try_t()?;
-                let x = self.padded(x.try_slice(s![images, group.start])?, &patch, left_room)?;
-                let (targets, len) =
-                    (Offsets::new(0, &[(x.rows.len(), width)]), x.rows.len() * width);
-                let sums = sums_room.zeros(filters.len().div_ceil(width) * len)?;
-                let panel = panel_room.elements(MOST_TERMS * width)?;
-                let left = Scattered { elements: x.elements, rows: &x.rows, columns: &x.columns };
-                for terms in even_parts(conv.depth(), MOST_TERMS) {
-                    for (lanes, sums) in parts(filters.len(), width).zip(sums.chunks_mut(len)) {
-                        panels.pack(weight.try_slice(s![terms.clone(), lanes])?, panel)?;
-                        panels.multiply(left, terms.clone(), panel, sums, &targets);
-                    }
+        let work = |block: Block<6>, y: ViewMut<T>, space: &mut Workspace<T::Real>| {
+            let [left_room, panel_room, sums_room] = space;
+            let [images, group, filters, patch @ ..] = block;
+            let weight = weight.try_slice(s![group.start, filters.clone(), ..])?.try_t()?;
+            let x = self.padded(x.try_slice(s![images, group.start])?, &patch, left_room)?;
+            let (targets, len) = (Offsets::new(0, &[(x.rows.len(), width)]), x.rows.len() * width);
+            let sums = sums_room.zeros(filters.len().div_ceil(width) * len)?;
+            let panel = panel_room.elements(MOST_TERMS * width)?;
+            let left = Scattered { elements: x.elements, rows: &x.rows, columns: &x.columns };
+            for terms in even_parts(conv.depth(), MOST_TERMS) {
+                for (lanes, sums) in parts(filters.len(), width).zip(sums.chunks_mut(len)) {
+                    panels.pack(weight.try_slice(s![terms.clone(), lanes])?, panel)?;
+                    panels.multiply(left, terms.clone(), panel, sums, &targets);
                 }
-                self.unpack_all(sums, y.try_into_permute_mut(CHANNELS_LAST)?)
-            };
+            }
+            self.unpack_all(sums, y.try_into_permute_mut(CHANNELS_LAST)?)
+        };
         let (threads, y) = (self.threads(), y.into_reshape_mut(conv.grouped_output())?);
         blocks.spread(2, width, threads).share(threads, conv.nanoseconds(), y, &work)
     }
@@ -135,33 +132,29 @@ impl<'a> Direct<'a> {
         let (x, width) = (x.reshape(conv.grouped_input())?, panels.width);
         let grad = grad.reshape(conv.grouped_output())?;
         let windows = blocks.along(POSITION_AXES);
-        let work =
-            |part: Block<6>,
-             dw: ViewMut<T>,
-             [left_room, panel_room, sums_room]: &mut Workspace<T::Real>| {
-                let [group, filters, channels, ..] = part;
-                let terms = channels.len() * conv.windows.cells();
-                let (targets, len) = (Offsets::new(0, &[(terms, width)]), terms * width);
-                let sums = sums_room.zeros(filters.len().div_ceil(width) * len)?;
-                for [images, d, h, w] in windows.iter() {
-                    let x = x.try_slice(s![images.clone(), group.start, channels.clone()])?;
-                    let x = self.padded(x, &[d.clone(), h.clone(), w.clone()], left_room)?;
-                    let grad =
-                        grad.try_slice(s![images, group.clone(), filters.clone(), d, h, w])?;
-                    let grad = grad.try_permute(CHANNELS_LAST)?;
-                    let panel = panel_room.elements(x.rows.len() * width)?;
-                    let left =
-                        Scattered { elements: x.elements, rows: &x.columns, columns: &x.rows };
-                    for (lanes, sums) in parts(filters.len(), width).zip(sums.chunks_mut(len)) {
-                        panels.pack(grad.try_slice_axis(-1, lanes)?, panel)?;
-                        for some in even_parts(x.rows.len(), MOST_TERMS) {
-                            let panel = &panel[some.start * width..];
-                            panels.multiply(left, some, panel, sums, &targets);
-                        }
+        let work = |part: Block<6>, dw: ViewMut<T>, space: &mut Workspace<T::Real>| {
+            let [left_room, panel_room, sums_room] = space;
+            let [group, filters, channels, ..] = part;
+            let terms = channels.len() * conv.windows.cells();
+            let (targets, len) = (Offsets::new(0, &[(terms, width)]), terms * width);
+            let sums = sums_room.zeros(filters.len().div_ceil(width) * len)?;
+            for [images, d, h, w] in windows.iter() {
+                let x = x.try_slice(s![images.clone(), group.start, channels.clone()])?;
+                let x = self.padded(x, &[d.clone(), h.clone(), w.clone()], left_room)?;
+                let grad = grad.try_slice(s![images, group.clone(), filters.clone(), d, h, w])?;
+                let grad = grad.try_permute(CHANNELS_LAST)?;
+                let panel = panel_room.elements(x.rows.len() * width)?;
+                let left = Scattered { elements: x.elements, rows: &x.columns, columns: &x.rows };
+                for (lanes, sums) in parts(filters.len(), width).zip(sums.chunks_mut(len)) {
+                    panels.pack(grad.try_slice_axis(-1, lanes)?, panel)?;
+                    for some in even_parts(x.rows.len(), MOST_TERMS) {
+                        let panel = &panel[some.start * width..];
+                        panels.multiply(left, some, panel, sums, &targets);
                     }
                 }
-                self.unpack_all(sums, dw.try_into_permute_mut([0, 2, 3, 4, 5, 1])?)
-            };
+            }
+            self.unpack_all(sums, dw.try_into_permute_mut([0, 2, 3, 4, 5, 1])?)
+        };
         // Each part packs its filters of the gradient again, which needs enough terms to pay.
         let (threads, [most_filters, most_terms]) = (self.threads(), WEIGHT_PART);
         let fewest_channels = (MOST_TERMS / 2).div_ceil(conv.windows.cells());
@@ -185,44 +178,39 @@ impl<'a> Direct<'a> {
         let grad = grad.reshape(conv.grouped_output())?;
         let weight = weight.reshape([conv.groups, filters, channels, cells])?;
         let (columns, pitch) = (Offsets::new(0, &[(filters, 1)]), odd_lines(filters));
-        let work =
-            |block: Block<6>,
-             dx: ViewMut<T>,
-             [left_room, panel_room, sums_room]: &mut Workspace<T::Real>| {
-                let [images, group, channels, patch @ ..] = block;
-                let slides = [0, 1, 2].map(|axis| conv.windows.axes[axis].cropped(&patch[axis]));
-                let [d, h, w] = slides.map(|slide| slide.windows_inside());
-                let taps: Vec<_> = (0..cells)
-                    .map(|cell| tap(&slides, cell, images.len(), [pitch, width]))
-                    .collect();
-                let grad = grad.try_slice(s![images, group.clone(), .., d, h, w])?;
-                let grad = grad.try_permute(CHANNELS_LAST)?;
-                let shape = [&grad.shape()[..5], &[pitch]].concat();
-                let elements = left_room.elements(shape.iter().product())?;
-                let staged = ViewMut::from(&mut *elements).into_reshape_mut(shape)?;
-                panels.copy(grad, staged.try_into_slice_axis_mut(-1, ..filters)?)?;
+        let work = |block: Block<6>, dx: ViewMut<T>, space: &mut Workspace<T::Real>| {
+            let [left_room, panel_room, sums_room] = space;
+            let [images, group, channels, patch @ ..] = block;
+            let slides = [0, 1, 2].map(|axis| conv.windows.axes[axis].cropped(&patch[axis]));
+            let [d, h, w] = slides.map(|slide| slide.windows_inside());
+            let taps: Vec<_> =
+                (0..cells).map(|cell| tap(&slides, cell, images.len(), [pitch, width])).collect();
+            let grad = grad.try_slice(s![images, group.clone(), .., d, h, w])?;
+            let grad = grad.try_permute(CHANNELS_LAST)?;
+            let shape = [&grad.shape()[..5], &[pitch]].concat();
+            let elements = left_room.elements(shape.iter().product())?;
+            let staged = ViewMut::from(&mut *elements).into_reshape_mut(shape)?;
+            panels.copy(grad, staged.try_into_slice_axis_mut(-1, ..filters)?)?;
 
-                let weight = weight.try_slice(s![group.start, .., channels.clone()])?;
-                let weight = weight.try_permute([2, 0, 1])?;
-                let mut dx = dx.try_into_permute_mut(CHANNELS_LAST)?;
-                for lanes in parts(channels.len(), width) {
-                    let sums = sums_room.zeros(dx.len() / channels.len() * width)?;
-                    // Half the usual terms, so that their part of the gradient stays for every tap.
-                    for terms in even_parts(filters, MOST_TERMS / 2) {
-                        let all = panel_room.elements(cells * terms.len() * width)?;
-                        panels
-                            .pack(weight.try_slice(s![.., terms.clone(), lanes.clone()])?, all)?;
-                        for ([rows, targets], panel) in
-                            taps.iter().zip(all.chunks(terms.len() * width))
-                        {
-                            let left = Scattered { elements, rows, columns: &columns };
-                            panels.multiply(left, terms.clone(), panel, sums, targets);
-                        }
+            let weight = weight.try_slice(s![group.start, .., channels.clone()])?;
+            let weight = weight.try_permute([2, 0, 1])?;
+            let mut dx = dx.try_into_permute_mut(CHANNELS_LAST)?;
+            for lanes in parts(channels.len(), width) {
+                let sums = sums_room.zeros(dx.len() / channels.len() * width)?;
+                // Half the usual terms, so that their part of the gradient stays for every tap.
+                for terms in even_parts(filters, MOST_TERMS / 2) {
+                    let all = panel_room.elements(cells * terms.len() * width)?;
+                    panels.pack(weight.try_slice(s![.., terms.clone(), lanes.clone()])?, all)?;
+                    for ([rows, targets], panel) in taps.iter().zip(all.chunks(terms.len() * width))
+                    {
+                        let left = Scattered { elements, rows, columns: &columns };
+                        panels.multiply(left, terms.clone(), panel, sums, targets);
                     }
-                    panels.unpack(sums, dx.try_slice_axis_mut(-1, lanes)?)?;
                 }
-                Ok(())
-            };
+                panels.unpack(sums, dx.try_slice_axis_mut(-1, lanes)?)?;
+            }
+            Ok(())
+        };
         let (threads, dx) = (self.threads(), dx.into_reshape_mut(conv.grouped_input())?);
         blocks.spread(2, width, threads).share(threads, conv.nanoseconds(), dx, &work)
     }

@@ -13,7 +13,7 @@ use super::panel::Panels;
 use super::planes::Frame;
 use super::shapes::Convolution;
 use super::shifts::{Terms, partial_sums};
-use crate::cpu::{isa::Supported, pool};
+use crate::cpu::{isa::Supported, pool, vector::sum_by_halves};
 use crate::engine::layout::volume;
 use crate::nn::staging::Buffer;
 use crate::{Cpu, Float, Result, Slice, View, ViewMut, s};
@@ -93,9 +93,8 @@ impl<'a> Planar<'a> {
     pub fn forward<T: Float>(&self, x: View<T>, weight: &[T::Real], y: ViewMut<T>) -> Result<()> {
         let Self { conv, panels, .. } = *self;
         let ([channels, filters], x) = (conv.in_each_group(), x.reshape(conv.grouped_input())?);
-        let work = |block: Block<6>,
-                    y: ViewMut<T>,
-                    [sources_room, results_room, _]: &mut Workspace<T::Real>| {
+        let work = |block: Block<6>, y: ViewMut<T>, space: &mut Workspace<T::Real>| {
+            let [sources_room, results_room, _] = space;
             let [images, groups, _, patch @ ..] = block;
             let frame = Frame::new(patch.clone().map(|range| range.len()), conv.reach());
             let x = x.try_slice(s![images, groups.clone()])?;
@@ -124,9 +123,8 @@ impl<'a> Planar<'a> {
         let Self { conv, panels, .. } = *self;
         let ([channels, filters], cells) = (conv.in_each_group(), conv.windows.cells());
         let (grad, strides) = (grad.reshape(conv.grouped_output())?, conv.strides());
-        let work = |block: Block<6>,
-                    mut dx: ViewMut<T>,
-                    [sources_room, results_room, _]: &mut Workspace<T::Real>| {
+        let work = |block: Block<6>, mut dx: ViewMut<T>, space: &mut Workspace<T::Real>| {
+            let [sources_room, results_room, _] = space;
             let [images, groups, _, patch @ ..] = block;
             let slides = [0, 1, 2].map(|axis| conv.windows.axes[axis].cropped(&patch[axis]));
             let longest = slides.map(|slide| slide.input.div_ceil(slide.stride));
@@ -192,41 +190,33 @@ impl<'a> Planar<'a> {
         let most_images = self.room / (parts.largest[0] * volume(patch));
         let windows = self.blocks.along(POSITION_AXES).cut(0, most_images, 1);
 
-        let work =
-            |part: Block<6>,
-             dw: ViewMut<T>,
-             [sources_room, results_room, sums_room]: &mut Workspace<T::Real>| {
-                let [groups, _, channels, ..] = part;
-                let sums = sums_room.zeros(dw.len() * width)?;
-                for [images, patch @ ..] in windows.iter() {
-                    let frame = Frame::new(patch.clone().map(|range| range.len()), conv.reach());
-                    let x = x.try_slice(s![images.clone(), groups.clone(), channels.clone()])?;
-                    let (sources, terms) = self.phases_of(x, &patch, frame, sources_room)?;
-                    let (planes, [d, h, w]) = (frame.results::<T::Real>(), patch);
-                    let staged =
-                        results_room.zeros(images.len() * groups.len() * filters * planes.pitch)?;
-                    let grad = grad.try_slice(s![images, groups.clone(), .., d, h, w])?;
-                    planes.fill(panels, grad, ([0; 3], [1; 3]), staged)?;
-                    for (number, grad) in staged.chunks_exact(planes.pitch).enumerate() {
-                        let sources =
-                            &sources[number / filters * channels.len() * frame.sources().pitch..];
-                        let (filter, len) =
-                            (number % (groups.len() * filters), terms.len() * width);
-                        terms.correlate(
-                            panels.isa,
-                            sources,
-                            grad,
-                            &mut sums[filter * len..][..len],
-                        );
-                    }
+        let work = |part: Block<6>, dw: ViewMut<T>, space: &mut Workspace<T::Real>| {
+            let [sources_room, results_room, sums_room] = space;
+            let [groups, _, channels, ..] = part;
+            let sums = sums_room.zeros(dw.len() * width)?;
+            for [images, patch @ ..] in windows.iter() {
+                let frame = Frame::new(patch.clone().map(|range| range.len()), conv.reach());
+                let x = x.try_slice(s![images.clone(), groups.clone(), channels.clone()])?;
+                let (sources, terms) = self.phases_of(x, &patch, frame, sources_room)?;
+                let (planes, [d, h, w]) = (frame.results::<T::Real>(), patch);
+                let staged =
+                    results_room.zeros(images.len() * groups.len() * filters * planes.pitch)?;
+                let grad = grad.try_slice(s![images, groups.clone(), .., d, h, w])?;
+                planes.fill(panels, grad, ([0; 3], [1; 3]), staged)?;
+                for (number, grad) in staged.chunks_exact(planes.pitch).enumerate() {
+                    let sources =
+                        &sources[number / filters * channels.len() * frame.sources().pitch..];
+                    let (filter, len) = (number % (groups.len() * filters), terms.len() * width);
+                    terms.correlate(panels.isa, sources, grad, &mut sums[filter * len..][..len]);
                 }
-                let totals = results_room.elements(dw.len())?;
-                for (total, partial) in totals.iter_mut().zip(sums.chunks_exact_mut(width)) {
-                    *total = sum_by_halves(partial);
-                }
-                is_finite.fetch_and(are_finite(totals), Relaxed);
-                panels.copy(View::from(&*totals).reshape(dw.shape())?, dw)
-            };
+            }
+            let totals = results_room.elements(dw.len())?;
+            for (total, partial) in totals.iter_mut().zip(sums.chunks_exact_mut(width)) {
+                *total = sum_by_halves(partial);
+            }
+            is_finite.fetch_and(are_finite(totals), Relaxed);
+            panels.copy(View::from(&*totals).reshape(dw.shape())?, dw)
+        };
         self.share(parts, dw.into_reshape_mut(conv.grouped_weight())?, &work)?;
         Ok(is_finite.into_inner())
     }
@@ -288,14 +278,4 @@ pub(super) fn are_finite<R: Float>(values: &[R]) -> bool {
 /// Those of a box, in row-major order.
 fn positions([depth, height, width]: [usize; 3]) -> impl Iterator<Item = [usize; 3]> {
     (0..depth * height * width).map(move |k| [k / width / height, k / width % height, k % width])
-}
-
-/// There are a power of two of `values`, and it changes them.
-fn sum_by_halves<R: Float>(mut values: &mut [R]) -> R {
-    while values.len() > 1 {
-        let (low, high) = values.split_at_mut(values.len() / 2);
-        low.iter_mut().zip(high).for_each(|(low, high)| *low = *low + *high);
-        values = low;
-    }
-    values[0]
 }
