@@ -42,6 +42,20 @@ mod prelude {
     pub(super) use std::ops::{Neg, Not};
 }
 
+/// Makes the calling function align its frame for a `V`. The compiler does not do that just to spill
+/// registers, and a spill that straddles two pages slows a long formula by half.
+#[inline(always)]
+fn align_frame<V>() {
+    if const { align_of::<V>() > 16 } {
+        let slot = std::mem::MaybeUninit::<V>::uninit();
+        // SAFETY: the assembly is empty.
+        #[cfg(not(miri))]
+        unsafe {
+            std::arch::asm!("/* {} */", in(reg) &slot, options(readonly, nostack, preserves_flags));
+        }
+    }
+}
+
 /// Packed elements that one instruction can write.
 trait Stream: Copy {
     /// Writes past the cache.
