@@ -98,8 +98,9 @@ pub fn machine<S: Simd>(isa: S) -> Pass<S> {
 pub enum Work<'a> {
     /// Makes this many states the identity.
     Clear(usize),
-    /// Merges `len` states with as many that follow them, which are of later elements unless swapped.
-    Merge { len: usize, is_swapped: bool },
+    /// Merges `groups` of `len` states into the first, by a tree whose left branches are powers of
+    /// two. Each group is of later elements than the one before, unless they are swapped.
+    Merge { len: usize, groups: usize, is_swapped: bool },
     /// Writes `len` results, one for each state.
     Finish { len: usize, results: Results<'a> },
     /// Writes `len` results, one for each row of the reducer's lanes, and spoils the states.
@@ -154,14 +155,23 @@ impl<'a, R: Reducer> Task for Combining<'a, R> {
                         lane += S::LANES;
                     }
                 }
-                Work::Merge { len, is_swapped } => {
-                    let [earlier, later] = if is_swapped { [len, 0] } else { [0, len] };
-                    while lane < len {
-                        let at = states.skip(lane);
-                        let a = at.skip(earlier).load::<R::State, S>(isa);
-                        let b = at.skip(later).load::<R::State, S>(isa);
-                        at.store::<R::State, S>(isa, R::merge(&m, a, b));
-                        lane += S::LANES;
+                Work::Merge { len, groups, is_swapped } => {
+                    let mut apart = len;
+                    while apart < groups * len {
+                        let [earlier, later] = if is_swapped { [apart, 0] } else { [0, apart] };
+                        let mut first = 0;
+                        while first + apart < groups * len {
+                            lane = first;
+                            while lane < first + len {
+                                let at = states.skip(lane);
+                                let a = at.skip(earlier).load::<R::State, S>(isa);
+                                let b = at.skip(later).load::<R::State, S>(isa);
+                                at.store::<R::State, S>(isa, R::merge(&m, a, b));
+                                lane += S::LANES;
+                            }
+                            first += 2 * apart;
+                        }
+                        apart *= 2;
                     }
                 }
                 Work::Finish { len, results } | Work::FinishRows { len, results } => {

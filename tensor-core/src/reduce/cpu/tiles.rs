@@ -34,8 +34,8 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
                 for pile in pool::in_turn(piles, tiling.is_backwards) {
                     // SAFETY: each pile is run once, and has outputs of its own.
                     unsafe {
-                        worker.fold(pile, 0..height);
-                        worker.finish(pile);
+                        worker.fold(pile, 0..height, worker.states);
+                        worker.finish(pile, worker.states);
                     }
                 }
             })
@@ -51,31 +51,28 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     let capacity = piles * subtrees * tiling.lanes;
     with_scratch(capacity * loops.state_bytes, |scratch| {
         let partial = Shared(States::new(scratch, capacity));
+        let of_pile = |pile: usize| partial.at(pile * subtrees * tiling.lanes);
         pool::share_in_turn(piles * subtrees, nanoseconds, tiling.is_backwards, &|units| {
             tiling.with_worker(|worker| {
                 for unit in pool::in_turn(units, tiling.is_backwards) {
-                    let (pile, first) = (unit / subtrees, unit % subtrees * subtree);
+                    let (pile, index) = (unit / subtrees, unit % subtrees);
+                    let (first, lanes) = (index * subtree, tiling.lanes_in(pile));
                     // SAFETY: each unit is run once, and has states of its own.
                     unsafe {
-                        worker.fold(pile, first..height.min(first + subtree));
-                        tiling.copy_states(pile, worker.states, partial.at(unit * tiling.lanes));
+                        worker.fold(pile, first..height.min(first + subtree), worker.states);
+                        tiling.copy_states(lanes, worker.states, of_pile(pile).skip(index * lanes));
                     }
                 }
             })
         });
         tiling.with_worker(|worker| {
             for pile in 0..piles {
-                let from = |index: usize| partial.at((pile * subtrees + index) * tiling.lanes);
+                let len = tiling.lanes_in(pile);
+                let merge = Work::Merge { len, groups: subtrees, is_swapped: false };
                 // SAFETY: every subtree has been written, and the threads have finished.
                 unsafe {
-                    tiling.merge_tree(
-                        tiling.lanes_in(pile),
-                        0..subtrees,
-                        worker.states,
-                        &|_| false,
-                        &mut |leaf, to| tiling.copy_states(pile, from(leaf.start), to),
-                    );
-                    worker.finish(pile);
+                    (loops.combine)(isa, &of_pile(pile), &merge);
+                    worker.finish(pile, of_pile(pile));
                 }
             }
         });
@@ -96,46 +93,13 @@ impl Shared {
 
 impl Tiling<'_> {
     /// # Safety
-    /// Both arrays have room for a pile's states, and they are apart.
-    unsafe fn copy_states(&self, pile: usize, mut from: States, mut to: States) {
-        let lanes = self.lanes_in(pile);
+    /// Both arrays have room for so many states, and they are apart.
+    unsafe fn copy_states(&self, lanes: usize, mut from: States, mut to: States) {
         for size in (self.loops.slots)().iter().map(|dtype| dtype.size()) {
             // SAFETY: the caller's promise.
             unsafe {
                 from.next_slot(size).copy_to_nonoverlapping(to.next_slot(size), lanes * size)
             };
-        }
-    }
-
-    /// Merges the states that `leaf` writes for `leaves`, by a tree whose left branches are powers
-    /// of two, in either direction. It gives `leaf` one at a time, or any subtree that `is_leaf`.
-    ///
-    /// # Safety
-    /// `to` has room for `lanes` states for each level of the tree, and `leaf` writes that many.
-    unsafe fn merge_tree(
-        &self,
-        lanes: usize,
-        leaves: Range<usize>,
-        to: States,
-        is_leaf: &dyn Fn(&Range<usize>) -> bool,
-        leaf: &mut dyn FnMut(Range<usize>, States),
-    ) {
-        let (combine, isa) = (self.loops.combine, self.isa);
-        // SAFETY: each branch has one level fewer, and the second starts after the first's states.
-        unsafe {
-            match leaves.len() {
-                0 => combine(isa, &to, &Work::Clear(lanes)),
-                len if len == 1 || is_leaf(&leaves) => leaf(leaves, to),
-                len => {
-                    let middle = leaves.start + (1 << (len - 1).ilog2());
-                    let (left, right) = (leaves.start..middle, middle..leaves.end);
-                    let is_swapped = self.is_backwards;
-                    let (first, second) = if is_swapped { (right, left) } else { (left, right) };
-                    self.merge_tree(lanes, first, to, is_leaf, leaf);
-                    self.merge_tree(lanes, second, to.skip(lanes), is_leaf, leaf);
-                    combine(isa, &to, &Work::Merge { len: lanes, is_swapped });
-                }
-            }
         }
     }
 
@@ -184,22 +148,30 @@ struct Worker<'t> {
 }
 
 impl Worker<'_> {
-    /// Merges some tiles of a pile into the start of `self.states`.
-    unsafe fn fold(&mut self, pile: usize, levels: Range<usize>) {
-        let (tiling, to) = (self.tiling, self.states);
-        // SAFETY: the array has room for the tree, and each sweep writes a pile's states.
+    /// Merges some tiles of a pile into the start of `to`, by a tree whose left branches are powers
+    /// of two. `to` has room for the pile's states at each level of that tree, and of the loop's.
+    unsafe fn fold(&mut self, pile: usize, levels: Range<usize>, to: States) {
+        let tiling @ &Tiling { loops, isa, is_backwards, .. } = self.tiling;
+        // SAFETY: each branch has one level fewer, and the second starts after the first's states.
         unsafe {
-            tiling.merge_tree(
-                tiling.lanes_in(pile),
-                levels,
-                to,
-                &|levels| tiling.can_join(levels),
-                &mut |levels, to| {
+            match levels.len() {
+                0 => (loops.combine)(isa, &to, &Work::Clear(tiling.lanes_in(pile))),
+                count if count == 1 || tiling.can_join(&levels) => {
                     let mut tile = tiling.locate(pile, levels.start);
-                    tile.columns *= levels.len();
+                    tile.columns *= count;
                     self.sweep(&tile, to)
-                },
-            );
+                }
+                count => {
+                    let middle = levels.start + (1 << (count - 1).ilog2());
+                    let (left, right) = (levels.start..middle, middle..levels.end);
+                    let (first, second) = if is_backwards { (right, left) } else { (left, right) };
+                    let len = tiling.lanes_in(pile);
+                    self.fold(pile, first, to);
+                    self.fold(pile, second, to.skip(len));
+                    let merge = Work::Merge { len, groups: 2, is_swapped: is_backwards };
+                    (loops.combine)(isa, &to, &merge);
+                }
+            }
         }
     }
 
@@ -254,8 +226,8 @@ impl Worker<'_> {
         unsafe { loops.kernel.sweep(isa, self.streams, &sweep) };
     }
 
-    /// Writes the results of a pile, whose states are at the start of `self.states`.
-    unsafe fn finish(&self, pile: usize) {
+    /// Writes the results of a pile, whose states are at the start of `states`.
+    unsafe fn finish(&self, pile: usize, states: States) {
         let Tiling { loops, isa, job, plan, direction, row_axis, .. } = *self.tiling;
         let (tile, rank, pass) = (self.tiling.locate(pile, 0), plan.shape().len(), loops.lanes);
         let (axis, len) = match direction {
@@ -274,7 +246,7 @@ impl Worker<'_> {
         };
         // SAFETY: the arrays were sized for this, and the tile is within each output.
         unsafe {
-            (loops.combine)(isa, &self.states, &work);
+            (loops.combine)(isa, &states, &work);
             for walk in &plan.walks[self.streams.len()..plan.walks.len() - 1] {
                 let (size, stride, from) =
                     (walk.size, walk.strides[axis], results.array.next_slot(walk.size));
