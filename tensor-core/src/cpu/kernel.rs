@@ -32,6 +32,12 @@ pub const fn takes_spaced(facts: &Facts) -> bool {
     facts.cost < LONG_FROM && facts.loads + facts.stores <= 6 && !bytewise::suits(facts)
 }
 
+/// Whether a formula's loops take [`Steps::Columns`].
+#[inline]
+pub const fn takes_columns(facts: &Facts) -> bool {
+    0 < facts.column_loads && facts.column_loads < facts.loads
+}
+
 /// Whether a formula's plainest loop takes [`Steps::Spread`] too. That costs an addition for each
 /// load, but with so many several may be columns, and each of those would cost branches.
 #[inline]
@@ -69,13 +75,14 @@ const fn waits_for_divider(facts: &Facts) -> bool {
 ///
 /// A long formula is a long dependency chain, and only independent chains side by side keep the
 /// processor busy. A short one needs just enough to fill a cache line and to hide the loop's own
-/// instructions.
+/// instructions, among which are the loads of its columns.
 #[inline]
 const fn interleaving(facts: &Facts, lanes: usize) -> usize {
     match (facts.cost >= LONG_FROM && !facts.calls_host, facts.is_wide) {
         _ if lanes == 1 => 1,
         (true, false) => 4,
         (true, true) => 2,
+        (false, false) if takes_columns(facts) && lanes <= 8 => 4,
         (false, true) if lanes >= 8 => 1,
         (false, _) => 2,
     }
@@ -157,17 +164,21 @@ unsafe fn sweep<N: Node, S: Simd, W: Simd>(
     let steps = if const { takes_spaced(&N::FACTS) } { Steps::Spaced } else { Steps::Spread };
     let plain = if const { has_plain_spread(&N::FACTS) } { Steps::Spread } else { Steps::Adjacent };
     let near = Extent { bypass_cache: false, lookahead: None, steps, ..extent };
+    let is_far = extent.bypass_cache || extent.lookahead.is_some();
     // Always asking for a line costs less than a test for each stream in each pass.
     let lookahead =
         const { prefetches(&N::FACTS, S::LANES) }.then_some(extent.lookahead.unwrap_or([0; 2]));
     // SAFETY: passed on from the caller.
     unsafe {
-        if const { S::LANES == 1 } {
+        if const { takes_columns(&N::FACTS) } && extent.steps == Steps::Columns {
+            if const { S::LANES > 1 } && is_far {
+                passes(node, isa, streams, Extent { lookahead, steps: Steps::Columns, ..extent });
+            } else {
+                passes(node, isa, streams, Extent { steps: Steps::Columns, ..near });
+            }
+        } else if const { S::LANES == 1 } {
             passes(node, isa, streams, near);
-        } else if const { !takes_spaced(&N::FACTS) || cfg!(debug_assertions) }
-            || extent.bypass_cache
-            || extent.lookahead.is_some()
-        {
+        } else if const { !takes_spaced(&N::FACTS) || cfg!(debug_assertions) } || is_far {
             passes(node, isa, streams, Extent { lookahead, steps, ..extent });
         } else if extent.steps <= plain {
             passes(node, isa, streams, Extent { steps: plain, ..near });

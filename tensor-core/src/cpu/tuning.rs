@@ -31,6 +31,8 @@ pub struct Tuning {
     /// Elements in a batch of rows that goes through several loops. Each call has its cost, so small
     /// batches pay only where the other caches are distant.
     pub chain_batch: usize,
+    /// From how many bytes the maps of a chain prefetch, if it has one large input and if several.
+    pub chain_prefetch_from: [usize; 2],
 }
 
 /// How the loop that turns a transposed input in registers goes through a job.
@@ -58,6 +60,7 @@ const COMMON: Tuning = Tuning {
     copies_in_blocks: false,
     bands: Bands { serve_shared_cache: true, rows: [8, 8], look_ahead_from: 1_400_000 },
     chain_batch: 8 << 10,
+    chain_prefetch_from: [14 << 20, usize::MAX],
 };
 
 /// Measured on Ice Lake.
@@ -68,6 +71,7 @@ const INTEL: Tuning = Tuning {
     rows_ahead: [3, 2],
     bands: Bands { serve_shared_cache: false, ..TALL_BANDS },
     chain_batch: 4 << 10,
+    chain_prefetch_from: [4 << 20; 2],
     ..COMMON
 };
 
@@ -79,6 +83,7 @@ const ZEN_5: Tuning = Tuning {
     rows_ahead: [6, 4],
     copies_in_blocks: true,
     bands: TALL_BANDS,
+    chain_prefetch_from: [usize::MAX; 2],
     ..COMMON
 };
 

@@ -39,6 +39,11 @@ pub(crate) use sealed::Sealed;
 pub trait Evaluator<'n>: Machine {
     /// The element of the next tensor operand, which lives on `device`.
     fn load<T: Type>(&self, view: &'n RawView, device: &'n dyn Any) -> Self::Reg;
+    /// As [`load`](Self::load), for an operand that is often constant along each row.
+    #[inline(always)]
+    fn load_column<T: Type>(&self, view: &'n RawView, device: &'n dyn Any) -> Self::Reg {
+        self.load::<T>(view, device)
+    }
     /// A value that is given at run time: the bits of `T`'s compute type.
     fn scalar<T: Type>(&self, word: u64) -> Self::Reg;
     /// The element that an output held before the run. It comes before any `store` to that output.
@@ -57,8 +62,10 @@ pub trait Evaluator<'n>: Machine {
 /// What is known of a node at compile time.
 #[derive(Clone, Copy, Debug)]
 pub struct Facts {
-    /// How many times it calls [`Evaluator::load`].
+    /// How many tensor operands it loads.
     pub loads: usize,
+    /// How many of those go through [`Evaluator::load_column`].
+    pub column_loads: usize,
     /// How many times it calls [`Evaluator::store`], if it `is_bytewise`.
     pub stores: usize,
     /// Roughly, its instructions for each element.
@@ -81,6 +88,7 @@ impl Facts {
     /// Those of a node that does nothing.
     pub const NONE: Self = Self {
         loads: 0,
+        column_loads: 0,
         stores: 0,
         cost: 0,
         divider_cost: 0,
@@ -111,6 +119,7 @@ impl Facts {
     pub const fn and(self, other: Self) -> Self {
         Self {
             loads: self.loads + other.loads,
+            column_loads: self.column_loads + other.column_loads,
             stores: self.stores + other.stores,
             cost: self.cost.saturating_add(other.cost),
             divider_cost: self.divider_cost.saturating_add(other.divider_cost),

@@ -49,7 +49,7 @@ pub(super) struct Chain<'a, R, D: Device> {
     element: PhantomData<R>,
 }
 
-/// A value that one step writes and later ones read. It cannot be evaluated outside a chain.
+/// A value for each line, which one step writes and later ones read. It cannot be evaluated outside a chain.
 pub(super) struct Temporary<'c, R, D>(Leaf<'c, R, D>);
 
 impl<R, D> Copy for Temporary<'_, R, D> {}
@@ -61,16 +61,17 @@ impl<R, D> Clone for Temporary<'_, R, D> {
 }
 
 node! {
-    [R: Float, D: Device] Temporary<'_, R, D>, Facts { is_open: true, ..Leaf::<R, D>::FACTS },
-    |self, machine, scope| self.0.run(machine, scope)
+    [R: Float, D: Device] Temporary<'_, R, D>,
+    Facts { column_loads: 1, is_open: true, ..Leaf::<R, D>::FACTS },
+    |self, machine, _| machine.load_column::<R>(self.0.0, self.0.1)
 }
 
-/// A temporary with one value for each line.
+/// A temporary as an operand.
 pub(super) type PerLine<'c, R, D> = Expr<R, D, Temporary<'c, R, D>>;
 
 /// An expression that the CPU keeps in a temporary, and that a GPU, which has more arithmetic than
 /// bandwidth, computes again.
-pub(super) struct Kept<'c, R, D, N>(Temporary<'c, R, D>, N);
+pub(super) struct Kept<'c, R, D, N>(Leaf<'c, R, D>, N);
 
 impl<R, D, N: Copy> Copy for Kept<'_, R, D, N> {}
 
@@ -82,7 +83,7 @@ impl<R, D, N: Copy> Clone for Kept<'_, R, D, N> {
 
 node! {
     [R: Float, D: Device, N: Node] Kept<'_, R, D, N>,
-    if D::IS_HOST { Temporary::<R, D>::FACTS } else { N::FACTS },
+    if D::IS_HOST { Facts { is_open: true, ..Leaf::<R, D>::FACTS } } else { N::FACTS },
     |self, machine, scope| {
         if const { D::IS_HOST } { self.0.run(machine, scope) } else { self.1.run(machine, scope) }
     }
@@ -126,7 +127,7 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
                 self.temporary(&layout, owned.raw.ptr)
             });
         }
-        Ok(made.map(|temporary| Expr::from_node(temporary.expect("each was made"))))
+        Ok(made.map(|temporary| Expr::from_node(Temporary(temporary.expect("each was made")))))
     }
 
     /// Whether the fewest lines that the CPU takes at a time are small enough to [`keep`](Self::keep).
@@ -145,11 +146,11 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
     }
 
     #[inline(always)]
-    fn temporary(&self, layout: &Layout, ptr: *mut u8) -> Temporary<'_, R, D> {
+    fn temporary(&self, layout: &Layout, ptr: *mut u8) -> Leaf<'_, R, D> {
         let free = self.temporaries.iter().find(|cell| cell.get().is_none());
         let free = free.expect("a chain has few temporaries");
         let view = free.get_or_init(|| RawView { ptr, layout: *layout, dtype: R::DTYPE });
-        Temporary(Leaf(view, self.device, PhantomData))
+        Leaf(view, self.device, PhantomData)
     }
 
     /// Runs the steps in order, after checking their devices. The caller has checked their shapes.

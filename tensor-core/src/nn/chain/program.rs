@@ -1,8 +1,7 @@
 //! The steps of a chain once they are checked, without their types.
 
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::{Kernel, broadcasts, pass_len};
-use crate::cpu::stream::is_spaced;
+use crate::cpu::kernel::{Kernel, pass_len, takes_columns};
 use crate::engine::layout::Layout;
 use crate::engine::node::Facts;
 use crate::engine::raw::RawView;
@@ -29,11 +28,13 @@ impl Loop<'_> {
         }
     }
 
-    /// Whether it should itself repeat a value of `size` bytes along a row of so many columns.
+    /// Whether it [`takes_columns`].
     #[inline]
-    pub(super) fn broadcasts(&self, size: usize, columns: usize) -> bool {
-        let Self::Map(_, facts) = self else { return false };
-        broadcasts(facts, columns) && is_spaced(size, 0)
+    pub(super) fn takes_columns(&self) -> bool {
+        match self {
+            Self::Map(_, facts) => takes_columns(facts),
+            Self::Reduce(loops) => loops.takes_columns,
+        }
     }
 }
 

@@ -40,7 +40,7 @@ pub fn summed<'c, R: Float<Real = R>, D: Device, N: Node>(
     values: Expr<R, D, Kept<'c, R, D, N>>,
 ) -> impl Step<D> {
     let (Kept(kept, node), total) = (*values.node(), total.node().0.0);
-    Keeping { fold: Single::new(Store(node, PhantomData)), node, kept: kept.0, total }
+    Keeping { fold: Single::new(Store(node, PhantomData)), node, kept, total }
 }
 
 /// Computes a value for each line, from other such values.

@@ -8,7 +8,7 @@ use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
-use crate::cpu::stream::Stream;
+use crate::cpu::stream::{Extent, Steps, Stream};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::ReduceJob;
 use crate::device::slots::{Slots, Source};
@@ -118,19 +118,20 @@ unsafe fn reduce_rows(
     loops: &Loops<'_>,
     isa: Supported,
     streams: &mut [Stream],
-    shape @ [rows, columns]: [usize; 2],
+    [rows, columns]: [usize; 2],
     ahead: Ahead,
     states: States,
     results: Results<'_>,
 ) {
+    let extent = Extent::new(rows, columns, Steps::Spread);
     // SAFETY: passed on from the caller.
     unsafe {
         if columns >= loops.lanes {
-            loops.reduce_rows(isa, streams, shape, ahead, states, results);
+            loops.reduce_rows(isa, streams, extent, ahead, states, results);
         } else {
             let loops = *loops;
             with_padding(streams, rows * columns, loops.lanes, &move |streams| {
-                loops.reduce_rows(isa, streams, shape, Ahead::NOTHING, states, results)
+                loops.reduce_rows(isa, streams, extent, Ahead::NOTHING, states, results)
             });
         }
     }

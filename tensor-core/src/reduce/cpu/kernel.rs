@@ -4,7 +4,7 @@ use super::ahead::Ahead;
 use super::states::{States, Zeros, machine};
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::LONG_FROM;
+use crate::cpu::kernel::{LONG_FROM, takes_columns};
 use crate::cpu::pass::Pass;
 use crate::cpu::stream::{Extent, Steps, Stream};
 use crate::device::fold::{Fold, Reducer};
@@ -64,6 +64,8 @@ pub struct Sweep {
     /// At least 1.
     pub columns: usize,
     pub direction: Direction,
+    /// At most [`Steps::Spread`], or along rows [`Steps::Columns`] if the fold [`takes_columns`].
+    pub steps: Steps,
     /// The position of the first element, and its change for each row and for each column.
     pub positions: [usize; 3],
     /// Where the states go. It needs room for them [`Direction::levels`] times.
@@ -111,26 +113,33 @@ impl<F: Fold> Task for Fused<F> {
     }
 }
 
-/// Compiles the loop of a light fold a second time, for several rows. Knowing the direction halves
-/// the instructions between one row and the next, which outnumber those of a short row.
+/// Compiles the loop of some folds a second time: for rows with columns, or for several rows if it is
+/// light. Knowing the direction halves the instructions between one row and the next, which
+/// outnumber those of a short row.
 ///
 /// # Safety
 /// As [`Kernel::sweep`].
 #[inline(always)]
 unsafe fn sweep_matrix<F: Fold, S: Simd>(fold: &F, isa: S, streams: &[Stream], sweep: Sweep) {
+    let general = Sweep { steps: Steps::Spread, ..sweep };
     // SAFETY: passed on from the caller.
     unsafe {
-        if const {
-            F::FACTS.cost < LONG_FROM
+        if const { S::LANES == 1 || cfg!(debug_assertions) } {
+            let steps = if sweep.steps == Steps::Columns { Steps::Columns } else { Steps::Spread };
+            fold_matrix::<F, F::Reducer, _, false>(fold, isa, streams, Sweep { steps, ..sweep });
+        } else if const { takes_columns(&F::FACTS) } && sweep.steps == Steps::Columns {
+            let sweep = Sweep { steps: Steps::Columns, ..sweep };
+            fold_matrix::<F, F::Reducer, _, true>(fold, isa, streams, sweep);
+        } else if const {
+            !takes_columns(&F::FACTS)
+                && F::FACTS.cost < LONG_FROM
                 && <F::Reducer as Reducer>::State::COUNT == 1
-                && S::LANES > 1
-                && !cfg!(debug_assertions)
         } && sweep.direction == Direction::AlongRows
             && sweep.rows > 1
         {
-            fold_matrix::<F, F::Reducer, _, true>(fold, isa, streams, sweep);
+            fold_matrix::<F, F::Reducer, _, true>(fold, isa, streams, general);
         } else {
-            fold_matrix::<F, F::Reducer, _, false>(fold, isa, streams, sweep);
+            fold_matrix::<F, F::Reducer, _, false>(fold, isa, streams, general);
         }
     }
 }
@@ -158,7 +167,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
     S: Simd,
 {
     assert!(const { S::LANES <= R::LANES && R::LANES <= MOST_STATES && R::RUN >= LEAST_RUN });
-    let Sweep { rows, columns, direction, positions, states, mut ahead } = sweep;
+    let Sweep { rows, columns, direction, positions, states, mut ahead, .. } = sweep;
     let direction = if IS_ROWS { Direction::AlongRows } else { direction };
     let [origin, per_row, per_column] = positions;
     let m = machine(isa);
@@ -215,7 +224,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
                     if is_unhurried && ahead.size != 0 {
                         ahead.fetch_pass(S::LANES, widest_lines);
                     }
-                    let extent = Extent::new(rows, columns.max(at), Steps::Spread);
+                    let extent = Extent::new(rows, columns.max(at), sweep.steps);
                     // SAFETY: these lanes are in the matrix, or in its padding.
                     let pass = unsafe { Pass::new(isa, streams, F::FACTS.loads, row, at, extent) };
                     let values =

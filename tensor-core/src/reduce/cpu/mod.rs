@@ -20,7 +20,8 @@ pub(crate) use ahead::Ahead;
 pub(crate) use states::{Results, States};
 
 use crate::cpu::isa::Supported;
-use crate::cpu::stream::Stream;
+use crate::cpu::kernel::takes_columns;
+use crate::cpu::stream::{Extent, Stream};
 use crate::cpu::{order, pool};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::{Lines, ReduceBackend, ReduceJob, SortJob};
@@ -65,6 +66,8 @@ pub(crate) struct Loops<'a> {
     combine: Combine,
     /// [`Reducer::LANES`].
     pub lanes: usize,
+    /// Whether [`reduce_rows`](Self::reduce_rows) [`takes_columns`].
+    pub takes_columns: bool,
     /// Many rows shorter than this are transposed, since merging the lanes of each would take longer.
     shortest_row: usize,
     /// Roughly, the instructions for each element.
@@ -86,6 +89,7 @@ impl<'a> Loops<'a> {
             kernel: fold,
             combine: states::combine::<R>,
             lanes: R::LANES,
+            takes_columns: const { takes_columns(&F::FACTS) },
             shortest_row: if R::State::COUNT > 1 && !R::PEEKS { 128 } else { R::LANES },
             cost: F::FACTS.cost.saturating_add(R::COST),
             prefers_short_runs: R::PEEKS,
@@ -130,13 +134,13 @@ impl<'a> Loops<'a> {
         &self,
         isa: Supported,
         streams: &[Stream],
-        [rows, columns]: [usize; 2],
+        Extent { rows, columns, steps, .. }: Extent,
         ahead: Ahead,
         states: States,
         results: Results<'_>,
     ) {
         let direction = Direction::AlongRows;
-        let sweep = Sweep { rows, columns, direction, positions: [0, 0, 1], states, ahead };
+        let sweep = Sweep { rows, columns, direction, steps, positions: [0, 0, 1], states, ahead };
         // SAFETY: the caller's promise.
         unsafe {
             self.kernel.sweep(isa, streams, &sweep);

@@ -12,7 +12,7 @@ use crate::cpu::grid::Grid;
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
-use crate::cpu::stream::Stream;
+use crate::cpu::stream::{Steps, Stream};
 use crate::device::reduce::ReduceJob;
 use crate::engine::job::PerOperand;
 use crate::engine::plan::Plan;
@@ -221,7 +221,8 @@ impl Worker<'_> {
             }
             _ => Ahead::NOTHING,
         };
-        let sweep = Sweep { rows, columns, direction, positions, states, ahead };
+        let sweep =
+            Sweep { rows, columns, direction, steps: Steps::Spread, positions, states, ahead };
         // SAFETY: every stream covers the tile, in place or padded in its buffer.
         unsafe { loops.kernel.sweep(isa, self.streams, &sweep) };
     }

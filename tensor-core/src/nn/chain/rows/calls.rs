@@ -7,6 +7,7 @@ use crate::cpu::Footprint;
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::grid::Grid;
 use crate::cpu::stream::{Steps, Stream};
+use crate::engine::raw::RawView;
 use crate::nn::chain::program::{Loop, MAX_TEMPORARIES, Program};
 
 impl<'p> Plan<'p> {
@@ -27,7 +28,13 @@ impl<'p> Plan<'p> {
             let cpu_loop = stage.cpu_loop.as_ref()?;
             let lanes = cpu_loop.lanes(isa);
             let (is_per_line, mut write_back) = (program.is_per_line(stage), None);
-            let mut steps = Steps::Adjacent;
+            let is_adjacent = |view: &&RawView| {
+                program.temporary(view).is_some()
+                    || matches!(view.layout.as_rows_of(whole), Some([_, 1]))
+            };
+            let inputs = &program.operands[stage.operands.start..stage.outputs_from()];
+            let has_columns = cpu_loop.takes_columns() && inputs.iter().all(is_adjacent);
+            let steps = if has_columns { Steps::Columns } else { Steps::Spread };
             for position in stage.operands.clone() {
                 let view = program.operands[position];
                 let (size, is_input) = (view.dtype.size(), position < stage.outputs_from());
@@ -65,11 +72,9 @@ impl<'p> Plan<'p> {
                         write_back = Some(Call::Spread { from: padded, to: own, width: 1 });
                     }
                     padded
-                } else if is_repeated && cpu_loop.broadcasts(size, self.columns) {
-                    steps = Steps::Spaced;
+                } else if is_repeated && has_columns {
                     Place { stream: Stream { step: 0, ..own.stream }, ..own }
                 } else if is_repeated {
-                    steps = steps.max(Steps::Spread);
                     self.spread(own, lanes)
                 } else if needs_padding && is_input {
                     self.padded(own)
@@ -93,6 +98,7 @@ impl<'p> Plan<'p> {
                         results: operands.end - stage.results,
                         operands,
                         capacity,
+                        steps,
                     }
                 }
                 Loop::Map(kernel, _) if is_per_line => Call::MapColumn { kernel, operands },

@@ -9,8 +9,6 @@ use crate::reduce::cpu::Ahead;
 
 /// Fewer elements than this are likely to be in the second-level cache already.
 pub const PREFETCH_FROM: usize = 32 << 10;
-/// A map asks for the lines of all its operands, which pays only from this many bytes.
-const MAPS_PREFETCH_FROM: usize = 4 << 20;
 /// Shorter rows bypass the cache only if they are [even](is_even), or their ends would dominate.
 const SHORTEST_UNEVEN_ROW: usize = 1024;
 
@@ -40,6 +38,9 @@ impl Plan<'_> {
             && (self.columns >= SHORTEST_UNEVEN_ROW
                 || outputs.iter().filter(is_matrix).all(|place| is_even(place.stream)));
 
+        let has_one_input = inputs.iter().filter(is_matrix).count() == 1;
+        let maps_prefetch_from = Tuning::current().chain_prefetch_from[usize::from(!has_one_input)];
+
         // The next batch of the inputs, and then this batch of the outputs.
         let next =
             |place: Place| Place { stream: place.at(self.batch, std::ptr::null_mut()), ..place };
@@ -53,9 +54,7 @@ impl Plan<'_> {
         });
         if let (Some((_, call)), Some(first)) = (costs.max(), wanted.next()) {
             self.ahead = Some((call, [first, wanted.next().unwrap_or(first)]));
-        } else if Tuning::current().has_distant_caches
-            && bytes.saturating_mul(len) >= MAPS_PREFETCH_FROM
-        {
+        } else if bytes.saturating_mul(len) >= maps_prefetch_from {
             self.lookahead = Some([self.batch as u16, 0]);
         }
     }

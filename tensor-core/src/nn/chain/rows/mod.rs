@@ -85,6 +85,7 @@ enum Call<'p> {
         operands: Range<usize>,
         results: usize,
         capacity: usize,
+        steps: Steps,
     },
     /// A map over one value for each row.
     MapColumn {
@@ -186,7 +187,7 @@ impl Plan<'_> {
                                     .copy_to_nonoverlapping(to.at(row, 0), columns * from.step);
                             }
                         }
-                        Call::Reduce { loops, ref operands, results, capacity } => {
+                        Call::Reduce { loops, ref operands, results, capacity, steps } => {
                             let ahead = match &self.ahead {
                                 Some((call, [a, b])) if *call == number => Ahead {
                                     starts: [a.at(first, scratch).ptr, b.at(first, scratch).ptr],
@@ -198,14 +199,8 @@ impl Plan<'_> {
                             let results = Results { array, divisors, is_unrounded: false };
                             let states = States::new(scratch.add(self.states_at), capacity);
                             let streams = &streams[operands.clone()];
-                            loops.reduce_rows(
-                                isa,
-                                streams,
-                                [rows, columns],
-                                ahead,
-                                states,
-                                results,
-                            );
+                            let extent = Extent::new(rows, columns, steps);
+                            loops.reduce_rows(isa, streams, extent, ahead, states, results);
                         }
                         Call::MapColumn { kernel, ref operands } => {
                             kernel.run_loop(
