@@ -10,7 +10,40 @@ use crate::{DType, Kind, Type};
 /// A cast from a half type to itself is how a value gets its stored rounding.
 #[inline(always)]
 pub fn cast<L: Lanes, From: Type, To: Type>(lanes: L, value: L::Reg) -> L::Reg {
-    if const { From::DTYPE.is(To::DTYPE) && !is_half(To::DTYPE) } {
+    if const { To::DTYPE.is(DType::F16) } {
+        let value = Value::from_reg(for_half::<L, From, To>(lanes, value));
+        L::from_f16_bits(L::to_f16_bits(value)).into_reg()
+    } else if const { To::DTYPE.is(DType::BF16) } {
+        let value = Value::from_reg(for_half::<L, From, To>(lanes, value));
+        from_bf16_bits::<L>(to_bf16_bits::<L>(value)).into_reg()
+    } else {
+        convert::<L, From, To>(lanes, value)
+    }
+}
+
+/// An `f32` that rounds to the half type `To` as the `From` in `value` would in one step.
+#[inline(always)]
+pub fn for_half<L: Lanes, From: Type, To: Type>(lanes: L, value: L::Reg) -> L::Reg {
+    if const { From::DTYPE.size() == 8 } {
+        let wide: L::F64 = if const { From::DTYPE.is(DType::I64) } {
+            Real::from_int(shortened(L::I64::from_reg(value), 53, 11))
+        } else {
+            Value::from_reg(value)
+        };
+        // 13 significant bits are two more than a half has, and fit an `f32` wherever one is not 0.
+        L::F32::narrow(Real::from_bits(to_odd(wide.to_bits(), 53 - 13))).into_reg()
+    } else if const { From::DTYPE.is(DType::I32) && To::DTYPE.is(DType::BF16) } {
+        // What `f32` has to round is far past the largest `f16`.
+        L::F32::from_int(shortened(L::I32::from_reg(value), 24, 8)).into_reg()
+    } else {
+        convert::<L, From, f32>(lanes, value)
+    }
+}
+
+/// As [`cast`], to a type that is not a half.
+#[inline(always)]
+fn convert<L: Lanes, From: Type, To: Type>(lanes: L, value: L::Reg) -> L::Reg {
+    if const { From::DTYPE.is(To::DTYPE) } {
         value
     } else if const { From::DTYPE.is(DType::F64) } {
         from_f64::<L, To>(Value::from_reg(value))
@@ -25,18 +58,10 @@ pub fn cast<L: Lanes, From: Type, To: Type>(lanes: L, value: L::Reg) -> L::Reg {
     }
 }
 
-const fn is_half(dtype: DType) -> bool {
-    !dtype.is(dtype.compute())
-}
-
 #[inline(always)]
 fn from_f32<L: Lanes, To: Type>(x: L::F32) -> L::Reg {
     if const { To::DTYPE.is(DType::F32) } {
         x.into_reg()
-    } else if const { To::DTYPE.is(DType::F16) } {
-        L::from_f16_bits(L::to_f16_bits(x)).into_reg()
-    } else if const { To::DTYPE.is(DType::BF16) } {
-        from_bf16_bits::<L>(to_bf16_bits::<L>(x)).into_reg()
     } else if const { To::DTYPE.is(DType::F64) } {
         x.widen().into_reg()
     } else if const { To::DTYPE.is(DType::I64) } {
@@ -56,8 +81,6 @@ fn from_f64<L: Lanes, To: Type>(x: L::F64) -> L::Reg {
         x.into_reg()
     } else if const { To::DTYPE.is(DType::F32) } {
         L::F32::narrow(x).into_reg()
-    } else if const { is_half(To::DTYPE) } {
-        from_f32::<L, To>(narrow_to_odd::<L>(x))
     } else if const { To::DTYPE.is(DType::I64) } {
         saturate(x).into_reg()
     } else if const { To::DTYPE.is(DType::I32) } {
@@ -79,11 +102,10 @@ fn from_i32<L: Lanes, To: Type>(x: L::I32) -> L::Reg {
         L::widen_int(x).into_reg()
     } else if const { To::DTYPE.is(DType::Bool) } {
         (!x.eq(x.splat(0))).into_reg()
-    } else if const { To::DTYPE.is(DType::F32) || To::DTYPE.is(DType::F16) } {
-        // What `f32` has to round is far past the largest `f16`.
-        from_f32::<L, To>(Real::from_int(x))
+    } else if const { To::DTYPE.is(DType::F32) } {
+        L::F32::from_int(x).into_reg()
     } else {
-        from_f64::<L, To>(L::i32_to_f64(x))
+        L::i32_to_f64(x).into_reg()
     }
 }
 
@@ -91,12 +113,8 @@ fn from_i32<L: Lanes, To: Type>(x: L::I32) -> L::Reg {
 fn from_i64<L: Lanes, To: Type>(x: L::I64) -> L::Reg {
     if const { To::DTYPE.is(DType::F64) } {
         L::F64::from_int(x).into_reg()
-    } else if const { matches!(To::DTYPE.kind(), Kind::Float) } {
-        // Past 2^53, fold the low 11 bits into one sticky bit, so that the step to `f64` is exact.
-        let low = x.splat(0x7ff);
-        let folded = (x | ((x & low) + low)) & x.splat(!0x7ff);
-        let exact = x.splat(-(1 << 53)).lt(x) & x.lt(x.splat(1 << 53));
-        from_f64::<L, To>(Real::from_int(Int::select(exact, x, folded)))
+    } else if const { To::DTYPE.is(DType::F32) } {
+        L::F32::narrow(Real::from_int(shortened(x, 53, 11))).into_reg()
     } else if const { To::DTYPE.is(DType::Bool) } {
         (!x.eq(x.splat(0))).into_reg()
     } else {
@@ -152,15 +170,17 @@ fn confine<R: Real>(x: R, low: f64, high: f64) -> R {
     R::select(x.eq(x), x, x.splat(0.0)).greater(x.splat(low)).lesser(x.splat(high))
 }
 
-/// Narrows an inexact value to the neighbour with an odd last bit. Rounding that to a half type
-/// gives what one rounding of `x` would.
+/// Clears the lowest `bits` bits, and sets the next if any of them was set. Rounding that to at
+/// least two bits fewer gives what one rounding of `x` would.
 #[inline(always)]
-fn narrow_to_odd<L: Lanes>(x: L::F64) -> L::F32 {
-    let nearest = L::F32::narrow(x);
-    let bits = nearest.to_bits();
-    let (one, back) = (bits.splat(1), nearest.widen().abs());
-    let rounded_up = L::Mask32::from_reg(x.abs().lt(back).into_reg());
-    let rounded_down = L::Mask32::from_reg(back.lt(x.abs()).into_reg());
-    let truncated = Int::select(rounded_up, bits - one, bits);
-    Real::from_bits(Int::select(rounded_up | rounded_down, truncated | one, bits))
+fn to_odd<I: Int>(x: I, bits: u32) -> I {
+    let low = (1 << bits) - 1;
+    (x | ((x & x.splat(low)) + x.splat(low))) & x.splat(!low)
+}
+
+/// `x` if it fits in `precision` bits, and else [`to_odd`] without the `excess`.
+#[inline(always)]
+fn shortened<I: Int>(x: I, precision: u32, excess: u32) -> I {
+    let fits = x.splat(-(1 << precision)).lt(x) & x.lt(x.splat(1 << precision));
+    Int::select(fits, x, to_odd(x, excess))
 }

@@ -2,7 +2,7 @@
 
 use crate::bits;
 use tensor_core::prelude::*;
-use tensor_core::{Isa, for_each_tuning, s, with_isa};
+use tensor_core::{Isa, bf16, f16, for_each_tuning, s, with_isa};
 
 fn on_every_isa(check: impl Fn()) {
     Isa::available().for_each(|isa| with_isa(isa, &check));
@@ -137,4 +137,26 @@ fn more_than_2_to_the_32_elements_work() {
     a += 1;
     assert_eq!(a.slice(s![-3..]).to_vec(), [1, 6, 1]);
     assert_eq!(a.iter().filter(|&&x| x == 1).count(), len - 1);
+}
+
+/// A stored cast leaves its rounding to the store, and one that is used again does not.
+#[test]
+fn a_cast_to_a_half_type_rounds_once_whether_or_not_it_is_stored() {
+    // Each is just past a tie that rounding to `f32` first would land on.
+    let wide = Tensor::full([70], 257f64.next_up());
+    let finer = Tensor::full([70], 2049f64.next_up());
+    let whole = Tensor::full([70], (257i32 << 22) + 1);
+    let long = Tensor::full([70], (257i64 << 54) + 1);
+    on_every_isa(|| {
+        assert_eq!(wide.cast::<bf16>().eval().to_vec(), [bf16::from_f32(258.0); 70]);
+        assert_eq!(finer.cast::<f16>().eval().to_vec(), [f16::from_f32(2050.0); 70]);
+        assert_eq!(whole.cast::<bf16>().eval()[[69]].to_f32(), (258 << 22) as f32);
+        assert_eq!(long.cast::<bf16>().eval()[[69]].to_f32(), (258i64 << 54) as f32);
+        let (mut half, mut again) = (Tensor::<bf16>::zeros([70]), Tensor::<f32>::zeros([70]));
+        tensor! {
+            half = wide as bf16;
+            again = half as f32;
+        }
+        assert_eq!((half[[69]].to_f32(), again[[69]]), (258.0, 258.0));
+    });
 }

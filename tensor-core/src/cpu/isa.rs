@@ -11,7 +11,8 @@ use tensor_ir::lanes::{self, Simd, Task};
 /// Caps the instruction set for a whole process.
 const VARIABLE: &str = "TENSOR_ISA";
 
-/// An instruction set that kernels are compiled for. All of them give the same bits.
+/// An instruction set that kernels are compiled for. All of them give the same bits, except in
+/// matrix products, convolution and sparse products.
 ///
 /// The best one that the processor has is used, unless the environment variable `TENSOR_ISA`
 /// (`portable`, `neon`, `avx2` or `avx512`) or [`with_isa`] asks for a lower one. AVX-512 leaves to

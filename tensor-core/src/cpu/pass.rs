@@ -251,6 +251,14 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
         }
     }
 
+    /// The store rounds, so the cast need not.
+    #[inline(always)]
+    fn store_half<From: Type, T: Type>(&self, output: usize, value: S::Reg) -> S::Reg {
+        let value = compactly!(self.isa, false, cast::for_half::<S, From, T>(self.isa, value));
+        self.store::<T>(output, value);
+        self.cast::<f32, T>(value)
+    }
+
     #[inline(always)]
     fn host<A: Type, B: Type, F: Fn(A) -> B>(&self, function: &'n F, value: S::Reg) -> S::Reg {
         const { assert!(S::LANES <= MAX_LANES) };

@@ -27,6 +27,21 @@ pub trait Node: Sealed + Copy + Send + Sync {
     /// children exactly once, in an order that does not depend on the evaluator.
     #[doc(hidden)]
     fn run<'n, M: Evaluator<'n>, S: Scope<M::Reg>>(&'n self, machine: &M, scope: &S) -> M::Reg;
+
+    /// As `run`, and gives the value to an output.
+    #[doc(hidden)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn run_node_and_store<'n, T: Type, M: Evaluator<'n>, S: Scope<M::Reg>>(
+        &'n self,
+        machine: &M,
+        scope: &S,
+        output: usize,
+    ) -> M::Reg {
+        let value = self.run(machine, scope);
+        machine.store::<T>(output, value);
+        value
+    }
 }
 
 /// Keeps [`Node`] to this crate, because kernels trust its rules for memory safety.
@@ -50,6 +65,13 @@ pub trait Evaluator<'n>: Machine {
     fn old<T: Type>(&self, output: usize) -> Self::Reg;
     /// Gives an output its element.
     fn store<T: Type>(&self, output: usize, value: Self::Reg);
+    /// Casts to a half type `T`, stores that, and gives it.
+    #[inline(always)]
+    fn store_half<From: Type, T: Type>(&self, output: usize, value: Self::Reg) -> Self::Reg {
+        let value = self.cast::<From, T>(value);
+        self.store::<T>(output, value);
+        value
+    }
     /// Calls a user's closure.
     fn host<A: Type, B: Type, F>(&self, function: &'n F, value: Self::Reg) -> Self::Reg
     where

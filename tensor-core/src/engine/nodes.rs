@@ -1,9 +1,9 @@
 //! The nodes that expressions are made of. `T` is the element type that a node works on.
 
 use super::Backend;
-use super::node::{Facts, Node};
+use super::node::{Evaluator, Facts, Node};
 use super::raw::RawView;
-use super::scope::{Bound, Frame, Token};
+use super::scope::{Bound, Frame, Scope, Token};
 use crate::Scalar;
 use std::marker::PhantomData;
 use tensor_ir::Type;
@@ -13,13 +13,13 @@ use tensor_ir::op::Op;
 macro_rules! node {
     (
         [$($generics:tt)*] $ty:ty, $facts:expr,
-        |$this:ident, $machine:ident, $scope:pat_param| $body:expr $(, $constant:item)?
+        |$this:ident, $machine:ident, $scope:pat_param| $body:expr $(, $extra:item)?
     ) => {
         impl<$($generics)*> $crate::engine::node::Sealed for $ty {}
 
         impl<$($generics)*> $crate::Node for $ty {
             const FACTS: $crate::engine::node::Facts = $facts;
-            $($constant)?
+            $($extra)?
 
             // Unoptimised, one frame for a whole tree could overflow the stack.
             #[cfg_attr(debug_assertions, inline)]
@@ -119,7 +119,24 @@ pub struct Cast<T, U, A>(pub A, pub PhantomData<(T, U)>);
 node! {
     [T: Type, U: Type, A: Node] Cast<T, U, A>,
     A::FACTS.and(Facts::of::<U>(if T::DTYPE.is(U::DTYPE) { 0 } else { 2 })),
-    |self, machine, scope| machine.cast::<T, U>(self.0.run(machine, scope))
+    |self, machine, scope| machine.cast::<T, U>(self.0.run(machine, scope)),
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn run_node_and_store<'n, O: Type, M: Evaluator<'n>, S: Scope<M::Reg>>(
+        &'n self,
+        machine: &M,
+        scope: &S,
+        output: usize,
+    ) -> M::Reg {
+        let value = self.0.run(machine, scope);
+        if const { O::DTYPE.is(U::DTYPE) && U::DTYPE.size() == 2 } {
+            machine.store_half::<T, O>(output, value)
+        } else {
+            let value = machine.cast::<T, U>(value);
+            machine.store::<O>(output, value);
+            value
+        }
+    }
 }
 
 /// A user's closure from `T` to `U`, and its argument.
@@ -160,11 +177,7 @@ pub struct Store<T, A, const K: usize>(pub A, pub PhantomData<T>);
 node! {
     [T: Type, A: Node, const K: usize] Store<T, A, K>,
     A::FACTS.and(Facts { stores: 1, ..Facts::of::<T>(1) }),
-    |self, machine, scope| {
-        let value = self.0.run(machine, scope);
-        machine.store::<T>(K, value);
-        value
-    },
+    |self, machine, scope| self.0.run_node_and_store::<T, M, S>(machine, scope, K),
     const PTX: Option<&'static str> = match A::VALUE_PTX {
         Some((dtype, text)) if K == 0 && dtype.is(T::DTYPE) => Some(text),
         _ => None,

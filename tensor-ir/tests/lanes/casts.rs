@@ -99,6 +99,23 @@ fn a_value_next_to_a_tie_is_rounded_once() {
 }
 
 #[test]
+fn doubles_next_to_a_tie_are_rounded_once_at_every_size() {
+    let mut values = Vec::new();
+    for exponent in -160..130 {
+        // Subnormal halves have their ties at every precision.
+        for (precision, halves) in
+            (0..=11).flat_map(|precision| [(precision, 1.0), (precision, 3.0), (precision, -1.0)])
+        {
+            let tie = 2f64.powi(exponent) * (1.0 + halves * 0.5f64.powi(precision));
+            values.extend([tie.next_down(), tie, tie.next_up(), -tie.next_up()]);
+        }
+    }
+    values.push(f64::from_bits(0x7ff0_0000_0000_0001));
+    check::<f64, bf16>(&[Column::of(&values)]);
+    check::<f64, f16>(&[Column::of(&values)]);
+}
+
+#[test]
 fn integers_next_to_a_tie_are_rounded_once_at_every_size() {
     let mut words = Vec::new();
     for precision in [8, 11, 24, 53] {
@@ -114,4 +131,7 @@ fn integers_next_to_a_tie_are_rounded_once_at_every_size() {
     check::<i64, f16>(&input);
     check::<i64, f32>(&input);
     check::<i64, f64>(&input);
+    let narrow: Vec<i32> = words.iter().filter_map(|&word| word.try_into().ok()).collect();
+    check::<i32, bf16>(&[Column::of(&narrow)]);
+    check::<i32, f16>(&[Column::of(&narrow)]);
 }
