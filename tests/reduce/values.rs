@@ -80,6 +80,14 @@ fn norm_l2_survives_squares_out_of_range() {
         let scale = 2f64.powi(exponent);
         assert_eq!(Tensor::from([3.0 * scale, -5.0 * scale, 0.0]).norm_l2(), 34f64.sqrt() * scale);
     }
+    // Every scale from the least subnormal up, in a line that is long enough to merge runs.
+    for exponent in -1074..1018 {
+        let scale = 2f64.powi(exponent / 2) * 2f64.powi(exponent - exponent / 2);
+        assert_eq!(Tensor::full([1600], scale).norm_l2(), 40.0 * scale, "2^{exponent}");
+    }
+    assert_eq!(Tensor::from([1e-300, 1.0, -1e300]).norm_l2(), 1e300);
+    assert_eq!(Tensor::from([1e-300, -2.0]).norm_l2(), 2.0);
+    assert_eq!(Tensor::from([0.0f64, -0.0]).norm_l2().to_bits(), 0);
     assert!(Tensor::from([f64::INFINITY, f64::NAN]).norm_l2().is_nan());
     assert_eq!(Tensor::from([f64::INFINITY, 1.0]).norm_l2(), f64::INFINITY);
 }

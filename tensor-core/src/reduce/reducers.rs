@@ -353,42 +353,37 @@ impl<T: Float, const ROOT: bool> Reducer for Spread<T, ROOT> {
 
 /// The root of the sum of squares, whose range is kept wide enough for any square.
 ///
-/// `f64` is wide enough for narrower types. For `f64` itself, huge and tiny elements are scaled
-/// into sums of their own, as in Blue's algorithm.
+/// `f64` is wide enough for narrower types. Elements of `f64` itself are also summed scaled down and
+/// scaled up, for a plain sum that overflows or underflows.
 pub struct NormL2<T>(PhantomData<T>);
 
 /// 2^600, which takes the square of any huge or tiny `f64` well into range.
 const SCALE: f64 = f64::from_bits((1023 + 600) << 52);
-/// 2^450: elements above it are huge, and those below its reciprocal are tiny.
-const HUGE: f64 = f64::from_bits((1023 + 450) << 52);
+/// 2^-900: a sum above it has lost nothing that counts to underflow.
+const TINY: f64 = f64::from_bits((1023 - 900) << 52);
 
 impl<T: Float> Reducer for NormL2<T> {
     type Input = T;
-    /// The sums for ordinary, huge and tiny elements.
+    /// The plain sum, and those that suit huge and tiny elements.
     type State = (f64, IfDouble<T>, IfDouble<T>);
     type Output = T;
 
     const LANES: usize = 16;
-    const COST: u32 = if T::DTYPE.is(DType::F64) { 24 } else { 4 };
+    const COST: u32 = if T::DTYPE.is(DType::F64) { 10 } else { 4 };
 
     stages! {
         identity(m) {
-            let zero = number::<f64, M>(m, 0.0);
-            (zero, zero, zero)
+            // The sum of ordinary elements scaled down would underflow, which is slow.
+            (number::<f64, M>(m, 0.0), number::<f64, M>(m, TINY), number::<f64, M>(m, 0.0))
         }
         accumulate(m, (ordinary, huge, tiny), x, _) {
             let x = m.cast::<T, f64>(x);
             if const { !T::DTYPE.is(DType::F64) } {
                 return (op!(m, MulAdd<f64>(x, x, ordinary)), huge, tiny);
             }
-            let (size, zero) = (op!(m, Abs<f64>(x)), number::<f64, M>(m, 0.0));
-            let is_huge = op!(m, Gt<f64>(size, number::<f64, M>(m, HUGE)));
-            let is_tiny = op!(m, Lt<f64>(size, number::<f64, M>(m, 1.0 / HUGE)));
-            let (down, up) = (number::<f64, M>(m, 1.0 / SCALE), number::<f64, M>(m, SCALE));
-            let a = m.select::<f64>(op!(m, BitOr<bool>(is_huge, is_tiny)), zero, x);
-            let b = op!(m, Mul<f64>(m.select::<f64>(is_huge, x, zero), down));
-            let c = op!(m, Mul<f64>(m.select::<f64>(is_tiny, x, zero), up));
-            (op!(m, MulAdd<f64>(a, a, ordinary)), op!(m, MulAdd<f64>(b, b, huge)), op!(m, MulAdd<f64>(c, c, tiny)))
+            let down = op!(m, Mul<f64>(x, number::<f64, M>(m, 1.0 / SCALE)));
+            let up = op!(m, Mul<f64>(x, number::<f64, M>(m, SCALE)));
+            (op!(m, MulAdd<f64>(x, x, ordinary)), op!(m, MulAdd<f64>(down, down, huge)), op!(m, MulAdd<f64>(up, up, tiny)))
         }
         merge(m, a, b) {
             if const { !T::DTYPE.is(DType::F64) } {
@@ -397,15 +392,15 @@ impl<T: Float> Reducer for NormL2<T> {
             (op!(m, Add<f64>(a.0, b.0)), op!(m, Add<f64>(a.1, b.1)), op!(m, Add<f64>(a.2, b.2)))
         }
         finish(m, (ordinary, huge, tiny), _) {
-            let norm = op!(m, Sqrt<f64>(ordinary));
             if const { !T::DTYPE.is(DType::F64) } {
-                return m.cast::<f64, T::Compute>(norm);
+                return m.cast::<f64, T::Compute>(op!(m, Sqrt<f64>(ordinary)));
             }
-            let huge = op!(m, Mul<f64>(op!(m, Sqrt<f64>(huge)), number::<f64, M>(m, SCALE)));
-            let tiny = op!(m, Mul<f64>(op!(m, Sqrt<f64>(tiny)), number::<f64, M>(m, 1.0 / SCALE)));
-            let whole = op!(m, Hypot<f64>(huge, op!(m, Hypot<f64>(norm, tiny))));
-            // `hypot` lets an infinity hide a NaN.
-            m.select::<f64>(op!(m, IsNan<f64>(norm)), norm, whole)
+            let is_huge = op!(m, Equal<f64>(ordinary, number::<f64, M>(m, f64::INFINITY)));
+            let is_tiny = op!(m, Lt<f64>(ordinary, number::<f64, M>(m, TINY)));
+            let sum = m.select::<f64>(is_huge, huge, m.select::<f64>(is_tiny, tiny, ordinary));
+            let scale = m.select::<f64>(is_tiny, number::<f64, M>(m, 1.0 / SCALE), number::<f64, M>(m, 1.0));
+            let scale = m.select::<f64>(is_huge, number::<f64, M>(m, SCALE), scale);
+            op!(m, Mul<f64>(op!(m, Sqrt<f64>(sum)), scale))
         }
     }
 }
