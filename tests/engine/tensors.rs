@@ -77,6 +77,9 @@ fn views_rearrange_without_copying() {
     assert_eq!(x.diagonal().to_vec(), [0, 4]);
     assert_eq!(x.rot90(1).to_vec(), [2, 5, 1, 4, 0, 3]);
     assert_eq!(x.rot90(-1).to_vec(), [3, 0, 4, 1, 5, 2]);
+    let mut turned = Tensor::zeros([3, 2]);
+    turned.rot90_mut(1).assign(&x);
+    assert_eq!(turned.to_vec(), [3, 0, 4, 1, 5, 2]);
     assert_eq!(x.unsqueeze(-1).shape(), [2, 3, 1]);
     assert_eq!(x.unsqueeze(1).squeeze(1), x);
     assert_eq!(x.slice_axis(-1, 1).to_vec(), [1, 4]);

@@ -133,7 +133,7 @@ views! {
         diagonal_mut try_diagonal_mut into_diagonal_mut try_into_diagonal_mut;
 
     /// Turns the last two axes by `turns` quarters, anticlockwise.
-    rot90 try_rot90 (turns: isize);
+    rot90 try_rot90 (turns: isize), rot90_mut try_rot90_mut into_rot90_mut try_into_rot90_mut;
 
     /// Stretches to `shape` by NumPy's rules. There is no mutable form.
     #[doc(alias = "expand")]
