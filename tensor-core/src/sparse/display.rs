@@ -3,12 +3,8 @@
 use super::compressed::value_of;
 use super::{Format, Sparse, SparseElement};
 use crate::Device;
+use crate::tensor::display::{WHOLE_UP_TO, shown};
 use std::fmt::{self, Formatter};
-
-/// With more rows or entries than this, only the ends are shown, unless `{:#}` asks.
-const WHOLE_UP_TO: usize = 1000;
-/// Rows, and entries of a row, shown at each end.
-const EDGE: usize = 3;
 
 /// Writes a bracketed list of `len` items, or of those at its ends.
 fn list(
@@ -17,16 +13,15 @@ fn list(
     separator: &str,
     item: &dyn Fn(&mut Formatter<'_>, usize) -> fmt::Result,
 ) -> fmt::Result {
-    let gap = if elides && len > 2 * EDGE { EDGE..len - EDGE } else { len..len };
     f.write_str("[")?;
-    for place in (0..gap.start).chain(gap.end..len) {
-        if place == gap.end {
-            write!(f, "{separator}...")?;
-        }
-        if place > 0 {
+    for place in shown(len, elides) {
+        if place != Some(0) {
             f.write_str(separator)?;
         }
-        item(f, place)?;
+        match place {
+            Some(place) => item(f, place)?,
+            None => f.write_str("...")?,
+        }
     }
     f.write_str("]")
 }

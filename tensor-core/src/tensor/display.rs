@@ -5,9 +5,18 @@ use crate::{Device, Element, Result};
 use std::fmt::{self, Formatter};
 
 /// With more elements than this, only the ends of each long axis are shown, unless `{:#}` asks.
-const WHOLE_UP_TO: usize = 1000;
+pub const WHOLE_UP_TO: usize = 1000;
 /// Positions shown at each end.
 const EDGE: usize = 3;
+
+/// The positions that are shown of a list of `len`, and `None` for the gap between its ends.
+pub fn shown(len: usize, elides: bool) -> impl Iterator<Item = Option<usize>> {
+    let gap = if elides && len > 2 * EDGE { EDGE..len - EDGE } else { len..len };
+    (0..gap.start)
+        .map(Some)
+        .chain((!gap.is_empty()).then_some(None))
+        .chain((gap.end..len).map(Some))
+}
 
 enum Piece {
     Punctuation(String),
@@ -31,16 +40,15 @@ impl<T: Element> Printer<'_, T> {
             0 => ", ".to_owned(),
             inner => format!(",{}{}", "\n".repeat(inner), " ".repeat(depth + 1)),
         };
-        let gap = if self.elides && len > 2 * EDGE { EDGE..len - EDGE } else { len..len };
         self.pieces.push(Piece::Punctuation("[".into()));
-        for position in (0..gap.start).chain(gap.end..len) {
-            if position == gap.end {
-                self.pieces.push(Piece::Punctuation(format!("{separator}...")));
-            }
-            if position > 0 {
+        for position in shown(len, self.elides) {
+            if position != Some(0) {
                 self.pieces.push(Piece::Punctuation(separator.clone()));
             }
-            self.push(view.try_slice_axis(0, position)?, depth + 1)?;
+            match position {
+                Some(position) => self.push(view.try_slice_axis(0, position)?, depth + 1)?,
+                None => self.pieces.push(Piece::Punctuation("...".into())),
+            }
         }
         self.pieces.push(Piece::Punctuation("]".into()));
         Ok(())

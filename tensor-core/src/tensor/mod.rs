@@ -11,7 +11,7 @@
 
 mod arguments;
 mod create;
-mod display;
+pub(crate) mod display;
 mod host;
 mod iter;
 #[cfg(feature = "ndarray")]

@@ -3,7 +3,9 @@
 use super::coefficients::{EXP, GELU, SIGMOID};
 use super::exp::{exp, exp_m1, reduce};
 use super::extended::Extended;
-use super::float::{add_multiple, at_least, at_most, bias, flip_sign, pick, polynomial, two_to};
+use super::float::{
+    add_multiple, at_least, at_most, bias, flip_sign, pick, polynomial, two_to, within,
+};
 use super::log::ln_1p_finite;
 use crate::lanes::Real;
 use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
@@ -117,7 +119,7 @@ const fn sigmoid_ceiling<R: Real>() -> f64 {
 #[inline(always)]
 fn sigmoid_fraction<R: Real>(x: R) -> (R, R) {
     let shift = if R::DOUBLE { 128 } else { 64 };
-    let x = at_most(at_least(x, sigmoid_floor::<R>()), sigmoid_ceiling::<R>());
+    let x = within(x, sigmoid_floor::<R>(), sigmoid_ceiling::<R>());
     let (n, r) = reduce(x, bias::<R>() + shift);
     // With u = r + r coth(r/2), e^r is u / (u - 2r). That shares its division with e^x / (e^x + 1).
     let (square, power) = (r * r, n.as_exponent());

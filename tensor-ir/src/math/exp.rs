@@ -2,7 +2,7 @@
 
 use super::coefficients::{EXP, EXP_TAIL, EXP2, LN_2};
 use super::extended::Extended;
-use super::float::{Table, Whole, add_multiple, at_least, at_most, bias, pick, polynomial};
+use super::float::{Table, Whole, add_multiple, at_least, bias, pick, polynomial, within};
 use crate::lanes::Real;
 use std::f64::consts::LOG2_E;
 
@@ -30,7 +30,7 @@ pub fn raised_exp<R: Real>(x: R) -> R {
 #[inline(always)]
 pub fn exp2<R: Real>(x: R) -> R {
     let limit = pick::<R>(250.0, 2040.0);
-    let x = at_most(at_least(x, -limit), limit);
+    let x = within(x, -limit, limit);
     let n = Whole::nearest(x, 2 * bias::<R>());
     n.scale(polynomial(x - n.value, EXP2))
 }
@@ -38,7 +38,7 @@ pub fn exp2<R: Real>(x: R) -> R {
 /// e^x - 1.
 #[inline(always)]
 pub fn exp_m1<R: Real>(x: R) -> R {
-    let bounded = at_most(at_least(x, -40.0), pick::<R>(88.9, 709.9));
+    let bounded = within(x, -40.0, pick::<R>(88.9, 709.9));
     // Half of the result is computed, because 2^n itself can overflow.
     let (n, r) = reduce_extended(Extended { high: bounded, low: x.splat(-0.0) }, bias::<R>() - 1);
     let power = n.as_exponent();
@@ -52,7 +52,7 @@ pub fn exp_m1<R: Real>(x: R) -> R {
 #[inline(always)]
 pub(super) fn in_range<R: Real>(x: R) -> R {
     let limit = pick::<R>(170.0, 1400.0);
-    at_most(at_least(x, -limit), limit)
+    within(x, -limit, limit)
 }
 
 /// `e^x * 2^power`, for `x` in range.

@@ -103,6 +103,18 @@ pub fn at_least<R: Real>(x: R, limit: f64) -> R {
     x.splat(limit).greater(x)
 }
 
+/// `x`, or the bound that it is beyond. NaN stays.
+#[inline(always)]
+pub fn within<R: Real>(x: R, low: f64, high: f64) -> R {
+    at_most(at_least(x, low), high)
+}
+
+/// `x`, or the nearer of `±limit` if it is beyond them. NaN becomes `limit`.
+#[inline(always)]
+pub fn saturated<R: Real>(x: R, limit: f64) -> R {
+    x.lesser(x.splat(limit)).greater(x.splat(-limit))
+}
+
 /// `x`, negated where the sign bit of `source` is set.
 #[inline(always)]
 pub fn flip_sign<R: Real>(x: R, source: R) -> R {

@@ -3,7 +3,7 @@
 use super::coefficients::{LN_2, SINH, TANH};
 use super::exp::{exp_times_power, in_range};
 use super::extended::Extended;
-use super::float::{Whole, add_multiple, at_least, at_most, bias, flip_sign, odd_series, pick};
+use super::float::{Whole, add_multiple, at_least, bias, flip_sign, odd_series, pick, within};
 use super::float::{polynomial, two_to};
 use super::log::{decompose, ln_corrected};
 use crate::lanes::Real;
@@ -13,7 +13,7 @@ use std::f64::consts;
 #[inline(always)]
 pub fn tanh<R: Real>(x: R) -> R {
     let limit = pick::<R>(10.0, 20.0);
-    let x = at_most(at_least(x, -limit), limit);
+    let x = within(x, -limit, limit);
     let n = Whole::nearest_product(x, 2.0 * consts::LOG2_E, bias::<R>());
     let r = if const { R::DOUBLE } {
         let ln_2 = LN_2.of::<R>();

@@ -3,7 +3,7 @@
 use super::coefficients::{ATANH_TAIL, EXP2_WIDE, LN_2, LOG2_WIDE, TWO_THIRDS};
 use super::exp::{exp_extended, in_range};
 use super::extended::Extended;
-use super::float::{Whole, add_multiple, bias, has_sign_bit, least_normal, pick};
+use super::float::{Whole, add_multiple, bias, has_sign_bit, least_normal, pick, saturated};
 use super::float::{polynomial, two_to};
 use super::log::{decompose, decompose_any};
 use crate::lanes::{Int, Lanes, Rare, Real};
@@ -12,7 +12,7 @@ use crate::lanes::{Int, Lanes, Rare, Real};
 #[inline(always)]
 pub fn powf<R: Real>(x: R, y: R) -> R {
     // Every power has saturated by this exponent. A NaN becomes it too, so no magnitude is NaN.
-    let bounded = y.lesser(y.splat(1e21)).greater(y.splat(-1e21));
+    let bounded = saturated(y, 1e21);
     let magnitude = if const { R::DOUBLE } {
         extended_power(x.abs(), bounded)
     } else {
@@ -28,7 +28,7 @@ fn wide_power<W: Real>(x: W, y: W) -> W {
     let (e, f) = decompose(x);
     let s = f / (f + 2.0);
     let exponent = y * s.mul_add(polynomial(s * s, LOG2_WIDE), e);
-    let exponent = exponent.lesser(x.splat(200.0)).greater(x.splat(-200.0));
+    let exponent = saturated(exponent, 200.0);
     let n = Whole::nearest(exponent, bias::<W>());
     polynomial(exponent - n.value, EXP2_WIDE) * n.as_exponent()
 }
@@ -59,7 +59,7 @@ fn extended_power<R: Real>(x: R, y: R) -> R {
     let Extended { high, low } = Extended::product(ln.high, y);
     let low = ln.low.mul_add(y, low);
     // `low` is large only where `high` is out of range.
-    let low = low.lesser(x.splat(0.01)).greater(x.splat(-0.01));
+    let low = saturated(low, 0.01);
     let (n, significand) = exp_extended(Extended { high: in_range(high), low }, 0);
     n.scale(significand.rounded())
 }

@@ -106,10 +106,10 @@ fn reduce_huge<R: Real>(x: R, offset: i64) -> (Whole<R>, Extended<R>) {
     // in three pieces: `piece` bits of `high`, the rest with the top of `low`, and the rest of `low`.
     let piece = word * 2 / 3;
     let spare = word - 2 - piece;
+    let last = word - piece + spare;
     let top = high.shift_left(bits.splat(2)).shift_right_signed(bits.splat(2 + spare));
     let middle = (high & bits.splat((1 << spare) - 1)).shift_left(bits.splat(piece - spare))
-        | low.shift_right(bits.splat(word - piece + spare));
-    let last = word - piece + spare;
+        | low.shift_right(bits.splat(last));
     let bottom = low & bits.splat((1 << last) - 1);
     let sum = Extended::ordered_sum(
         R::from_int(top) * two_to(-piece),

@@ -1,5 +1,6 @@
 //! What a device implements for sparse matrices. Everything else is written once, on top of it.
 
+pub(crate) mod hints;
 pub(crate) mod resident;
 pub(crate) mod structure;
 
@@ -47,8 +48,11 @@ pub struct Entries<'a, D: Backend> {
 ///
 /// For all of them, the operands are readable on this device, hold `T`s and have the shapes stated.
 /// Only the call reaches what it writes, and the matrix has at least one entry.
+///
+/// # Safety
+/// Each method writes every element of an output that may be uninitialised, or gives an error.
 #[doc(hidden)]
-pub trait SparseKernels: Backend {
+pub unsafe trait SparseKernels: Backend {
     /// Blends the product of `a`, or of its transpose, and `b` into `c`.
     ///
     /// # Safety

@@ -3,21 +3,13 @@
 //! A *line* is a row of a CSR matrix or a column of a CSC one, and an *index* is a place along a
 //! line. An *entry* is numbered by its place in the storage.
 
+use super::hints::Hints;
 use crate::cpu::buffer::{collected, reserved, zeroed};
 use crate::{Error, Result};
 use std::ops::Range;
 
 /// The most rows, columns or entries.
 pub(crate) const LIMIT: usize = u32::MAX as usize;
-
-/// A line with more entries than this is *long*: products cut it up, so that threads can share it.
-pub(crate) const LONG: usize = 4096;
-
-/// The lines in a *group*, for which the least and the greatest index are kept.
-pub(crate) const GROUP: usize = 128;
-
-/// How many entries or lines the hints about a structure are taken from.
-const SAMPLES: usize = 32;
 
 /// Refuses a count that the indices cannot hold.
 pub(crate) fn check_count(count: usize, what: &str) -> Result<()> {
@@ -44,65 +36,17 @@ pub struct Structure {
     extents: [usize; 3],
     offsets: Vec<u32>,
     indices: Vec<u32>,
-    long_lines: Vec<u32>,
-    covers: Vec<Range<u32>>,
-    reach: usize,
-    is_ragged: bool,
+    pub(super) hints: Hints,
 }
 
 impl Structure {
     /// The caller has made the invariants hold.
     pub(crate) fn new(width: usize, offsets: Vec<u32>, indices: Vec<u32>) -> Self {
         let lines = offsets.len() - 1;
-        let is_long = |line: &usize| (offsets[line + 1] - offsets[*line]) as usize > LONG;
-        let long_lines = (0..lines).filter(is_long).map(|line| line as u32).collect();
-        let extents = [lines, width, lines];
-        let covers = Vec::new();
-        let structure =
-            Self { extents, offsets, indices, long_lines, covers, reach: 0, is_ragged: false };
+        let (extents, hints) = ([lines, width, lines], Hints::default());
+        let structure = Self { extents, offsets, indices, hints };
         debug_assert!(structure.is_valid());
-        let (reach, is_ragged) = (structure.measure_reach(), structure.measure_raggedness());
-        let is_banded = reach < width / 256;
-        let covers = if is_banded { structure.measure_covers() } else { Vec::new() };
-        Self { covers, reach, is_ragged, ..structure }
-    }
-
-    fn measure_covers(&self) -> Vec<Range<u32>> {
-        let cover = |first: usize| {
-            let (mut start, mut end) = (self.width() as u32, 0);
-            for line in first..self.lines().min(first + GROUP) {
-                if let indices @ &[least, ..] = self.line(line) {
-                    (start, end) = (start.min(least), end.max(indices[indices.len() - 1] + 1));
-                }
-            }
-            start..end
-        };
-        (0..self.lines()).step_by(GROUP).map(cover).collect()
-    }
-
-    /// If the matrix is banded, the least range that holds the indices of each [`GROUP`] of lines.
-    pub(crate) fn covers(&self) -> Option<&[Range<u32>]> {
-        (!self.covers.is_empty()).then_some(&self.covers)
-    }
-
-    fn measure_reach(&self) -> usize {
-        let distance = |entry: usize| {
-            let line = self.line_of(entry);
-            let before = self.line_of(self.entries(line).start.checked_sub(1)?);
-            let (index, others) = (self.indices[entry], self.line(before));
-            let place = entry - self.entries(line).start;
-            Some(index.abs_diff(others[place.min(others.len() - 1)]) as usize)
-        };
-        let entries = (0..self.nnz()).step_by(self.nnz() / SAMPLES + 1);
-        let mut distances: Vec<_> = entries.filter_map(distance).collect();
-        distances.sort_unstable();
-        distances.get(distances.len() * 3 / 4).copied().unwrap_or(0)
-    }
-
-    /// How far an entry's index typically is from its counterpart's in the line before: about 1 in
-    /// a band, and a good part of the width in a random matrix. It is a hint for the cache.
-    pub(crate) fn reach(&self) -> usize {
-        self.reach
+        Self { hints: structure.measure(), ..structure }
     }
 
     fn is_valid(&self) -> bool {
@@ -112,19 +56,6 @@ impl Structure {
                 && indices.last().is_none_or(|&last| (last as usize) < self.width())
         };
         self.span(0..self.lines()) == (0..self.nnz()) && (0..self.lines()).all(is_in_order)
-    }
-
-    fn measure_raggedness(&self) -> bool {
-        const SHORT: usize = 32;
-        let lines = (1..self.lines()).step_by(self.lines() / SAMPLES + 1);
-        let changes =
-            lines.filter(|&line| self.entries(line).len() != self.entries(line - 1).len());
-        self.nnz() > LONG && self.nnz() / SHORT < self.lines() && changes.count() > SAMPLES / 3
-    }
-
-    /// Whether there are many short lines of varying length, whose ends a processor cannot predict.
-    pub(crate) fn is_ragged(&self) -> bool {
-        self.is_ragged
     }
 
     pub(crate) fn shape(&self, by_rows: bool) -> &[usize] {
@@ -155,11 +86,6 @@ impl Structure {
     #[inline]
     pub(crate) fn indices(&self) -> &[u32] {
         &self.indices
-    }
-
-    /// The lines with more than [`LONG`] entries, in order.
-    pub(crate) fn long_lines(&self) -> &[u32] {
-        &self.long_lines
     }
 
     /// The entries of some adjacent lines.
@@ -204,42 +130,6 @@ impl Structure {
         (self.line_of(entries.start)..self.lines())
             .map(run)
             .take_while(move |(_, run)| run.start < entries.end)
-    }
-
-    /// What handling every line costs, if a line costs as much as an entry.
-    pub(crate) fn cost(&self) -> usize {
-        self.nnz() + self.lines()
-    }
-
-    /// The lines that start within a part of `0..cost()`. Parts that tile that tile the lines.
-    pub(crate) fn lines_costing(&self, part: Range<usize>) -> Range<usize> {
-        let first_from = |cost: usize| {
-            let (mut low, mut high) = (0, self.lines());
-            while low < high {
-                let middle = low.midpoint(high);
-                if self.offsets[middle] as usize + middle < cost {
-                    low = middle + 1;
-                } else {
-                    high = middle;
-                }
-            }
-            low
-        };
-        first_from(part.start)..first_from(part.end)
-    }
-
-    /// Cuts the lines into pieces of about equal cost, each with its part of `results`, which has
-    /// `each` elements for a line.
-    pub(crate) fn pieces_of<'a, R>(
-        &self,
-        mut results: &'a mut [R],
-        each: usize,
-    ) -> impl Iterator<Item = (Range<usize>, &'a mut [R])> {
-        const COST: usize = 1 << 14;
-        (0..self.cost()).step_by(COST).map(move |start| {
-            let lines = self.lines_costing(start..start + COST);
-            (lines.clone(), results.split_off_mut(..lines.len() * each).unwrap_or_default())
-        })
     }
 
     /// The line and the index of each entry.

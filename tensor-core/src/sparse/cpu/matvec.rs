@@ -3,7 +3,7 @@
 use super::strips::Operands;
 use crate::cpu::vector::{Vector, finish, plus_product_of};
 use crate::cpu::{cache::prefetch, isa::Supported};
-use crate::device::sparse::structure::LONG;
+use crate::device::sparse::hints::LONG;
 use crate::sparse::SparseElement;
 use std::marker::PhantomData;
 use std::ops::Range;
