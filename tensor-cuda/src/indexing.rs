@@ -43,7 +43,8 @@ fn index_type(gpu: &Cuda, picks: &Picks) -> Ty {
     gpu.index_type([picks.table, picks.ids, picks.values].iter().map(extent).fold(0, usize::max))
 }
 
-impl Indexing for Cuda {
+// SAFETY: the kernels of each method cover its outputs.
+unsafe impl Indexing for Cuda {
     unsafe fn first_outside<I: Integer>(
         &self,
         ids: &RawView,

@@ -4,7 +4,17 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 
 /// Finds a function of cuBLAS by its name.
-pub type Symbols = fn(&str) -> Option<NonNull<c_void>>;
+#[derive(Clone, Copy)]
+pub struct Symbols(pub(crate) fn(&str) -> Option<NonNull<c_void>>);
+
+impl Symbols {
+    /// # Safety
+    /// What `find` gives has the signature and the behaviour of the function of that name.
+    #[allow(unsafe_code)]
+    pub unsafe fn new(find: fn(&str) -> Option<NonNull<c_void>>) -> Self {
+        Self(find)
+    }
+}
 
 /// Is given the text of each module that a GPU loads.
 pub type Observer = Box<dyn Fn(&str) + Send + Sync>;

@@ -1,7 +1,7 @@
 //! What this project's tests and benchmarks need. Nothing here is part of the public interface.
 #![allow(unsafe_code)]
 
-pub use crate::settings::Settings;
+pub use crate::settings::{Settings, Symbols};
 
 use crate::{Cuda, driver};
 use std::path::Path;

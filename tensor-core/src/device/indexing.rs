@@ -50,8 +50,11 @@ pub enum Update {
 }
 
 /// What a device implements for indexing. It may change in any release.
+///
+/// # Safety
+/// Each method writes every element of an output that may be uninitialised, or gives an error.
 #[doc(hidden)]
-pub trait Indexing: Backend {
+pub unsafe trait Indexing: Backend {
     /// The first of `ids`, which are not empty, that is not in `allowed`.
     ///
     /// # Safety

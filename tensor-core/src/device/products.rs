@@ -6,8 +6,11 @@ use crate::{ComputesIn, Float, Result};
 use smallvec::SmallVec;
 
 /// What a device implements for matrix products. It may change in any release.
+///
+/// # Safety
+/// Each method writes every element of an output that may be uninitialised, or gives an error.
 #[doc(hidden)]
-pub trait Products: Backend {
+pub unsafe trait Products: Backend {
     /// Computes `product`, whose destination is not empty.
     ///
     /// # Safety

@@ -19,7 +19,8 @@ pub struct Regions {
     /// `[entries, channels, d, h, w]`.
     pub output: RawView,
     /// `[entries, d + h + w, 2]`, of `i64`: the start and the end of the span of each output
-    /// position, for one axis after another. Each entry's part is row-major.
+    /// position, for one axis after another. Each entry's part is row-major. Any values will do,
+    /// because the device clips them to the input.
     pub spans: RawView,
     /// The distance between the cells of a span, for each axis: from 1 to the axis's length, or 1.
     pub steps: [usize; 3],
@@ -28,8 +29,11 @@ pub struct Regions {
 }
 
 /// What a device implements for pooling. It may change in any release.
+///
+/// # Safety
+/// Each method writes every element of an output that may be uninitialised, or gives an error.
 #[doc(hidden)]
-pub trait Folding: Backend {
+pub unsafe trait Folding: Backend {
     /// Sets each output to the sum of its box, over the divisor of its position if there are any.
     ///
     /// A box of more than [`SHORT_SUM`] cells, skipped ones included, is summed and divided in

@@ -7,7 +7,11 @@ use std::marker::PhantomData;
 use tensor_ir::{DType, Type};
 
 /// A type that an expansion declares to carry its text.
-pub trait Module: Copy + Send + Sync {
+///
+/// # Safety
+/// The text is what the macro generated for the node that it goes with.
+#[allow(unsafe_code)]
+pub unsafe trait Module: Copy + Send + Sync {
     /// A whole module, whose inputs are the loads and scalars of the node, in order.
     const TEXT: &'static str;
 }

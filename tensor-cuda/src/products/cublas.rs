@@ -62,7 +62,8 @@ impl Cublas {
     pub fn open(gpu: &Cuda) -> Option<Self> {
         // NVIDIA's cuBLAS knows nothing of the memory of another driver.
         let shares_driver = !crate::driver::is_stand_in();
-        let find = gpu.shared.settings.cublas.or(shares_driver.then_some(installed))?;
+        let given = gpu.shared.settings.cublas.map(|symbols| symbols.0);
+        let find = given.or(shares_driver.then_some(installed))?;
         macro_rules! function {
             ($name:literal as $Type:ty) => {
                 std::mem::transmute::<NonNull<c_void>, $Type>(find($name)?)

@@ -60,7 +60,8 @@ impl Cuda {
     }
 }
 
-impl Products for Cuda {
+// SAFETY: the kernels of each method cover its outputs.
+unsafe impl Products for Cuda {
     unsafe fn multiply<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
         &self,
         product: &Product,

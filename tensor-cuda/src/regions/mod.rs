@@ -11,7 +11,8 @@ use tensor_core::regions::{Folding, Regions};
 use tensor_core::{Float, Result};
 use tensor_ir::ptx::Arguments;
 
-impl Folding for Cuda {
+// SAFETY: the kernels of each method cover its outputs.
+unsafe impl Folding for Cuda {
     unsafe fn sum_regions<In: Float, Out: Float<Real = In::Real>>(
         &self,
         regions: &Regions,

@@ -11,7 +11,8 @@ use tensor_core::sparse::SparseElement;
 use tensor_core::sparse::engine::{Blend, Entries, Numbers, PIECE, SparseKernels};
 use tensor_core::{Result, Tensor};
 
-impl SparseKernels for Cuda {
+// SAFETY: the kernels of each method cover its outputs.
+unsafe impl SparseKernels for Cuda {
     unsafe fn sparse_product<T: SparseElement>(
         &self,
         a: &Entries<Cuda>,

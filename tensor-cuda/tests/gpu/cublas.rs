@@ -10,6 +10,7 @@ use std::ffi::c_void;
 use std::ptr::{NonNull, null_mut};
 use tensor_core::prelude::*;
 use tensor_core::{bf16, f16};
+use tensor_cuda::testing::Symbols;
 use tensor_cuda::{Cuda, MatmulMode};
 
 const INVALID_VALUE: i32 = 7;
@@ -153,7 +154,8 @@ fn symbol(name: &str) -> Option<NonNull<c_void>> {
 
 fn mocked() -> Settings {
     MOCK.take();
-    Settings { cublas: Some(symbol), ..strict() }
+    // SAFETY: the mock has the functions of cuBLAS.
+    Settings { cublas: Some(unsafe { Symbols::new(symbol) }), ..strict() }
 }
 
 /// The compute type of each call since the last look.
@@ -242,7 +244,8 @@ fn what_cublas_cannot_do_goes_to_our_kernels() {
 #[test]
 fn a_cublas_that_does_not_start_or_lacks_a_function_is_done_without() {
     let partial = |name: &str| symbol(name).filter(|_| name != "cublasSetMathMode");
-    let lacking = gpu_with(Settings { cublas: Some(partial), ..mocked() });
+    // SAFETY: these are some of the mock's functions.
+    let lacking = gpu_with(Settings { cublas: Some(unsafe { Symbols::new(partial) }), ..mocked() });
     assert!(!lacking.has_cublas());
     let failing = gpu_with(mocked());
     MOCK.with_borrow_mut(|mock| mock.create_status = 1);

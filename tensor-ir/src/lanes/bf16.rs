@@ -1,4 +1,4 @@
-//! `bf16` has no instructions of its own, so every back end converts it with these.
+//! `bf16` has no instructions of its own, so casts and vector stores round it with these.
 
 use super::{Int, Lanes, Real};
 

@@ -21,9 +21,9 @@ pub use bf16::{from_bf16_bits, to_bf16_bits};
 pub use native::Neon;
 #[cfg(all(feature = "cpu", target_arch = "x86_64"))]
 pub use native::{Avx2, Avx512};
-pub use pair::{Pair, Two};
+pub use pair::Pair;
 #[cfg(feature = "cpu")]
-pub use scalar::{One, Scalar};
+pub use scalar::Scalar;
 pub use simd::{Simd, TURNED_ROWS, Task, opaque};
 
 use crate::Type;

@@ -59,7 +59,7 @@ impl Expander<'_> {
         quote_spanned! {site=> {
             #[derive(::core::clone::Clone, ::core::marker::Copy)]
             enum __Ptx {}
-            impl #module for __Ptx {
+            unsafe impl #module for __Ptx {
                 const TEXT: &'static ::core::primitive::str = #ptx;
             }
             #compiled(#node, #text, #element)

@@ -15,7 +15,8 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use tensor_ir::lanes::{Simd, Task};
 
-impl Indexing for Cpu {
+// SAFETY: the kernels of each method cover its outputs.
+unsafe impl Indexing for Cpu {
     unsafe fn first_outside<I: Integer>(
         &self,
         ids: &RawView,

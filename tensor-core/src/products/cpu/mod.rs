@@ -15,7 +15,8 @@ use super::{Product, Products};
 use crate::cpu::isa::Supported;
 use crate::{ComputesIn, Cpu, Float, Result};
 
-impl Products for Cpu {
+// SAFETY: the kernels of each method cover its outputs.
+unsafe impl Products for Cpu {
     unsafe fn multiply<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
         &self,
         product: &Product,

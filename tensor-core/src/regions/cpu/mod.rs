@@ -25,7 +25,8 @@ const GROUP: usize = 16;
 /// Roughly, the positions of input or output in a tile, so that its buffers stay in cache.
 const TILE_POSITIONS: usize = 2 << 10;
 
-impl Folding for Cpu {
+// SAFETY: the kernels of each method cover its outputs.
+unsafe impl Folding for Cpu {
     unsafe fn sum_regions<In: Float, Out: Float<Real = In::Real>>(
         &self,
         regions: &Regions,

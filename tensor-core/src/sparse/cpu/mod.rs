@@ -64,7 +64,8 @@ impl<T: SparseElement> Dense<T> {
     }
 }
 
-impl SparseKernels for Cpu {
+// SAFETY: the kernels of each method cover its outputs.
+unsafe impl SparseKernels for Cpu {
     unsafe fn sparse_product<T: SparseElement>(
         &self,
         a: &Entries<Cpu>,

@@ -4,8 +4,8 @@
 //! 32-bit value is one register and a 64-bit value is two, so that both have the same lanes.
 //!
 //! Intrinsics are sound to call because of one rule: the fields of tokens, registers and values
-//! are private, and each is made only from another. So holding any of them proves that `detect`
-//! succeeded, or that the caller of `new_unchecked` vouched for the processor.
+//! are private, and outside this module each is made only from another. So holding any of them proves
+//! that `detect` succeeded, or that the caller of `new_unchecked` vouched for the processor.
 #![allow(unsafe_code)]
 
 #[macro_use]

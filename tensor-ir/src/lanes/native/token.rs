@@ -254,7 +254,7 @@ macro_rules! token {
         }
 
         /// # Safety
-        /// Whatever `task` requires.
+        /// The processor has the features, and whatever `task` requires holds.
         #[inline(never)]
         $(#[target_feature(enable = $feature)])*
         unsafe fn enter<K: Task>(task: &K, shared: &K::Shared, own: K::Own) -> K::Output {
