@@ -81,6 +81,29 @@ fn many_tiles_match_a_plain_loop_on_any_threads() {
     check(&Case { sides: vec![(2, 2); 8], order: (0..8).collect(), axes: vec![] });
 }
 
+/// Rows that follow each other pad each other, up to the last few. Others are copied.
+#[test]
+fn narrow_rows_are_reduced_down_their_columns() {
+    for shape in [[32, 6], [1025, 6], [1030, 7], [2048, 8], [513, 15], [700, 31]] {
+        check(&Case::dense(&shape, &[0]));
+        check(&Case {
+            sides: vec![(shape[0], -2), (shape[1], 1)],
+            order: vec![0, 1],
+            axes: vec![0],
+        });
+        let x = Tensor::from_vec(shape, naive::noise(shape[0] * shape[1])).unwrap();
+        let (centred, weighted) = (&x - x.slice(s![0]), &x * x.slice(s![.., ..1]));
+        assert_eq!(centred.sum_axes([0]), centred.eval().sum_axes([0]), "{shape:?}");
+        assert_eq!(weighted.sum_axes([0]), weighted.eval().sum_axes([0]), "{shape:?}");
+    }
+    check(&Case::dense(&[3, 1100, 10], &[1]));
+    check(&Case {
+        sides: vec![(3, -1), (600, 1), (10, 1)],
+        order: vec![0, 1, 2],
+        axes: vec![0, 1],
+    });
+}
+
 /// Their columns run through two axes. Some end with a tile that is narrower than a pass.
 #[test]
 fn packed_tiles_match_a_plain_loop_on_any_threads() {

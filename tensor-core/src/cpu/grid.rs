@@ -69,4 +69,24 @@ impl Grid {
         }
         Stream { ptr: buffer, step, row_stride }
     }
+
+    /// As [`staged`](Self::staged), but each row is the padding of those before it.
+    ///
+    /// # Safety
+    /// As that, with room for the elements and a pass more. It is not constant along a row.
+    #[inline(always)]
+    pub unsafe fn staged_densely(
+        self,
+        isa: Supported,
+        shape @ [rows, columns]: [usize; 2],
+        lanes: usize,
+        buffer: *mut u8,
+    ) -> Stream {
+        let len = if self.down == 0 { columns } else { rows * columns };
+        // SAFETY: the caller's promise. Zeros are elements of every type.
+        unsafe {
+            buffer.add(len * self.size).write_bytes(0, lanes * self.size);
+            self.staged(isa, shape, 1, buffer)
+        }
+    }
 }

@@ -10,6 +10,8 @@ const SHORT_ROW: usize = 160;
 const SMALL_PILE: usize = 512;
 /// So few adjacent elements are dealt out to rows faster than they are copied side by side.
 const FEW_COLUMNS: usize = 4;
+/// So many kept columns fill enough of a pass to be faster than their transpose.
+const ENOUGH_COLUMNS: usize = 6;
 
 /// Moves the axes of the rows and the columns to the end, and gives the position of the first. If two
 /// come after it, the columns are *packed*: they run through both, which takes a copy.
@@ -61,6 +63,14 @@ fn pack_kept(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) -> bool {
 /// Puts last the innermost axis that is long enough, or else the longest.
 fn choose_columns(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) {
     let (shape, last) = (plan.shape(), plan.shape().len() - 1);
+    if let [.., rows, columns] = *shape
+        && is_reduced(plan, inputs, last - 1)
+        && !is_reduced(plan, inputs, last)
+        && columns >= ENOUGH_COLUMNS
+        && rows >= if loops.prefers_short_runs { SMALL_PILE } else { loops.lanes }
+    {
+        return;
+    }
     let enough = if is_reduced(plan, inputs, last) { loops.shortest_row } else { loops.lanes };
     let longest = shape.iter().copied().max().unwrap_or(1).min(enough);
     plan.move_axis(shape.iter().rposition(|&len| len >= longest).unwrap_or(last), last);

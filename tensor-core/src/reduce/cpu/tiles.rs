@@ -176,7 +176,8 @@ impl Worker<'_> {
     }
 
     unsafe fn sweep(&mut self, tile: &Tile, states: States) {
-        let Tiling { loops, isa, plan, direction, buffer_len, row_axis, .. } = *self.tiling;
+        let Tiling { loops, isa, plan, direction, buffer_len, row_axis, is_narrow, .. } =
+            *self.tiling;
         let column_axis = plan.shape().len() - 1;
         let (Tile { rows, columns, .. }, pass, mut buffers) = (*tile, loops.lanes, self.buffers);
         for position in 0..self.streams.len() {
@@ -187,11 +188,20 @@ impl Worker<'_> {
             let between = walk.strides[row_axis + 1];
             let pieces =
                 self.tiling.packed_width().filter(|&width| between != across * width as isize);
-            self.streams[position] = if across == 1 && columns >= pass && pieces.is_none() {
+            let pads_itself = is_narrow
+                && down == columns as isize
+                && self.tiling.rows_after(tile) * columns >= pass;
+            self.streams[position] = if (across == 1 && columns >= pass && pieces.is_none())
+                || pads_itself
+            {
                 grid.in_place()
             } else if let Some(same) = plan.walks[..position].iter().position(|other| other == walk)
             {
                 self.streams[same]
+            } else if is_narrow {
+                assert!(rows * columns + pass <= buffer_len);
+                // SAFETY: the tile is within the input, and fits in the buffer.
+                unsafe { grid.staged_densely(isa, [rows, columns], pass, buffer) }
             } else if let Some(width) = pieces {
                 let pitch = columns.max(pass);
                 assert!(rows * pitch <= buffer_len);

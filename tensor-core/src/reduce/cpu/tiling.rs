@@ -52,6 +52,8 @@ pub(super) struct Tiling<'a> {
     pub lanes: usize,
     /// Elements in each input's buffer.
     pub buffer_len: usize,
+    /// Whether it goes down rows that are narrower than a pass, each of which pads those before it.
+    pub is_narrow: bool,
     /// The most tiles that [`can_join`](Self::can_join).
     pub most_joined: usize,
     /// Whether tiles are taken from the last to the first, which changes no result.
@@ -86,7 +88,13 @@ impl<'a> Tiling<'a> {
         let (all_rows, all_columns) = (shape[row_axis], shape[cut_axis] * width);
         let column_strides = || plan.walks[..inputs].iter().map(|walk| walk.strides[column_axis]);
         let is_buffered = is_packed || column_strides().any(|stride| !matches!(stride, 0 | 1));
-        let (rows, columns) = if is_packed && is_reduced(column_axis) {
+        let is_narrow = direction == Direction::DownColumns
+            && all_columns < pass
+            && !is_packed
+            && column_strides().all(|stride| stride == 1);
+        let (rows, columns) = if is_narrow {
+            (1 << (2 * BUFFERED_TILE / all_columns).ilog2(), all_columns)
+        } else if is_packed && is_reduced(column_axis) {
             ((BUFFERED_TILE / all_columns).clamp(1, BUFFERED_ROWS), BUFFERED_TILE)
         } else if is_buffered {
             let rows = all_rows.min(BUFFERED_ROWS);
@@ -111,7 +119,9 @@ impl<'a> Tiling<'a> {
         let height = if job.count == 0 { 0 } else { height };
 
         let is_padded = all_columns - (grid[column_axis] - 1) * columns < pass;
-        let buffer_len = if is_buffered {
+        let buffer_len = if is_narrow {
+            (rows * columns + pass).next_multiple_of(pass)
+        } else if is_buffered {
             rows * columns.next_multiple_of(pass)
         } else if is_padded || column_strides().any(|stride| stride == 0) {
             rows * pass
@@ -136,6 +146,7 @@ impl<'a> Tiling<'a> {
             height,
             lanes: 0,
             buffer_len,
+            is_narrow,
             most_joined,
             is_backwards,
         };
@@ -173,6 +184,12 @@ impl<'a> Tiling<'a> {
     #[inline]
     pub fn packed_width(&self) -> Option<usize> {
         self.plan.shape().get(self.row_axis + 2).copied()
+    }
+
+    /// The rows of its matrix that follow a tile.
+    #[inline]
+    pub fn rows_after(&self, tile: &Tile) -> usize {
+        self.plan.shape()[self.row_axis] - tile.origin[self.row_axis] - tile.rows
     }
 
     /// Whether some tiles of a pile may be swept as one. If they are a power of two of whole tiles
