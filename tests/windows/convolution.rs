@@ -200,6 +200,17 @@ fn blocks_of_images_of_rows_and_of_part_of_a_row_join_up() {
     assert_matches_loops([1, 1, 1, 1], &[Axis::new(40_000, 3, 2, 1)], row_major);
 }
 
+/// Large images are multiplied one at a time, where they lie, and small ones together.
+#[test]
+fn windows_of_one_cell_match_plain_loops() {
+    for side in [7, 8] {
+        let axes = [Axis::new(side, 1, 1, 0); 2];
+        assert_matches_loops([3, 2, 5, 7], &axes, [Storage::RowMajor; 3]);
+        assert_matches_loops_in::<tensor_core::f16>([3, 1, 7, 2], &axes, [Storage::RowMajor; 3]);
+    }
+    assert_matches_loops([2, 1, 3, 2], &[Axis::new(60_000, 1, 1, 0)], [Storage::RowMajor; 3]);
+}
+
 #[test]
 fn bits_do_not_depend_on_the_threads() {
     for [images, channels, side, filters] in [[4, 8, 44, 2], [2, 70, 20, 9], [1, 64, 9, 48]] {

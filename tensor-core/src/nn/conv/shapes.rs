@@ -47,6 +47,17 @@ impl Convolution {
         [self.windows.channels / self.groups, self.filters / self.groups]
     }
 
+    /// Whether each cell of the input is one window.
+    pub fn is_pointwise(&self) -> bool {
+        self.windows.axes.iter().all(|slide| (slide.size, slide.stride, slide.padding) == (1, 1, 0))
+    }
+
+    /// From its output back to its input, if it [`is_pointwise`](Self::is_pointwise).
+    pub fn reversed(&self) -> Self {
+        let windows = Windows { channels: self.filters, ..self.windows };
+        Self { windows, filters: self.windows.channels, ..*self }
+    }
+
     /// The terms of each output.
     pub fn depth(&self) -> usize {
         self.windows.channels / self.groups * self.windows.cells()

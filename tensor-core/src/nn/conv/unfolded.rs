@@ -14,6 +14,9 @@ use crate::{Device, Element, Float, Result, Slice, View, ViewMut, s};
 const CHANNELS_FIRST: [isize; 5] = [1, 0, 2, 3, 4];
 /// From the axes of a matrix of columns to those that [`unfold`] and [`fold`] take.
 const IMAGES_FIRST: [isize; 6] = [2, 0, 1, 3, 4, 5];
+/// With windows of one cell, an image is a matrix as it lies. From so many positions, avoiding the
+/// copies counts for more than reading the weight for each image.
+const LARGE_IMAGE: usize = 64;
 
 pub(super) fn forward<T: Float, D: Device>(
     conv: &Convolution,
@@ -40,6 +43,9 @@ pub(super) fn backward_input<T: Float, D: Device>(
     dx: ViewMut<T, D>,
 ) -> Result<()> {
     let (grad, transposed, windows) = (volumes(grad)?, weight.try_t()?, &conv.windows);
+    if conv.is_pointwise() {
+        return forward(&conv.reversed(), grad, transposed, dx);
+    }
     // A thread takes whole images, because the windows of their patches overlap.
     let ([d, h, w], blocks) = (windows.inputs(), output_blocks::<T, D>(conv));
     let batches = Blocks::whole([windows.images, windows.channels, d, h, w]);
@@ -86,7 +92,9 @@ fn output_blocks<T: Float, D: Device>(conv: &Convolution) -> Blocks<5> {
     let Convolution { windows, filters, .. } = *conv;
     let room = room::<T::Real, D>((windows.channels * windows.cells()).saturating_add(filters));
     let [d, h, w] = windows.outputs();
-    Blocks::whole([windows.images, filters, d, h, w]).within(&[0, 2, 3, 4], room)
+    let blocks = Blocks::whole([windows.images, filters, d, h, w]).within(&[0, 2, 3, 4], room);
+    let takes_single_images = D::IS_HOST && conv.is_pointwise() && d * h * w >= LARGE_IMAGE;
+    if takes_single_images { blocks.cut(0, 1, 1) } else { blocks }
 }
 
 /// Threads take whole blocks if there are enough to go round, which keeps each block in one core's
@@ -121,7 +129,7 @@ fn columns<'a, T: Float, D: Device>(
     buffer: &'a mut Buffer<T::Real, D>,
 ) -> Result<View<'a, T::Real, D>> {
     let (matrices, split) = column_shapes(conv, x.shape()[0], patch);
-    if conv.windows.axes.iter().all(|slide| (slide.size, slide.stride, slide.padding) == (1, 1, 0))
+    if conv.is_pointwise()
         && let Some(x) = as_real(x.try_slice(part(patch))?.try_permute(CHANNELS_FIRST)?, &matrices)
     {
         return Ok(x);
