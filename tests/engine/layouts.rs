@@ -92,6 +92,22 @@ proptest! {
     }
 
     #[test]
+    fn copies_of_every_size_match_a_naive_indexer(case in case()) {
+        agrees(&case, (|i| (i % 251) as u8, |_| false), |a, b, _| a.assign(b), |_, b, _| b);
+        agrees(&case, (|i| f16::from_f32((i % 2039) as f32), |_| false), |a, b, _| tensor!(*a = b), |_, b, _| b);
+        agrees(&case, (|i| i as f32, |_| false), |a, b, _| a.assign(b.cast::<f32>()), |_, b, _| b);
+        agrees(&case, (|i| i as i64, |_| false), |a, b, _| a.assign(b), |_, b, _| b);
+    }
+
+    /// Each has one input and next to no cost, as a copy does.
+    #[test]
+    fn the_lightest_formulas_are_not_taken_for_copies(case in case()) {
+        agrees(&case, (|i| i as f32, |_| false), |a, b, _| a.assign(b.constant(2.0)), |_, _, _| 2.0);
+        agrees(&case, (|i| i as f32, |_| false), |a, b, _| a.assign(-b), |_, b, _| -b);
+        agrees(&case, (|i| i as f32, |i| i as i32), |a, _, c| a.assign(c.cast::<f32>()), |_, _, c| c as f32);
+    }
+
+    #[test]
     fn views_read_in_row_major_order((view, _, _) in case()) {
         let base = view.base(|i| i as i32);
         let expected: Vec<_> = positions(&view, &view.shape).into_iter().map(|i| i as i32).collect();

@@ -9,6 +9,7 @@ use super::order::{can_turn, goes_backwards};
 use super::stream::Stream;
 use super::tiling::{Tiling, is_strided};
 use super::{Footprint, Tuning, gathered, pool, tiles, turned};
+use crate::engine::copies::is_copy;
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
 use crate::engine::plan::Plan;
@@ -85,6 +86,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         inputs: N::FACTS.loads,
         reads_old: job.reads_old,
         can_repeat,
+        is_copy: is_copy(node) && job.inputs[0].dtype == job.outputs[0].dtype,
         takes_spaced: const { takes_spaced(&N::FACTS) },
         broadcasts: false,
         is_backwards: goes_backwards(bytes),
@@ -94,7 +96,9 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     // SAFETY: that many streams were written, and dense operands of one length pair up their
     // elements in order.
     unsafe {
-        if are_dense && count <= MOST_OPERANDS && is_small {
+        if are_dense && is_small && program.copies_halves(job.outputs[0].dtype.size()) {
+            job.inputs[0].ptr.copy_to_nonoverlapping(job.outputs[0].ptr, 2 * len);
+        } else if are_dense && count <= MOST_OPERANDS && is_small {
             program.run_flat(streams[..count].assume_init_mut(), len);
         } else {
             run_laid_out(&program, const { &N::FACTS }, job, bytes, is_small);
@@ -112,9 +116,11 @@ unsafe fn run_laid_out(
     bytes: usize,
     is_small: bool,
 ) {
+    let suits_matrices =
+        bytes < matrices::MOST_BYTES && !program.copies_halves(job.outputs[0].dtype.size());
     // SAFETY: passed on from the caller.
     unsafe {
-        if bytes < matrices::MOST_BYTES && matrices::run(program, job, facts, is_small) {
+        if suits_matrices && matrices::run(program, job, facts, is_small) {
             return;
         }
         if is_small && gathered::suits(job) {

@@ -34,6 +34,24 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>) {
     let mut shape = [1; MAX_RANK];
     shape[rank - whole.rank()..].iter_mut().zip(whole.shape()).for_each(|(to, &len)| *to = len);
     let (shape, dense) = (&shape[..rank], dense_strides(&shape[..rank]));
+    let gather = |view: &RawView, to: *mut u8| {
+        let mut strides = [0; MAX_RANK];
+        (0..rank).for_each(|axis| strides[axis] = view.layout.broadcast_stride(axis, rank));
+        let from = Strided { ptr: view.ptr, strides: &strides };
+        // SAFETY: an input broadcasts to the shape, and each call gives room for that.
+        unsafe {
+            copy_box(
+                program.isa,
+                view.dtype.size(),
+                shape,
+                from,
+                Strided { ptr: to, strides: &dense },
+            )
+        };
+    };
+    if program.is_copy {
+        return gather(job.inputs[0], job.outputs[0].ptr);
+    }
     let buffer_bytes = |RawView { layout, dtype, .. }: &RawView| {
         let is_dense = layout.is_row_major() && layout.len() == len;
         if is_dense { 0 } else { (len * dtype.size()).next_multiple_of(64) }
@@ -43,14 +61,7 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>) {
             let (size, bytes) = (view.dtype.size(), buffer_bytes(view));
             streams.push(Stream::flat(if bytes == 0 { view.ptr } else { free }, size));
             if bytes > 0 {
-                let mut strides = [0; MAX_RANK];
-                (0..rank).for_each(|axis| strides[axis] = view.layout.broadcast_stride(axis, rank));
-                let (from, to) = (
-                    Strided { ptr: view.ptr, strides: &strides },
-                    Strided { ptr: free, strides: &dense },
-                );
-                // SAFETY: the input broadcasts to the shape, and this much of the scratch space is free.
-                unsafe { copy_box(program.isa, size, shape, from, to) };
+                gather(view, free);
                 free = free.wrapping_add(bytes);
             }
         }

@@ -49,7 +49,7 @@ const fn has_plain_spread(facts: &Facts) -> bool {
 /// columns. If not, the value is first spread over a pass.
 #[inline]
 pub const fn broadcasts(facts: &Facts, columns: usize) -> bool {
-    takes_spaced(facts) && !(has_plain_spread(facts) && columns >= 512)
+    takes_spaced(facts) && !(has_plain_spread(facts) && columns >= 128)
 }
 
 /// Whether a formula has a loop for spaced inputs that takes two passes of `lanes` lanes at once. On

@@ -39,7 +39,9 @@ pub unsafe fn run(tiling: &Tiling<'_>, tiles: Range<usize>) {
             }
             // SAFETY: the region is a tile of the plan, which the caller gave us alone.
             unsafe {
-                if tiling.is_packed {
+                if tiling.skips_loop {
+                    region.copy(tiling)
+                } else if tiling.is_packed {
                     worker.run_packed(&region)
                 } else {
                     worker.run_tile_by_rows(&region)
@@ -62,6 +64,16 @@ impl Region {
         let offsets =
             self.origin[..rank].iter().zip(&walk.strides).map(|(&i, stride)| i as isize * stride);
         walk.ptr.wrapping_offset(offsets.sum::<isize>() * walk.size as isize)
+    }
+
+    /// # Safety
+    /// It is a tile of a job that copies, and nothing else is running it.
+    unsafe fn copy(&self, Tiling { program, plan, .. }: &Tiling<'_>) {
+        let rank = plan.shape().len();
+        let [from, to] = [&plan.walks[0], &plan.walks[1]]
+            .map(|walk| Strided { ptr: self.start(walk, rank), strides: &walk.strides });
+        // SAFETY: the caller's promise.
+        unsafe { copy_box(program.isa, plan.walks[0].size, &self.shape[..rank], from, to) }
     }
 
     fn part(&self, axis: usize, range: Range<usize>) -> Self {

@@ -9,6 +9,8 @@
 //! - **Packed.** Rows too narrow to fill a register run as one long row. Operands that are not
 //!   already laid out that way are copied through a buffer. So do the ragged ends of rows,
 //!   unless they can be a whole pass that overlaps its neighbour.
+//!
+//! A job that only copies would often fill a buffer just to copy that, and then needs neither.
 
 use super::copy::transpose::SQUARE;
 use super::flat::Program;
@@ -46,6 +48,8 @@ pub struct Tiling<'a> {
     /// The shape of a whole tile.
     pub tile: [usize; MAX_RANK],
     pub is_packed: bool,
+    /// Whether the job is a copy whose tiles go straight to the output.
+    pub skips_loop: bool,
     /// Whether tiles are numbered down the last but one axis first, as a transposed operand lies.
     goes_down: bool,
     /// Whether stores should go past the cache, where they are aligned.
@@ -119,6 +123,8 @@ impl<'a> Tiling<'a> {
             plan,
             tile,
             is_packed,
+            skips_loop: program.is_copy
+                && gains_from_skipping(&program, plan, is_packed, transposed.is_some(), footprint),
             goes_down: transposed.is_some(),
             bypass_cache,
             lookahead,
@@ -294,6 +300,22 @@ fn gains_from_packing(program: &Program<'_>, plan: &Plan, is_long: bool) -> bool
         && columns <= BUFFERED_TILE / 4
         && (matrix >= 4 * BUFFERED_TILE || is_long || !stacks)
         && plan.walks.iter().all(packs_freely)
+}
+
+/// Whether a job that only copies is faster without its loop, which can store past the cache.
+fn gains_from_skipping(
+    program: &Program<'_>,
+    plan: &Plan,
+    is_packed: bool,
+    is_transposed: bool,
+    footprint: Footprint,
+) -> bool {
+    let (last, output) = (plan.shape().len() - 1, &plan.walks[1]);
+    // A buffer's rows do not push each other out of the cache.
+    let clashes = is_transposed && (output.strides[last - 1] * output.size as isize) % 512 == 0;
+    let is_detour = is_packed || is_strided(program, plan, 0) || program.copies_halves(output.size);
+    output.strides[last] != 1 && !is_transposed
+        || (is_detour && !clashes && footprint != Footprint::Memory)
 }
 
 /// Whether whole rows need no buffer for any operand.
