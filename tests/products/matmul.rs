@@ -145,6 +145,19 @@ fn a_tall_matrix_times_a_few_columns_matches_plain_loops() {
 }
 
 #[test]
+fn a_vector_and_a_narrow_matrix_match_plain_loops() {
+    use Storage::*;
+    for (long, short) in [(128, 2), (1500, 3), (2100, 7), (300, 15), (40_000, 2)] {
+        check_matrices::<f32>([long, 1, short], [RowMajor; 3], 0.0);
+        check_matrices::<f32>([1, short, long], [Gapped, RowMajor, Gapped], 0.5);
+    }
+    for shape in [[1500, 1, 5], [1, 5, 1500]] {
+        check_matrices::<f64>(shape, [RowMajor; 3], 0.5);
+        check_matrices::<bf16>(shape, [RowMajor; 3], 0.0);
+    }
+}
+
+#[test]
 fn a_few_rows_times_a_large_matrix_match_plain_loops() {
     use Storage::*;
     for isa in Isa::available() {
@@ -161,7 +174,9 @@ fn a_few_rows_times_a_large_matrix_match_plain_loops() {
 
 #[test]
 fn bits_do_not_depend_on_the_thread_count() {
-    let shapes: [(&[usize], &[usize]); 7] = [
+    let shapes: [(&[usize], &[usize]); 9] = [
+        (&[30_000, 5], &[5]),
+        (&[30_000], &[30_000, 5]),
         (&[400, 70], &[70, 131]),
         (&[5, 700], &[700, 700]),
         (&[444, 56], &[56]),

@@ -5,6 +5,7 @@
 
 use super::convert::convert;
 use super::terms::{DOT_ROWS, Form, MOST_ROWS, Reorder, Terms};
+use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::vector::{Vector, finish, is_dealt};
 use crate::cpu::{isa::Supported, pool, scratch::with_scratch};
 use crate::products::{Matrix, Product};
@@ -24,6 +25,11 @@ const BUFFER: usize = 6 << 10;
 const LEAST_WIDTH: usize = 256;
 /// Elements between the rows of a buffer, which keep them out of each other's cache sets.
 const PADDING: usize = 16;
+
+/// A matrix whose runs of adjacent elements are shorter than a cache line of its compute type is
+/// transposed `TURNED` elements at a time, if it has at least `MANY_RUNS` of them.
+const MANY_RUNS: usize = 128;
+const TURNED: usize = 4 << 10;
 
 /// The form of `b`, if this module is the quickest for a product of these lengths.
 pub fn form_of([m, n, k]: [usize; 3], b: Matrix) -> Option<Form> {
@@ -46,7 +52,10 @@ pub fn form_of([m, n, k]: [usize; 3], b: Matrix) -> Option<Form> {
 /// How a product is cut up. `slabs` and `depth` affect the bits, so they ignore the threads.
 #[derive(Clone, Copy)]
 struct Cuts {
+    /// That of `b` as the loops get it.
     form: Form,
+    /// The shape of the buffer for a transposed part of `b`, if it needs one.
+    turned: Option<[usize; 2]>,
     /// The parts of `k` that are summed apart and then added, so that threads can share one row
     /// times a narrow matrix without cutting the rows of that.
     slabs: usize,
@@ -65,7 +74,17 @@ impl Cuts {
         const LEAST_SLAB_DEPTH: usize = 64;
         let Product { m, n, k, a, .. } = *product;
         let (pieces, threads) = (pool::pieces(nanoseconds), pool::participants(nanoseconds));
-        let longest = if m == 1 { LONGEST } else { (BUFFER / m).max(1024) };
+        let (run, runs, other) = match form {
+            Form::Columns => (k, n, Form::Rows),
+            Form::Rows => (n, k, Form::Columns),
+        };
+        let turns =
+            m == 1 && (2..CACHE_LINE / size_of::<B::Real>()).contains(&run) && runs >= MANY_RUNS;
+        let (form, longest) = match m {
+            1 if turns => (other, TURNED / run),
+            1 => (form, LONGEST),
+            _ => (form, (BUFFER / m).max(1024)),
+        };
         // Cutting rows shortens the runs of adjacent memory, so they are cut no more than they
         // must be.
         let (narrow, most_pieces) = match form {
@@ -77,11 +96,15 @@ impl Cuts {
         let slabs = if has_slabs { 1 << possible.clamp(1, 8).ilog2() } else { 1 };
         let wanted = pieces.min(most_pieces).div_ceil(product.count() * slabs);
         let (terms, is_dealt) = (k.div_ceil(slabs), m == 1 && is_dealt::<B>());
+        let depth = terms.div_ceil(terms.div_ceil(longest)).next_multiple_of(UNIT);
+        let width = n.div_ceil(n.div_ceil(longest).next_multiple_of(wanted)).next_multiple_of(UNIT);
         Self {
             form,
+            turned: turns
+                .then_some([run, PADDING + if form == Form::Rows { width } else { depth }]),
             slabs,
-            depth: terms.div_ceil(terms.div_ceil(longest)).next_multiple_of(UNIT),
-            width: n.div_ceil(n.div_ceil(longest).next_multiple_of(wanted)).next_multiple_of(UNIT),
+            depth,
+            width,
             buffers_a: m > 1
                 || size_of::<A>() != size_of::<B::Real>()
                 || a.across != 1
@@ -94,11 +117,12 @@ impl Cuts {
     ///
     /// # Safety
     /// All three are valid over those, and so is `buffer` over `depth` if `a` needs it. The rows of
-    /// `sums` and `buffer` are adjacent elements of `C`.
+    /// `sums` and `buffer` are adjacent elements of `C`. `spare` has room for any [`turned`](Self::turned) part.
     unsafe fn sum<A: ComputesIn<C>, B: ComputesIn<C>, C: Float>(
         &self,
         isa: Supported,
         [a, b, sums, buffer]: [Matrix; 4],
+        spare: *mut u8,
         [rows, columns]: [usize; 2],
         terms: Range<usize>,
     ) {
@@ -108,7 +132,13 @@ impl Cuts {
             (0..rows).for_each(|row| sums.at::<C>(row, 0).write_bytes(0, columns));
             for start in terms.clone().step_by(self.depth) {
                 let depth = self.depth.min(terms.end - start);
-                let (mut a, b) = (a.from::<A>(0, start), b.from::<B>(start, 0));
+                let (mut a, mut b) = (a.from::<A>(0, start), b.from::<B>(start, 0));
+                if let Some([_, pitch]) = self.turned {
+                    let runs = Matrix::rows(spare, pitch);
+                    let copy = if self.form == Form::Rows { runs } else { runs.t() };
+                    convert::<B, B>(isa, [depth, columns], b, copy);
+                    b = copy;
+                }
                 if self.buffers_a {
                     convert::<A, C>(isa, [rows, depth], a, buffer);
                     a = buffer;
@@ -149,10 +179,12 @@ pub unsafe fn run<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
     let (shared_len, own_len) =
         if slabs > 1 { (slabs * across * width, 0) } else { (0, m * (width + PADDING)) };
     let a_len = if cuts.buffers_a { m * (depth + PADDING) } else { 0 };
+    let spare_bytes = cuts.turned.map_or(0, |[runs, pitch]| runs * pitch * size_of::<B>());
     with_scratch(shared_len * size, |shared| {
         let shared = Matrix::rows(shared, across * width);
         pool::share(product.count() * slabs * across, nanoseconds, &|pieces| {
-            with_scratch((own_len + a_len) * size, |scratch| {
+            with_scratch((own_len + a_len) * size + spare_bytes, |scratch| {
+                let spare = scratch.wrapping_add((own_len + a_len) * size);
                 let own = Matrix::rows(scratch, width + PADDING);
                 let buffer = Matrix::rows(scratch.wrapping_add(own_len * size), depth + PADDING);
                 for piece in pieces {
@@ -163,7 +195,13 @@ pub unsafe fn run<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
                     let terms = slab * slab_depth..k.min((slab + 1) * slab_depth);
                     // SAFETY: the pieces lie within the product, and share no element of the sums.
                     unsafe {
-                        cuts.sum::<A, B, C::Real>(isa, [a, b, sums, buffer], [m, columns], terms);
+                        cuts.sum::<A, B, C::Real>(
+                            isa,
+                            [a, b, sums, buffer],
+                            spare,
+                            [m, columns],
+                            terms,
+                        );
                     }
                     if slabs == 1 {
                         for row in 0..m {
