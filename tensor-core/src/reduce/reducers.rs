@@ -125,16 +125,12 @@ impl<T: Element> Reducer for Product<T> {
 pub struct Extreme<T, const MAX: bool>(PhantomData<T>);
 
 impl<T: Number, const MAX: bool> Extreme<T, MAX> {
-    /// `minimum` is the cheaper operation, so the maximum is the minimum with the order reversed.
+    /// For floats `minimum` is the cheaper operation, so the maximum is that of the negatives.
+    const NEGATES: bool = MAX && is_float::<T>();
+
     #[inline(always)]
-    fn reversed<M: Machine>(m: &M, x: M::Reg) -> M::Reg {
-        if const { !MAX } {
-            x
-        } else if const { is_float::<T>() } {
-            op!(m, Neg<T>(x))
-        } else {
-            op!(m, Not<T>(x))
-        }
+    fn signed<M: Machine>(m: &M, x: M::Reg) -> M::Reg {
+        if const { Self::NEGATES } { op!(m, Neg<T>(x)) } else { x }
     }
 }
 
@@ -149,10 +145,12 @@ impl<T: Number, const MAX: bool> Reducer for Extreme<T, MAX> {
     const NEEDS_ELEMENTS: Option<&'static str> = Some(if MAX { "max" } else { "min" });
 
     stages! {
-        identity(m) { bound::<T, M, false>(m) }
-        accumulate(m, least, x, _) { op!(m, Minimum<T>(least, Self::reversed(m, x))) }
-        merge(m, a, b) { op!(m, Minimum<T>(a, b)) }
-        finish(m, least, _) { Self::reversed(m, least) }
+        identity(m) { Self::signed(m, bound::<T, M, MAX>(m)) }
+        accumulate(m, best, x, _) { Self::merge(m, best, Self::signed(m, x)) }
+        merge(m, a, b) {
+            if const { MAX && !Self::NEGATES } { op!(m, Maximum<T>(a, b)) } else { op!(m, Minimum<T>(a, b)) }
+        }
+        finish(m, best, _) { Self::signed(m, best) }
     }
 }
 
