@@ -1,6 +1,5 @@
 //! The fused loop, which is compiled for each expression and instruction set.
 
-use super::cache::CACHE_LINE;
 use super::isa::Supported;
 use super::pass::Pass;
 use super::stream::{Extent, Steps, Stream, for_each_pass};
@@ -13,16 +12,10 @@ use tensor_ir::lanes::{Simd, Task};
 /// The cost from which a formula is long.
 pub const LONG_FROM: u32 = 24;
 
-/// Whether a formula's loop, in passes of `lanes` lanes, can ask for lines ahead of itself.
-///
-/// The lines of many streams would push each other out of one set of the first-level cache. And a
-/// formula may do so much with each line that the hardware has time to fetch the next, but not on
-/// AVX-512, where a line is one register.
-const fn prefetches(facts: &Facts, lanes: usize) -> bool {
-    let streams = (facts.loads + facts.stores) as u32;
-    let is_unhurried = facts.cost >= 40 || (facts.cost >= LONG_FROM && facts.cost >= 12 * streams);
-    let takes_four_lines = lanes * if facts.is_wide { 8 } else { 4 } >= 4 * CACHE_LINE;
-    streams <= 6 && (!is_unhurried || takes_four_lines) && !cfg!(debug_assertions)
+/// Whether a formula's loop can ask for lines ahead of itself. The lines of many streams would push
+/// each other out of one set of the first-level cache.
+const fn prefetches(facts: &Facts) -> bool {
+    facts.loads + facts.stores <= 6 && !cfg!(debug_assertions)
 }
 
 /// Whether a formula's loop takes [`Steps::Spaced`]. Only a short one gains enough from that, and
@@ -166,8 +159,7 @@ unsafe fn sweep<N: Node, S: Simd, W: Simd>(
     let near = Extent { bypass_cache: false, lookahead: None, steps, ..extent };
     let is_far = extent.bypass_cache || extent.lookahead.is_some();
     // Always asking for a line costs less than a test for each stream in each pass.
-    let lookahead =
-        const { prefetches(&N::FACTS, S::LANES) }.then_some(extent.lookahead.unwrap_or([0; 2]));
+    let lookahead = const { prefetches(&N::FACTS) }.then_some(extent.lookahead.unwrap_or([0; 2]));
     // SAFETY: passed on from the caller.
     unsafe {
         if const { takes_columns(&N::FACTS) } && extent.steps == Steps::Columns {
