@@ -2,7 +2,7 @@
 
 use super::window_options::PerAxis;
 use crate::engine::layout::volume;
-use crate::{Error, Result};
+use crate::{Error, Result, Slice};
 use std::ops::Range;
 
 /// Refuses a shape that is not that of images.
@@ -72,13 +72,18 @@ impl Slide {
     }
 }
 
+/// Along one axis, where a copy of `places` elements takes element `first + i * step` of `len` to
+/// place `i`: the elements that exist, and their places.
+pub(super) fn overlap(first: isize, step: usize, len: usize, places: usize) -> [Slice; 2] {
+    let places = within(first, step, len, &(0..places));
+    let source = |place: usize| (first + (place * step) as isize) as usize;
+    let sources =
+        places.clone().next_back().map_or(0..0, |last| source(places.start)..source(last) + 1);
+    [Slice::from(sources).step_by(step), Slice::from(places)]
+}
+
 /// The `i` among `candidates` for which `first + i * step` is in `0..len`.
-pub(super) fn within(
-    first: isize,
-    step: usize,
-    len: usize,
-    candidates: &Range<usize>,
-) -> Range<usize> {
+fn within(first: isize, step: usize, len: usize, candidates: &Range<usize>) -> Range<usize> {
     let steps_to = |limit: isize| {
         let distance = (limit - first).max(0) as usize;
         // Tables of windows would spend most of their time dividing by 1.

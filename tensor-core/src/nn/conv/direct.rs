@@ -17,8 +17,8 @@ use crate::cpu::{isa::Supported, pool};
 use crate::engine::layout::volume;
 use crate::nn::columns::Patch;
 use crate::nn::staging::Buffer;
-use crate::nn::window::Slide;
-use crate::{Cpu, Element, Float, Result, Slice, View, ViewMut, s};
+use crate::nn::window::{Slide, overlap};
+use crate::{Cpu, Element, Float, Result, View, ViewMut, s};
 use std::ops::Range;
 
 /// The rows of a panel that take half of the first-level cache.
@@ -230,11 +230,7 @@ impl<'a> Direct<'a> {
         let (mut windows, mut cells) = (vec![(images, volume(lens))], vec![(channels, pitch)]);
         for (axis, slide) in slides.iter().enumerate() {
             let first = slide.position(patch[axis].start, 0);
-            let clip = |at: isize, len: usize| at.clamp(0, len as isize) as usize;
-            let end = clip(first + lens[axis] as isize, slide.input);
-            let (read, skipped) = (clip(first, slide.input)..end, clip(-first, lens[axis]));
-            place[2 + axis] = Slice::from(skipped..skipped + read.len());
-            inside[2 + axis] = Slice::from(read);
+            [inside[2 + axis], place[2 + axis]] = overlap(first, 1, slide.input, lens[axis]);
             windows.push((patch[axis].len(), slide.stride.saturating_mul(strides[axis])));
             cells.push((slide.size, slide.dilation.saturating_mul(strides[axis])));
         }

@@ -3,8 +3,8 @@
 use super::panel::Panels;
 use super::shifts::chunk;
 use crate::engine::layout::volume;
-use crate::nn::window::within;
-use crate::{Float, Result, Slice, View, ViewMut, s};
+use crate::nn::window::overlap;
+use crate::{Float, Result, View, ViewMut, s};
 
 /// A patch of results, within the larger plane that their windows read.
 ///
@@ -58,11 +58,8 @@ impl Planes {
     ) -> Result<()> {
         let [mut inside, mut place] = [s![.., .., .., .., .., ..]; 2];
         for (axis, (first, step)) in firsts.into_iter().zip(steps).enumerate() {
-            let places = within(first, step, from.shape()[3 + axis], &(0..self.lens[axis]));
-            let Some(last) = places.clone().next_back() else { return Ok(()) };
-            let source = |place: usize| (first + (place * step) as isize) as usize;
-            inside[3 + axis] = Slice::from(source(places.start)..source(last) + 1).step_by(step);
-            place[3 + axis] = Slice::from(places);
+            [inside[3 + axis], place[3 + axis]] =
+                overlap(first, step, from.shape()[3 + axis], self.lens[axis]);
         }
         let planes = self.view(from.shape(), elements)?;
         panels.copy(from.try_slice(inside)?, planes.try_into_slice_mut(place)?)
