@@ -185,3 +185,17 @@ fn a_result_that_is_stored_past_the_cache_is_the_same_at_any_alignment() -> Resu
     }
     Ok(())
 }
+
+/// The gradient is linear in `g` and inverse in the scale of `x`, so powers of two change no digit.
+#[test]
+fn the_gradient_of_layer_norm_never_forms_the_product_of_g_and_x() {
+    let (x, g) =
+        (Tensor::from([[1.0f32, -1.0, 3.0, 0.0]]), Tensor::from([[1.0f32, 0.0, 2.0, -1.0]]));
+    let slope = |g: Tensor<f32>, x: Tensor<f32>| {
+        nn::layer_norm_backward(&g, &x, &Tensor::ones([4]), 0.0).unwrap().x
+    };
+    let plain = slope(g.clone(), x.clone());
+    for (of_g, of_x) in [(2f32.powi(75), 2f32.powi(58)), (2f32.powi(-100), 2f32.powi(-50))] {
+        assert_eq!(slope((&g * of_g).eval(), (&x * of_x).eval()), (&plain * (of_g / of_x)).eval());
+    }
+}

@@ -85,21 +85,20 @@ pub fn layer_norm_backward<T: Float, D: Device>(
     let axes = [check(x, gamma, epsilon)?];
     expect_shape("the gradient", g.shape(), x.shape())?;
     let (chain, shape, device) = (Chain::new(&x, &axes), x.shape(), x.device());
-    let [mean, shift, variance, covariance, scale, tilt] = chain.per_line()?;
+    let [mean, shift, variance, scale, tilt] = chain.per_line()?;
     let mut means = Tensor::zeros_on(chain.line_shape(), device)?;
     let mut scales = Tensor::zeros_on(chain.line_shape(), device)?;
     let [g, x, gamma] = [&g, &x, &gamma].map(|view| view.cast::<T::Real>());
-    let (scaled, centred) = (g * gamma, x - mean);
-    let moments = (reduce::mean(centred.square()), reduce::mean(scaled * centred));
+    let (scaled, normal) = (g * gamma, (x - mean) * scale);
     // SAFETY: the chain assigns every element.
     let dx = unsafe {
         written(shape, device, |mut dx| {
             chain.run(&[
                 &reduced([mean, shift], (reduce::mean(x), reduce::mean(scaled))),
-                &reduced([variance, covariance], moments),
+                &reduced([variance], reduce::mean((x - mean).square())),
                 &computed(scale, inverse_root(variance, epsilon)),
-                &computed(tilt, covariance * scale * scale),
-                &assigned(&mut dx, ((scaled - shift - centred * tilt) * scale).cast::<T>()),
+                &reduced([tilt], reduce::mean(scaled * normal)),
+                &assigned(&mut dx, ((scaled - shift - normal * tilt) * scale).cast::<T>()),
                 &assigned(&mut means.view_mut(), mean),
                 &assigned(&mut scales.view_mut(), scale),
             ])
