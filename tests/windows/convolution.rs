@@ -203,10 +203,10 @@ fn blocks_of_images_of_rows_and_of_part_of_a_row_join_up() {
 /// Large images are multiplied one at a time, where they lie, and small ones together.
 #[test]
 fn windows_of_one_cell_match_plain_loops() {
-    for side in [7, 8] {
+    for side in [7, 8, 23] {
         let axes = [Axis::new(side, 1, 1, 0); 2];
-        assert_matches_loops([3, 2, 5, 7], &axes, [Storage::RowMajor; 3]);
-        assert_matches_loops_in::<tensor_core::f16>([3, 1, 7, 2], &axes, [Storage::RowMajor; 3]);
+        assert_matches_loops([3, 2, 19, 21], &axes, [Storage::RowMajor; 3]);
+        assert_matches_loops_in::<tensor_core::f16>([3, 1, 33, 3], &axes, [Storage::RowMajor; 3]);
     }
     assert_matches_loops([2, 1, 3, 2], &[Axis::new(60_000, 1, 1, 0)], [Storage::RowMajor; 3]);
 }

@@ -14,9 +14,12 @@ use crate::{Device, Element, Float, Result, Slice, View, ViewMut, s};
 const CHANNELS_FIRST: [isize; 5] = [1, 0, 2, 3, 4];
 /// From the axes of a matrix of columns to those that [`unfold`] and [`fold`] take.
 const IMAGES_FIRST: [isize; 6] = [2, 0, 1, 3, 4, 5];
-/// With windows of one cell, an image is a matrix as it lies. From so many positions, avoiding the
-/// copies counts for more than reading the weight for each image.
+/// With windows of one cell, an image is a matrix as it lies. From so many positions and
+/// multiplications, avoiding the copies counts for more than a product for each image.
 const LARGE_IMAGE: usize = 64;
+const LARGE_PRODUCT: usize = 48 << 10;
+/// The weight's gradient is less accurate if it adds up sums of fewer positions than this.
+const LONG_SUM: usize = 512;
 
 pub(super) fn forward<T: Float, D: Device>(
     conv: &Convolution,
@@ -24,7 +27,7 @@ pub(super) fn forward<T: Float, D: Device>(
     weight: View<T::Real, D>,
     y: ViewMut<T, D>,
 ) -> Result<()> {
-    let (x, blocks) = (volumes(x)?, output_blocks::<T, D>(conv));
+    let (x, blocks) = (volumes(x)?, output_blocks::<T, D>(conv, LARGE_IMAGE));
     let work =
         |block: Block<5>, y: ViewMut<T, D>, [cells, outputs, _]: &mut Workspace<T::Real, D>| {
             let [images, _, patch @ ..] = block;
@@ -47,7 +50,7 @@ pub(super) fn backward_input<T: Float, D: Device>(
         return forward(&conv.reversed(), grad, transposed, dx);
     }
     // A thread takes whole images, because the windows of their patches overlap.
-    let ([d, h, w], blocks) = (windows.inputs(), output_blocks::<T, D>(conv));
+    let ([d, h, w], blocks) = (windows.inputs(), output_blocks::<T, D>(conv, LARGE_IMAGE));
     let batches = Blocks::whole([windows.images, windows.channels, d, h, w]);
     let (batches, patches) = (batches.cut(0, blocks.largest[0], 1), blocks.along([2, 3, 4]));
     let work = |[images, ..]: Block<5>, dx: ViewMut<T, D>, workspace: &mut Workspace<_, D>| {
@@ -78,7 +81,9 @@ pub(super) fn backward_weight<T: Float, D: Device>(
         (volumes(grad)?, volumes(x)?, <[Buffer<_, _>; 2]>::default());
     // Every block adds to the same sums, so they run in order and threads share each product.
     Buffer::default().write(dw, &conv.weight_matrices(), |mut sums| {
-        for (number, [images, _, patch @ ..]) in output_blocks::<T, D>(conv).iter().enumerate() {
+        for (number, [images, _, patch @ ..]) in
+            output_blocks::<T, D>(conv, LONG_SUM).iter().enumerate()
+        {
             let (grad, x) = (grad.try_slice_axis(0, images.clone())?, x.try_slice_axis(0, images)?);
             let grad = gradient(conv, grad, &patch, &mut outputs)?;
             let columns = columns(conv, x, &patch, &mut cells)?;
@@ -88,12 +93,16 @@ pub(super) fn backward_weight<T: Float, D: Device>(
     })
 }
 
-fn output_blocks<T: Float, D: Device>(conv: &Convolution) -> Blocks<5> {
+/// Images of at least `alone_from` positions may each have blocks of their own.
+fn output_blocks<T: Float, D: Device>(conv: &Convolution, alone_from: usize) -> Blocks<5> {
     let Convolution { windows, filters, .. } = *conv;
     let room = room::<T::Real, D>((windows.channels * windows.cells()).saturating_add(filters));
     let [d, h, w] = windows.outputs();
     let blocks = Blocks::whole([windows.images, filters, d, h, w]).within(&[0, 2, 3, 4], room);
-    let takes_single_images = D::IS_HOST && conv.is_pointwise() && d * h * w >= LARGE_IMAGE;
+    let takes_single_images = D::IS_HOST
+        && conv.is_pointwise()
+        && d * h * w >= alone_from
+        && (filters * conv.depth()).saturating_mul(d * h * w) >= LARGE_PRODUCT;
     if takes_single_images { blocks.cut(0, 1, 1) } else { blocks }
 }
 
