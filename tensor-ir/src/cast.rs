@@ -33,7 +33,7 @@ pub fn for_half<L: Lanes, From: Type, To: Type>(lanes: L, value: L::Reg) -> L::R
         // 13 significant bits are two more than a half has, and fit an `f32` wherever one is not 0.
         L::F32::narrow(Real::from_bits(to_odd(wide.to_bits(), 53 - 13))).into_reg()
     } else if const { From::DTYPE.is(DType::I32) && To::DTYPE.is(DType::BF16) } {
-        // What `f32` has to round is far past the largest `f16`.
+        // `f16` needs no such care: what `f32` has to round is far past its largest value.
         L::F32::from_int(shortened(L::I32::from_reg(value), 24, 8)).into_reg()
     } else {
         convert::<L, From, f32>(lanes, value)

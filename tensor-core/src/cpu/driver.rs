@@ -91,13 +91,14 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         broadcasts: false,
         is_backwards: goes_backwards(bytes),
     };
+    let size = job.outputs[0].dtype.size();
     let is_small =
         len < const { pool::shared_from(N::FACTS.cost) } && bytes < Footprint::CORE_BYTES;
     // SAFETY: that many streams were written, and dense operands of one length pair up their
     // elements in order.
     unsafe {
-        if are_dense && is_small && program.copies_halves(job.outputs[0].dtype.size()) {
-            job.inputs[0].ptr.copy_to_nonoverlapping(job.outputs[0].ptr, 2 * len);
+        if are_dense && is_small && program.copies_halves(size) {
+            job.inputs[0].ptr.copy_to_nonoverlapping(job.outputs[0].ptr, len * size);
         } else if are_dense && count <= MOST_OPERANDS && is_small {
             program.run_flat(streams[..count].assume_init_mut(), len);
         } else {

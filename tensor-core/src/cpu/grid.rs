@@ -70,23 +70,27 @@ impl Grid {
         Stream { ptr: buffer, step, row_stride }
     }
 
-    /// As [`staged`](Self::staged), but each row is the padding of those before it.
+    /// As [`staged`](Self::staged), but whole rows are copied, and each pads those before it.
     ///
     /// # Safety
-    /// As that, with room for the elements and a pass more. It is not constant along a row.
+    /// As that, with room for the elements and a pass more.
     #[inline(always)]
     pub unsafe fn staged_densely(
         self,
         isa: Supported,
-        shape @ [rows, columns]: [usize; 2],
+        [rows, columns]: [usize; 2],
         lanes: usize,
         buffer: *mut u8,
     ) -> Stream {
-        let len = if self.down == 0 { columns } else { rows * columns };
+        let Self { ptr, size, down, across } = self;
+        let (height, pitch) = if down == 0 { (1, 0) } else { (rows, columns as isize) };
+        let from = Strided { ptr, strides: &[down, across] };
+        let to = Strided { ptr: buffer, strides: &[columns as isize, 1] };
         // SAFETY: the caller's promise. Zeros are elements of every type.
         unsafe {
-            buffer.add(len * self.size).write_bytes(0, lanes * self.size);
-            self.staged(isa, shape, 1, buffer)
+            buffer.add(height * columns * size).write_bytes(0, lanes * size);
+            copy_box(isa, size, &[height, columns], from, to);
         }
+        Self { ptr: buffer, size, down: pitch, across: 1 }.in_place()
     }
 }

@@ -11,7 +11,7 @@ use tensor_ir::{Machine, Type};
 /// That of a load and a store of 64 bits.
 const MOST_COST: u32 = 4;
 
-/// Whether `node` gives its only output the elements of its only input. The optimiser knows.
+/// Whether `node` gives its only output the elements of its only input. It folds to a constant.
 #[inline(always)]
 pub fn is_copy<N: Node>(node: &N) -> bool {
     if const { N::FACTS.loads != 1 || N::FACTS.stores != 1 || N::FACTS.cost > MOST_COST } {

@@ -371,7 +371,8 @@ impl<T: Float> Reducer for NormL2<T> {
 
     stages! {
         identity(m) {
-            // The sum of ordinary elements scaled down would underflow, which is slow.
+            // From 0, the sum for huge elements would underflow, which is slow. It is used only if
+            // it reaches 2^-176.
             (number::<f64, M>(m, 0.0), number::<f64, M>(m, TINY), number::<f64, M>(m, 0.0))
         }
         accumulate(m, (ordinary, huge, tiny), x, _) {

@@ -189,7 +189,7 @@ impl Worker<'_> {
             let pieces =
                 self.tiling.packed_width().filter(|&width| between != across * width as isize);
             let pads_itself = is_narrow
-                && down == columns as isize
+                && [down, across] == [columns as isize, 1]
                 && self.tiling.rows_after(tile) * columns >= pass;
             self.streams[position] = if (across == 1 && columns >= pass && pieces.is_none())
                 || pads_itself

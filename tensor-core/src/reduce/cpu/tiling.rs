@@ -88,10 +88,7 @@ impl<'a> Tiling<'a> {
         let (all_rows, all_columns) = (shape[row_axis], shape[cut_axis] * width);
         let column_strides = || plan.walks[..inputs].iter().map(|walk| walk.strides[column_axis]);
         let is_buffered = is_packed || column_strides().any(|stride| !matches!(stride, 0 | 1));
-        let is_narrow = direction == Direction::DownColumns
-            && all_columns < pass
-            && !is_packed
-            && column_strides().all(|stride| stride == 1);
+        let is_narrow = direction == Direction::DownColumns && all_columns < pass && !is_packed;
         let (rows, columns) = if is_narrow {
             (1 << (2 * BUFFERED_TILE / all_columns).ilog2(), all_columns)
         } else if is_packed && is_reduced(column_axis) {
@@ -203,6 +200,7 @@ impl<'a> Tiling<'a> {
 
     /// The states that each tile of a pile gives.
     pub fn lanes_in(&self, pile: usize) -> usize {
+        // The first pile has whole tiles.
         if pile == 0 {
             return self.lanes;
         }
