@@ -121,6 +121,8 @@ impl<N: Node> Task for Fused<N> {
     type Own = (*const Extent, bool);
     type Output = ();
 
+    const ALIGNS_FRAME: bool = N::FACTS.cost >= LONG_FROM;
+
     /// # Safety
     /// As [`Kernel::run_loop`].
     #[inline(always)]
@@ -157,20 +159,23 @@ unsafe fn sweep<N: Node, S: Simd, W: Simd>(
     let steps = if const { takes_spaced(&N::FACTS) } { Steps::Spaced } else { Steps::Spread };
     let plain = if const { has_plain_spread(&N::FACTS) } { Steps::Spread } else { Steps::Adjacent };
     let near = Extent { bypass_cache: false, lookahead: None, steps, ..extent };
-    let is_far = extent.bypass_cache || extent.lookahead.is_some();
     // Always asking for a line costs less than a test for each stream in each pass.
     let lookahead = const { prefetches(&N::FACTS) }.then_some(extent.lookahead.unwrap_or([0; 2]));
+    // With `bypass_cache` and `lookahead` merged into one flag, the plain loop spills its steps.
     // SAFETY: passed on from the caller.
     unsafe {
         if const { takes_columns(&N::FACTS) } && extent.steps == Steps::Columns {
-            if const { S::LANES > 1 } && is_far {
+            if const { S::LANES > 1 } && (extent.bypass_cache || extent.lookahead.is_some()) {
                 passes(node, isa, streams, Extent { lookahead, steps: Steps::Columns, ..extent });
             } else {
                 passes(node, isa, streams, Extent { steps: Steps::Columns, ..near });
             }
         } else if const { S::LANES == 1 } {
             passes(node, isa, streams, near);
-        } else if const { !takes_spaced(&N::FACTS) || cfg!(debug_assertions) } || is_far {
+        } else if const { !takes_spaced(&N::FACTS) || cfg!(debug_assertions) }
+            || extent.bypass_cache
+            || extent.lookahead.is_some()
+        {
             passes(node, isa, streams, Extent { lookahead, steps, ..extent });
         } else if extent.steps <= plain {
             passes(node, isa, streams, Extent { steps: plain, ..near });

@@ -75,6 +75,8 @@ impl<N: Node> Task for Turned<N> {
     type Own = *const Turn;
     type Output = ();
 
+    const ALIGNS_FRAME: bool = false;
+
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, streams: &Streams, turn: *const Turn) {
         if const { S::LANES > 1 } {

@@ -79,6 +79,10 @@ pub trait Task {
     /// The result.
     type Output;
 
+    /// Whether its frame is aligned for the vector registers that it spills. That takes up one of the
+    /// registers that addresses need.
+    const ALIGNS_FRAME: bool = true;
+
     /// Does the work. Mark it `#[inline(always)]`.
     ///
     /// # Safety

@@ -97,6 +97,9 @@ impl<F: Fold> Task for Fused<F> {
     type Own = *const Sweep;
     type Output = ();
 
+    /// Its states take registers too, so it spills sooner than a map.
+    const ALIGNS_FRAME: bool = F::FACTS.cost.saturating_add(F::Reducer::COST) >= LONG_FROM / 2;
+
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, streams: &[Stream], sweep: *const Sweep) {
         // SAFETY: passed on from the caller.

@@ -258,7 +258,9 @@ macro_rules! token {
         #[inline(never)]
         $(#[target_feature(enable = $feature)])*
         unsafe fn enter<K: Task>(task: &K, shared: &K::Shared, own: K::Own) -> K::Output {
-            super::align_frame::<Vector>();
+            if const { K::ALIGNS_FRAME } {
+                super::align_frame::<Vector>();
+            }
             // SAFETY: the caller meets the task's requirements.
             unsafe { task.run($Token(()), shared, own) }
         }
