@@ -144,7 +144,7 @@ fn long_rows_have_the_same_bits_in_either_direction_and_on_any_threads() {
     });
 }
 
-/// Some processors prefetch these, and then fold one run at a time.
+/// Some processors prefetch these, and then fold one run at a time. Others go row by row.
 #[test]
 fn sums_larger_than_the_cache_have_the_same_bits_with_any_tuning() {
     let (rows, columns) = (2_750, 4_001);
@@ -153,6 +153,9 @@ fn sums_larger_than_the_cache_have_the_same_bits_with_any_tuning() {
     let x = Tensor::from_vec([rows, columns], values).unwrap();
     let mut results = Vec::new();
     for_each_tuning(|| results.push((x.sum(), x.sum_axes([1]).to_vec())));
+    let (gapped, in_cache) = (x.slice(s![.., 1..]), s![-9..]);
+    let variances = gapped.var_axes(0, [1]);
+    assert!(variances.slice(in_cache) == gapped.slice(in_cache).var_axes(0, [1]));
     assert_near(results[0].0, whole, x.len() as f64, 2.0);
     assert_near(results[0].1[rows - 1], last, columns as f64, 2.0);
     assert!(results.iter().all(|result| *result == results[0]));

@@ -1,4 +1,4 @@
-//! What the loop of a reduction prefetches.
+//! How the loop of a reduction has lines fetched before it needs them.
 
 use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_for_later, prefetch_staggered};
 use crate::cpu::stream::Stream;
@@ -15,10 +15,12 @@ pub struct Ahead {
     pub starts: [*const u8; 2],
     /// The size of their elements; or 0, if nothing is prefetched.
     pub size: usize,
+    /// Whether that is left to the hardware, which cannot follow long rows that take turns.
+    pub is_row_by_row: bool,
 }
 
 impl Ahead {
-    pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0 };
+    pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0, is_row_by_row: false };
 
     /// Whether a job with so many bytes of inputs gains from fetching them.
     #[inline]
@@ -30,7 +32,10 @@ impl Ahead {
     #[inline]
     pub(super) fn of_matrix(streams: &[Stream], [rows, columns]: [usize; 2], bytes: usize) -> Self {
         if !Self::pays_for(bytes) {
-            return Self::NOTHING;
+            return Self {
+                is_row_by_row: Footprint::of(bytes) == Footprint::Memory,
+                ..Self::NOTHING
+            };
         }
         let is_dense = |stream: &&Stream| {
             stream.step > 0 && (rows == 1 || stream.row_stride == (columns * stream.step) as isize)
@@ -41,7 +46,7 @@ impl Ahead {
         // Long rows take turns, so only the next matrix is sure to be ahead.
         let lead = if rows == 1 { LEAD } else { rows * columns };
         let starts = [first, other.unwrap_or(first)].map(|stream| stream.at(0, lead).cast_const());
-        Self { starts, size: first.step }
+        Self { starts, size: first.step, ..Self::NOTHING }
     }
 
     /// Whether a fold of this cost has the time to fetch as it computes. A cheaper one waits for

@@ -234,7 +234,7 @@ impl Worker<'_> {
         let sweep =
             Sweep { rows, columns, direction, steps: Steps::Spread, positions, states, ahead };
         // SAFETY: every stream covers the tile, in place or padded in its buffer.
-        unsafe { loops.kernel.sweep(isa, self.streams, &sweep) };
+        unsafe { loops.sweep(isa, self.streams, &sweep) };
     }
 
     /// Writes the results of a pile, whose states are at the start of `states`.

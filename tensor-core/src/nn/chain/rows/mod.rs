@@ -192,6 +192,7 @@ impl Plan<'_> {
                                 Some((call, [a, b])) if *call == number => Ahead {
                                     starts: [a.at(first, scratch).ptr, b.at(first, scratch).ptr],
                                     size: a.stream.step,
+                                    ..Ahead::NOTHING
                                 },
                                 _ => Ahead::NOTHING,
                             };
