@@ -51,6 +51,32 @@ fn columns_and_flips_fill_narrow_rows_of_every_size() {
     });
 }
 
+fn steps_agree<T: Element>(value: impl Fn(usize) -> T) {
+    for step in 2..=24 / size_of::<T>() + 1 {
+        for [rows, columns] in [[1, 8], [3, 9], [2, 32], [1, 67]] {
+            let (shape, old) = ([rows, columns * step + 1], value(0));
+            let at = |i: usize, j: usize| value(1 + (i * shape[1] + j) % 250);
+            let x = Vec::from_iter((0..rows * shape[1]).map(|k| at(0, k)));
+            let x = Tensor::from_vec(shape, x).unwrap();
+            let (stepped, left) = (s![.., 1..;step as isize], x.slice(s![.., ..columns]));
+            let gathered = |i, j| at(i, 1 + j * step);
+            writes([rows, columns], 1, old, |y| y.assign(x.slice(stepped)), gathered);
+            let scattered = |i, j: usize| if j % step == 1 { at(i, j / step) } else { old };
+            writes(shape, 1, old, |y| y.slice_mut(stepped).assign(left), scattered);
+        }
+    }
+}
+
+#[test]
+fn stepped_rows_of_every_size_are_copied_without_their_gaps() {
+    on_every_isa(|| {
+        steps_agree(|k| k as u8);
+        steps_agree(|k| f16::from_f32(k as f32));
+        steps_agree(|k| k as i32 * 0x0001_0203);
+        steps_agree(|k| k as i64 * 0x0001_0203_0405_0607);
+    });
+}
+
 fn sums_agree(shape @ [rows, columns]: [usize; 2], offset: usize) {
     let x = Tensor::<i64>::iota(rows * columns).into_shape(shape).unwrap();
     let (row, column) = (Tensor::<i32>::iota(columns), Tensor::<i32>::iota(rows));

@@ -4,6 +4,8 @@ mod matrix;
 mod short;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod shuffle;
+#[cfg(target_arch = "x86_64")]
+mod stepped;
 pub(super) mod transpose;
 
 pub use short::{SHORT_BYTES, copy_short};
@@ -124,8 +126,12 @@ unsafe fn copy_matrix(isa: Supported, size: usize, axes: [Axis; 2], from: *mut u
     let to = Matrix { ptr: to, down: rows.to, across: columns.to };
     #[allow(unused_mut, reason = "not every processor has shuffles")]
     let mut matrix = MatrixCopy { rows: rows.len, columns: columns.len, from, to };
-    // SAFETY: the caller's promise is what both require.
+    // SAFETY: the caller's promise is what each requires.
     unsafe {
+        #[cfg(target_arch = "x86_64")]
+        if stepped::suits(isa, size, &matrix) {
+            return stepped::copy(size, &matrix);
+        }
         #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         if shuffle::suits(isa, size, &matrix) {
             shuffle::copy_most(size, &mut matrix);
