@@ -220,11 +220,47 @@ fn light_formulas_turn_either_input_in_registers() {
         };
         fills_its_frame(shape, two_outputs, |i, j| turned(i, j) + 1);
     };
-    [[8, 16], [7, 32], [9, 17], [16, 15], [72, 48], [67, 45], [137, 32]]
-        .into_iter()
-        .for_each(check);
-    // Bands of either height that threads share, whose last takes what is left or is whole.
-    for_each_tuning(|| [[131, 530], [648, 112]].into_iter().for_each(check));
+    [
+        [8, 16],
+        [7, 32],
+        [9, 17],
+        [16, 15],
+        [16, 16],
+        [17, 31],
+        [72, 48],
+        [67, 45],
+        [137, 32],
+        [99, 70],
+    ]
+    .into_iter()
+    .for_each(check);
+    // Bands that threads share, whose last takes what is left or is whole.
+    for_each_tuning(|| [[131, 530], [648, 112], [512, 112]].into_iter().for_each(check));
+}
+
+#[test]
+fn consecutive_turned_jobs_compute_each_element_once_in_either_direction() {
+    for shape @ [rows, columns] in [[96, 80], [91, 83], [400, 208], [403, 211]] {
+        let x = Tensor::<i32>::iota(rows * columns).into_shape([columns, rows]).unwrap();
+        let turned = |k: usize| (k % columns * rows + k / columns) as i32;
+        for_each_tuning(|| {
+            for (isa, threads) in Isa::available().zip([1, 3, 1]).chain([(Isa::current(), 3)]) {
+                let [mut first, mut second] = [(); 2].map(|()| Tensor::zeros(shape));
+                with_isa(isa, || {
+                    with_threads(threads, || {
+                        first.assign(x.t() + 1);
+                        second.assign(x.t() + 2);
+                        first += x.t();
+                        second += x.t();
+                    })
+                });
+                for (offset, y) in [(1, first), (2, second)] {
+                    let expected = (0..y.len()).map(|k| 2 * turned(k) + offset);
+                    assert!(y.iter().copied().eq(expected), "{shape:?} on {isa}");
+                }
+            }
+        });
+    }
 }
 
 #[test]

@@ -121,7 +121,7 @@ fn widths_around_every_kind_of_tile_match_plain_loops() {
         ([RowMajor, Transposed, Gapped], 0.5),
     ];
     for isa in Isa::available() {
-        for n in [3, 7, 8, 9, 15, 16, 17, 23, 32, 33, 48, 50, 64, 65, 79, 80, 81, 96, 97, 127] {
+        for n in [2, 3, 7, 8, 9, 15, 16, 17, 23, 32, 33, 48, 50, 64, 65, 79, 80, 81, 96, 97, 127] {
             for (storages, beta) in cases {
                 with_isa(isa, || {
                     check_matrices::<f32>([13, n, 31], storages, beta);

@@ -1,13 +1,16 @@
 //! Runs [matrices](super::matrices) of which one is transposed through the
 //! [`turned`](super::turned) loop, in bands of rows.
 
+use super::cache::CACHE_LINE;
 use super::copy::cost_with_copies;
 use super::grid::Grid;
+use super::isa::Supported;
 use super::matrices::Matrices;
+use super::order::can_turn;
 use super::turned::{MOST_STREAMS, Turn};
-use super::{Tuning, pool};
+use super::{Footprint, Tuning, pool};
 use std::ops::Range;
-use tensor_ir::lanes::TURNED_ROWS;
+use tensor_ir::lanes::turned_rows;
 
 /// Shorter rows share pages, so a band of them is fewer streams for the prefetchers to follow.
 const SHORT_ROW: usize = 512;
@@ -24,7 +27,7 @@ const CLASHING: isize = 512;
 #[inline(always)]
 pub unsafe fn run(matrices: &Matrices<'_>) -> bool {
     let Matrices { program, grids, shape: [rows, columns], is_small, cost, .. } = *matrices;
-    let (Some(kernel), lanes @ 2..) = (program.turned, program.isa.lanes()) else { return false };
+    let Some(kernel) = program.turned else { return false };
     let (is_first, source) = match grids {
         [source, Grid { across: 1, .. }]
         | [source, Grid { across: 1, .. }, Grid { across: 1, .. }] => (true, source),
@@ -33,42 +36,49 @@ pub unsafe fn run(matrices: &Matrices<'_>) -> bool {
     };
     let fits =
         |len: usize, pass: usize| len & (pass - 1) == 0 || (program.can_repeat && len > pass);
-    let bands = &Tuning::current().bands;
-    let clashes = |stride: isize| stride != 0 && stride % CLASHING == 0;
-    let suits = (source.size, source.down) == (4, 1)
-        && fits(rows, TURNED_ROWS)
-        && fits(columns, lanes)
-        && (is_small
-            || (bands.serve_shared_cache
-                && !clashes(source.across)
-                && !clashes(grids[grids.len() - 1].down)));
-    if !suits {
+    let covers = |isa: Supported| {
+        isa.lanes() > 1 && fits(rows, turned_rows(isa.lanes())) && fits(columns, isa.lanes())
+    };
+    let isa = if covers(program.isa) { program.isa } else { program.isa.at_most_avx2() };
+    if (source.size, source.down) != (4, 1) || !covers(isa) {
         return false;
     }
-
-    let kind = usize::from(columns >= SHORT_ROW);
-    let band = bands.rows[kind];
-    let ahead = (rows * columns >= bands.look_ahead_from[kind]).then(|| {
-        let lead = LEAD[kind] / band;
-        [lead / columns * band, lead % columns]
-    });
-    let run_rows = |Range { start, end }: Range<usize>| {
+    let run_rows = |Range { start, end }: Range<usize>, is_backwards, ahead| {
         let stream =
             |position: usize| grids[position.min(grids.len() - 1)].starting_at(start, 0).in_place();
         let streams = std::array::from_fn::<_, MOST_STREAMS, _>(stream);
         let (source, stride) = (source.starting_at(start, 0).ptr.cast(), source.across);
-        let turn = Turn { rows: end - start, columns, band, source, stride, is_first, ahead };
+        let turn =
+            Turn { rows: end - start, columns, is_backwards, source, stride, is_first, ahead };
         // SAFETY: these rows are in the job and are run once, and are ragged only if it can repeat.
-        unsafe { kernel.run_turned(program.isa, &streams, &turn) };
+        unsafe { kernel.run_turned(isa, &streams, &turn) };
     };
     if is_small {
-        run_rows(0..rows);
-    } else {
-        // The last band also takes what is left, if that is less than a pass, so that none overlap.
-        let count = (rows - TURNED_ROWS) / band + 1;
-        let top = |number: usize| if number == count { rows } else { number * band };
-        let nanoseconds = pool::estimate(rows * columns, cost_with_copies(cost, 1));
-        pool::share(count, nanoseconds, &|bands| run_rows(top(bands.start)..top(bands.end)));
+        run_rows(0..rows, program.is_backwards, None);
+        return true;
     }
+
+    let band = turned_rows(isa.lanes());
+    let clashes = |stride: isize| stride != 0 && stride % CLASHING == 0;
+    let loses_source = clashes(source.across) && band * source.size < CACHE_LINE;
+    let Some(look_ahead_from) = Tuning::current().bands_look_ahead_from else { return false };
+    if loses_source || clashes(grids[grids.len() - 1].down) {
+        return false;
+    }
+    let kind = usize::from(columns >= SHORT_ROW);
+    let ahead = (rows * columns >= look_ahead_from[kind] && !clashes(source.across)).then(|| {
+        let lead = LEAD[kind] / band;
+        [lead / columns * band, lead % columns]
+    });
+    let nanoseconds = pool::estimate(rows * columns, cost_with_copies(cost, 1));
+    let is_backwards = program.is_backwards
+        && ahead.is_none()
+        && can_turn(pool::pieces(nanoseconds), Footprint::Shared);
+    // The last band also takes what is left, so that none overlap.
+    let count = rows / band;
+    let top = |number: usize| if number == count { rows } else { number * band };
+    pool::share_in_turn(count, nanoseconds, is_backwards, &|bands| {
+        run_rows(top(bands.start)..top(bands.end), is_backwards, ahead)
+    });
     true
 }

@@ -164,6 +164,12 @@ impl Supported {
         }
     }
 
+    /// The `HAS_PARTS` of that back end.
+    #[inline]
+    pub fn has_parts(self) -> bool {
+        self.0 == Isa::Avx512
+    }
+
     /// Orders stores that went past the cache before later accesses.
     #[inline]
     pub fn finish_streams(self) {

@@ -28,27 +28,15 @@ pub struct Tuning {
     /// Whether strided operands in the shared cache go faster in small blocks than in large tiles.
     /// That takes prefetchers that follow dozens of streams, and start again quickly.
     pub copies_in_blocks: bool,
-    pub bands: Bands,
+    /// From how many elements, in short rows and in long ones, the loop that turns a transposed input
+    /// in registers prefetches. None if tiles beat it beyond a core's own caches.
+    pub bands_look_ahead_from: Option<[usize; 2]>,
     /// Elements in a batch of rows that goes through several loops. Each call has its cost, so small
     /// batches pay only where the other caches are distant.
     pub chain_batch: usize,
     /// From how many bytes the maps of a chain prefetch, if it has one large input and if several.
     pub chain_prefetch_from: [usize; 2],
 }
-
-/// How the loop that turns a transposed input in registers goes through a job.
-#[derive(Clone, Copy)]
-pub struct Bands {
-    /// Whether it beats tiles beyond a core's own caches.
-    pub serve_shared_cache: bool,
-    /// How many short rows, and how many long ones, it takes side by side: whole passes.
-    pub rows: [usize; 2],
-    /// With fewer elements than this, in each kind of row, prefetching only costs time.
-    pub look_ahead_from: [usize; 2],
-}
-
-const TALL_BANDS: Bands =
-    Bands { serve_shared_cache: true, rows: [64, 16], look_ahead_from: [400_000; 2] };
 
 /// Measured on Zen 3, and used for every processor that has no row of its own.
 const COMMON: Tuning = Tuning {
@@ -59,7 +47,7 @@ const COMMON: Tuning = Tuning {
     elements_ahead: [96, 256],
     rows_ahead: [6, 2],
     copies_in_blocks: false,
-    bands: Bands { serve_shared_cache: true, rows: [8, 8], look_ahead_from: [900_000, 1_400_000] },
+    bands_look_ahead_from: Some([900_000, 1_400_000]),
     chain_batch: 8 << 10,
     chain_prefetch_from: [14 << 20, usize::MAX],
 };
@@ -70,7 +58,7 @@ const INTEL: Tuning = Tuning {
     has_slow_divider: true,
     streams_in_turns: 4,
     rows_ahead: [3, 2],
-    bands: Bands { serve_shared_cache: false, ..TALL_BANDS },
+    bands_look_ahead_from: None,
     chain_batch: 4 << 10,
     chain_prefetch_from: [4 << 20; 2],
     ..COMMON
@@ -83,7 +71,7 @@ const ZEN_5: Tuning = Tuning {
     elements_ahead: [1024, 512],
     rows_ahead: [6, 4],
     copies_in_blocks: true,
-    bands: TALL_BANDS,
+    bands_look_ahead_from: Some([1_400_000, usize::MAX]),
     chain_prefetch_from: [usize::MAX; 2],
     ..COMMON
 };

@@ -12,7 +12,7 @@ use crate::engine::raw::RawView;
 use crate::engine::scope::Root;
 use std::any::Any;
 use std::cell::Cell;
-use tensor_ir::lanes::{Simd, TURNED_ROWS, Task, opaque};
+use tensor_ir::lanes::{MOST_TURNED, Simd, Task, opaque};
 use tensor_ir::op::Op;
 use tensor_ir::{Machine, Type};
 
@@ -35,12 +35,12 @@ pub const fn suits(facts: &Facts) -> bool {
 /// One call of the loop.
 #[derive(Clone, Copy)]
 pub struct Turn {
-    /// At least [`TURNED_ROWS`].
+    /// At least [`Simd::TURNED_ROWS`].
     pub rows: usize,
     /// At least the lanes of one register. On both axes, a ragged end overlaps the pass before.
     pub columns: usize,
-    /// The loop goes down this many rows before it goes right: a multiple of [`TURNED_ROWS`].
-    pub band: usize,
+    /// Whether the loop takes its bands, each one pass high, from the last to the first.
+    pub is_backwards: bool,
     /// The first element of the transposed input, whose columns are adjacent 32-bit elements.
     pub source: *const i32,
     /// Elements from one of its columns to the next.
@@ -82,13 +82,14 @@ impl<N: Node> Task for Turned<N> {
         if const { S::LANES > 1 } {
             // SAFETY: the caller vouches for the turn, and each pass is within it.
             unsafe {
-                let Turn { rows, columns, band, source, stride, is_first, ahead } = *turn;
-                let (mut top, mut left, mut down) = (0, 0, 0);
+                let Turn { rows, columns, is_backwards, source, stride, is_first, ahead } = *turn;
+                let (mut top, mut left, last) = (0, 0, rows - S::TURNED_ROWS);
                 while top < rows {
-                    let row = opaque((top + down).min(rows - TURNED_ROWS));
+                    let row =
+                        opaque(if is_backwards { last.saturating_sub(top) } else { top.min(last) });
                     let column = opaque(left.min(columns - S::LANES));
                     if let Some([down, across]) = ahead {
-                        look_ahead(streams, &*turn, [row + down, column + across], S::LANES);
+                        look_ahead::<S>(streams, &*turn, [row + down, column + across]);
                     }
                     let values =
                         isa.load_turned(source.offset(column as isize * stride).add(row), stride);
@@ -97,12 +98,9 @@ impl<N: Node> Task for Turned<N> {
                     } else {
                         rows_of_pass::<_, _, 1>(&self.0, isa, streams, [row, column], values);
                     }
-                    down += TURNED_ROWS;
-                    if down == band || top + down >= rows {
-                        (down, left) = (0, left + S::LANES);
-                        if left >= columns {
-                            (left, top) = (0, top + band);
-                        }
+                    left += S::LANES;
+                    if left >= columns {
+                        (left, top) = (0, top + S::TURNED_ROWS);
                     }
                 }
             }
@@ -113,19 +111,17 @@ impl<N: Node> Task for Turned<N> {
 /// Asks for the lines of a later pass, which may be in the next band. The hardware follows neither
 /// the source nor, once they have left the shared cache, so many rows.
 #[inline]
-fn look_ahead(streams: &Streams, turn: &Turn, [row, column]: [usize; 2], lanes: usize) {
+fn look_ahead<S: Simd>(streams: &Streams, turn: &Turn, [row, column]: [usize; 2]) {
     const LINE: usize = CACHE_LINE / size_of::<i32>();
     // An address past the source's last column may have no page, which makes the request slow.
     let (row, column) = match column.checked_sub(turn.columns) {
-        Some(column) => (row + turn.band, column),
-        None => (row, column.min(turn.columns - lanes)),
+        Some(column) => (row + S::TURNED_ROWS, column),
+        None => (row, column.min(turn.columns - S::LANES)),
     };
-    // Two passes share each line of the source, so each asks for the columns that the other does not.
-    let first = (column + (row & (lanes - 1) & TURNED_ROWS)) as isize;
-    let source = turn.source.wrapping_offset(first.wrapping_mul(turn.stride));
+    let source = turn.source.wrapping_offset((column as isize).wrapping_mul(turn.stride));
     let source = source.wrapping_add(row | (LINE - 1));
     let (other, output) = (streams[usize::from(turn.is_first)], streams[MOST_STREAMS - 1]);
-    for k in 0..TURNED_ROWS {
+    for k in 0..S::TURNED_ROWS {
         prefetch(source.wrapping_offset((k as isize).wrapping_mul(turn.stride)));
         prefetch(other.at(row + k, column + LINE));
         prefetch(output.at(row + k, column + LINE));
@@ -140,13 +136,13 @@ unsafe fn rows_of_pass<N: Node, S: Simd, const TURNED: usize>(
     isa: S,
     streams: &Streams,
     [row, column]: [usize; 2],
-    values: [S::Reg; TURNED_ROWS],
+    values: [S::Reg; MOST_TURNED],
 ) {
     // Addresses that move on row by row cost less than a product for each.
     let start =
         |position: usize| Stream { ptr: streams[position].at(row, column), ..streams[position] };
     let (mut cursors, mut k) = ([start(0), start(1), start(2)], 0);
-    while k < TURNED_ROWS {
+    while k < S::TURNED_ROWS {
         let extent = Extent::new(1, S::LANES, Steps::Adjacent);
         // SAFETY: the caller vouches for these lanes.
         let pass = unsafe { Pass::new(isa, &cursors, N::FACTS.loads, 0, 0, extent) };

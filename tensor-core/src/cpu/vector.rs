@@ -72,6 +72,22 @@ impl<S: Simd, C: Float> Vector<S, C> {
         unsafe { isa.store(to, self.0) }
     }
 
+    /// # Safety
+    /// As [`Simd::load_part`].
+    #[inline(always)]
+    pub unsafe fn load_part(isa: S, from: *const C, len: usize) -> Self {
+        // SAFETY: passed on from the caller.
+        Self(unsafe { isa.load_part(from, len) }, PhantomData)
+    }
+
+    /// # Safety
+    /// As [`Simd::store_part`].
+    #[inline(always)]
+    pub unsafe fn store_part(self, isa: S, to: *mut C, len: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe { isa.store_part(to, len, self.0) }
+    }
+
     #[inline(always)]
     pub fn plus(self, other: Self) -> Self {
         lanes!(sum(Value::from_reg(self.0), other.0))

@@ -1,7 +1,7 @@
 //! Doubles a back end: each primitive runs on two independent values, so their latencies overlap.
 #![allow(unsafe_code)]
 
-use super::{Int, Lanes, Mask, Rare, Real, Simd, TURNED_ROWS, Task, Value};
+use super::{Int, Lanes, MOST_TURNED, Mask, Rare, Real, Simd, Task, Value};
 use super::{inlined, literal_operators};
 use crate::Type;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
@@ -164,6 +164,7 @@ impl<S: Simd> Simd for Pair<S> {
         assert!(S::LANES <= 32, "a back end has at most 64 lanes");
         2 * S::LANES
     };
+    const TURNED_ROWS: usize = S::TURNED_ROWS;
     type Double = Pair<Self>;
 
     inlined! {
@@ -194,7 +195,7 @@ impl<S: Simd> Simd for Pair<S> {
     }
 
     #[inline(always)]
-    unsafe fn load_turned(self, from: *const i32, stride: isize) -> [Self::Reg; TURNED_ROWS] {
+    unsafe fn load_turned(self, from: *const i32, stride: isize) -> [Self::Reg; MOST_TURNED] {
         let rest = from.wrapping_offset(stride * S::LANES as isize);
         // SAFETY: the caller vouches for both halves.
         let (first, second) =

@@ -67,9 +67,9 @@ impl Simd for Scalar {
     }
 
     #[inline(always)]
-    unsafe fn load_turned(self, from: *const i32, _: isize) -> [u64; super::TURNED_ROWS] {
+    unsafe fn load_turned(self, from: *const i32, _: isize) -> [u64; super::MOST_TURNED] {
         // SAFETY: the caller vouches for one run.
-        std::array::from_fn(|k| unsafe { self.load(from.add(k)) })
+        std::array::from_fn(|k| unsafe { self.load(from.add(k % Self::TURNED_ROWS)) })
     }
 
     #[inline(always)]

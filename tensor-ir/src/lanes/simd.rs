@@ -4,13 +4,23 @@
 use super::Lanes;
 use crate::Type;
 
-/// The values that one [`Simd::load_turned`] gives.
-pub const TURNED_ROWS: usize = 8;
+/// The most [`Simd::TURNED_ROWS`].
+pub const MOST_TURNED: usize = 16;
+
+/// The [`Simd::TURNED_ROWS`] of a back end with so many lanes.
+#[inline(always)]
+pub const fn turned_rows(lanes: usize) -> usize {
+    if lanes < MOST_TURNED { MOST_TURNED / 2 } else { MOST_TURNED }
+}
 
 /// A CPU back end. A value of the type proves that the processor has its instructions.
 pub trait Simd: Lanes + Send + Sync + 'static {
     /// Lanes in each value, whatever its type: a power of two, at most 64.
     const LANES: usize;
+    /// The values that one [`load_turned`](Self::load_turned) gives.
+    const TURNED_ROWS: usize = turned_rows(Self::LANES);
+    /// Whether it has [`load_part`](Self::load_part) and [`store_part`](Self::store_part).
+    const HAS_PARTS: bool = false;
     /// The same instruction set with twice the lanes, in independent registers, which hides the
     /// latency of a dependency chain. The portable back end is its own double.
     type Double: Simd;
@@ -34,11 +44,11 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     unsafe fn load_spaced<T: Type, const STEP: isize>(self, from: *const T) -> Self::Reg;
 
     /// Reads `LANES` runs of adjacent 32-bit elements, `stride` elements apart. Value `k` has
-    /// element `k` of each run.
+    /// element `k` of each run, up to [`TURNED_ROWS`](Self::TURNED_ROWS).
     ///
     /// # Safety
-    /// As `load`, for runs of [`TURNED_ROWS`] elements.
-    unsafe fn load_turned(self, from: *const i32, stride: isize) -> [Self::Reg; TURNED_ROWS];
+    /// As `load`, for runs of that many elements.
+    unsafe fn load_turned(self, from: *const i32, stride: isize) -> [Self::Reg; MOST_TURNED];
 
     /// Writes `LANES` elements, rounding to a half type.
     ///
@@ -52,6 +62,28 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     /// As `store`; `to` is aligned to the size of the whole write or to 64 bytes, whichever is
     /// less; and this thread calls `finish_streams` before the memory is used again.
     unsafe fn stream<T: Type>(self, to: *mut T, value: Self::Reg);
+
+    /// Reads the first `len` elements, and gives zeros for the rest.
+    ///
+    /// # Safety
+    /// As `load`, for those. `T` has 4 or 8 bytes, and `len` is at most `LANES`.
+    ///
+    /// # Panics
+    /// Unless it [`HAS_PARTS`](Self::HAS_PARTS).
+    unsafe fn load_part<T: Type>(self, _from: *const T, _len: usize) -> Self::Reg {
+        unreachable!("this back end has only whole loads")
+    }
+
+    /// Writes the first `len` elements.
+    ///
+    /// # Safety
+    /// As `store`, for those, and otherwise as `load_part`.
+    ///
+    /// # Panics
+    /// As `load_part`.
+    unsafe fn store_part<T: Type>(self, _to: *mut T, _len: usize, _value: Self::Reg) {
+        unreachable!("this back end has only whole stores")
+    }
 
     /// Orders earlier `stream`s before later accesses.
     fn finish_streams(self);

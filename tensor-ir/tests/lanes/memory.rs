@@ -162,6 +162,38 @@ fn spaced_loads_repeat_reverse_and_skip() {
 }
 
 #[test]
+fn parts_have_only_their_first_elements() {
+    struct EachLength;
+
+    fn check<S: Simd, T: Type>(isa: S) {
+        let numbers = Vec::from_iter((1..=S::LANES as u64).map(|k| k * 0x0001_0000_0003));
+        let numbers = Vec::from_iter(numbers.into_iter().map(T::from_word));
+        let words = |values: &[T]| Vec::from_iter(values.iter().map(|value| value.to_word()));
+        for len in 0..=S::LANES {
+            let [mut loaded, mut stored] = [(); 2].map(|()| vec![T::from_word(7); S::LANES]);
+            // SAFETY: each has `LANES` elements.
+            unsafe {
+                isa.store(loaded.as_mut_ptr(), isa.load_part(numbers.as_ptr(), len));
+                isa.store_part(stored.as_mut_ptr(), len, isa.load(numbers.as_ptr()));
+            }
+            let then = |rest| [words(&numbers[..len]), vec![rest; S::LANES - len]].concat();
+            assert_eq!((words(&loaded), words(&stored)), (then(0), then(7)));
+        }
+    }
+
+    impl Job for EachLength {
+        fn on<S: Simd>(&mut self, isa: S) {
+            if S::HAS_PARTS {
+                check::<S, i32>(isa);
+                check::<S, i64>(isa);
+            }
+        }
+    }
+
+    each_back_end(&mut EachLength);
+}
+
+#[test]
 fn turned_loads_take_one_element_of_each_run() {
     struct EachStride;
 
@@ -171,7 +203,7 @@ fn turned_loads_take_one_element_of_each_run() {
             for (first, stride) in [(0, 8), (3, 21), (1900, -13), (5, 1)] {
                 // SAFETY: every run is in `numbers`.
                 let values = unsafe { isa.load_turned(numbers.as_ptr().offset(first), stride) };
-                for (k, value) in (0..).zip(values) {
+                for (k, value) in (0..S::TURNED_ROWS as isize).zip(values) {
                     let mut row = vec![-1; S::LANES];
                     // SAFETY: it has `LANES` elements.
                     unsafe { isa.store::<i32>(row.as_mut_ptr(), value) };

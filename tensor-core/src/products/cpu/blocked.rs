@@ -51,12 +51,19 @@ fn part_of(len: usize, parts: usize, unit: usize) -> usize {
 #[inline]
 fn buffered<A, B, C: Float>(isa: Supported, product: &Product) -> [bool; 3] {
     let (Product { n, k, a, b, c, .. }, size) = (product, size_of::<C::Real>());
-    let b_suits = *n >= isa.lanes() && k.saturating_mul(*n) <= UNPACKED_BYTES / size;
+    let b_suits =
+        (*n >= isa.lanes() || isa.has_parts()) && k.saturating_mul(*n) <= UNPACKED_BYTES / size;
     [
         size_of::<A>() != size || a.across != 1,
         size_of::<B>() != size || b.across != 1 || !b_suits,
         size_of::<C>() != size || c.across != 1,
     ]
+}
+
+/// Whether each matrix of a product can be one block, with no buffers.
+#[inline]
+pub fn runs_in_place<A, B, C: Float>(isa: Supported, product: &Product) -> bool {
+    product.k <= MOST_DEPTH && buffered::<A, B, C>(isa, product) == [false; 3]
 }
 
 impl Cuts {
@@ -116,13 +123,8 @@ pub unsafe fn run<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
     isa: Supported,
     product: &Product,
 ) {
-    // Columns that do not fill a vector of AVX-512's do better in AVX2's.
-    let isa = if product.n < isa.lanes() { isa.at_most_avx2() } else { isa };
     let nanoseconds = super::estimate(product, 16 * isa.lanes() / size_of::<C::Real>());
-    if nanoseconds < pool::SHARE_FROM_NANOSECONDS
-        && product.k <= MOST_DEPTH
-        && buffered::<A, B, C>(isa, product) == [false; 3]
-    {
+    if nanoseconds < pool::SHARE_FROM_NANOSECONDS && runs_in_place::<A, B, C>(isa, product) {
         // SAFETY: passed on from the caller.
         return unsafe { run_whole::<C::Real>(isa, product) };
     }
@@ -166,7 +168,7 @@ pub unsafe fn run<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
 /// Runs a small product as one block for each matrix. Cutting it up would take as long.
 ///
 /// # Safety
-/// As [`run`], and no operand needs a buffer.
+/// As [`run`], and it [`runs_in_place`].
 #[inline(always)]
 unsafe fn run_whole<C: Float<Real = C>>(isa: Supported, product: &Product) {
     let Product { m: rows, n: columns, k: depth, .. } = *product;
@@ -244,7 +246,7 @@ impl<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float> Piece<'_, A, B, C
                 let (panel, column) =
                     (to.first.from::<C::Real>(0, index * to.stride), index * cuts.width);
                 let width = cuts.width.min(columns - column);
-                if width < isa.lanes() {
+                if width < isa.lanes() && !isa.has_parts() {
                     panel.at::<C::Real>(0, 0).write_bytes(0, depth * cuts.width);
                 }
                 convert::<B, C::Real>(isa, [depth, width], b.from::<B>(0, column), panel);

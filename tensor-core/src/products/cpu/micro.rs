@@ -39,12 +39,12 @@ pub struct Panels {
     /// The elements from one panel to the next.
     pub stride: usize,
     /// Whether a last panel that is narrower than a vector is padded to one. If not, it follows
-    /// enough readable columns to fill one.
+    /// enough readable columns to fill one. A back end that has parts needs neither.
     pub is_padded: bool,
 }
 
 impl Panels {
-    /// Those of a matrix of `C` as it lies, which has at least `lanes` adjacent columns.
+    /// Those of a matrix of `C` as it lies, whose columns are adjacent, and fill a vector if they must.
     #[inline(always)]
     pub fn in_place<C>(first: Matrix, lanes: usize) -> Self {
         Self { first, stride: tile_columns::<C>(lanes), is_padded: false }
@@ -142,7 +142,7 @@ impl<C: Float<Real = C>> Block<C> {
         for j in 1..VECTORS {
             columns[j] = if j + 1 == VECTORS { width - S::LANES } else { j * S::LANES };
         }
-        let is_narrow = VECTORS == 1 && width < S::LANES;
+        let is_narrow = const { VECTORS == 1 && !S::HAS_PARTS } && width < S::LANES;
         let skipped = if is_narrow && !self.b.is_padded { S::LANES - width } else { 0 };
         let (mut c, mut first) =
             (self.c.from::<C>(row, 0), self.b.first.ptr.cast::<C>().wrapping_sub(skipped));
@@ -159,7 +159,7 @@ impl<C: Float<Real = C>> Block<C> {
             let (mut depth, mut panel) = (0, first);
             macro_rules! step {
                 ($($ahead:literal)*) => {$(
-                    let (mut right, mut j) = ([Vector::load(isa, panel); VECTORS], 1);
+                    let (mut right, mut j) = ([Self::load::<S, VECTORS>(isa, panel, width); VECTORS], 1);
                     while j < VECTORS {
                         right[j] = Vector::load(isa, panel.add(columns[j]));
                         j += 1;
@@ -206,13 +206,36 @@ impl<C: Float<Real = C>> Block<C> {
                     const { assert!(S::LANES <= MOST_LANES) };
                     let mut edge = MaybeUninit::<[[C; MOST_LANES]; ROWS]>::uninit();
                     let edge = Matrix::rows(edge.as_mut_ptr(), MOST_LANES);
-                    Self { beta: C::ZERO, ..*self }.store(isa, sums, edge, ROWS, columns);
+                    Self { beta: C::ZERO, ..*self }.store(
+                        isa,
+                        sums,
+                        edge,
+                        [ROWS, S::LANES],
+                        columns,
+                    );
                     merge_edge(edge.from::<C>(0, skipped), c, [rows, width], self.beta);
                 } else {
-                    self.store(isa, sums, c, rows, columns);
+                    self.store(isa, sums, c, [rows, width], columns);
                 }
             }
             (c, first) = (c.from::<C>(0, width), first.wrapping_add(self.b.stride));
+        }
+    }
+
+    /// One vector of a row of a tile, which has `width` columns.
+    #[inline(always)]
+    unsafe fn load<S: Simd, const VECTORS: usize>(
+        isa: S,
+        from: *const C,
+        width: usize,
+    ) -> Vector<S, C> {
+        // SAFETY: the caller vouches for the row, and for a whole vector unless there are parts.
+        unsafe {
+            if const { VECTORS == 1 && S::HAS_PARTS } {
+                Vector::load_part(isa, from, width)
+            } else {
+                Vector::load(isa, from)
+            }
         }
     }
 
@@ -224,7 +247,7 @@ impl<C: Float<Real = C>> Block<C> {
         isa: S,
         sums: [[Vector<S, C>; VECTORS]; ROWS],
         c: Matrix,
-        rows: usize,
+        [rows, width]: [usize; 2],
         columns: [usize; VECTORS],
     ) {
         let (alpha, beta) = (Vector::splat(isa, self.alpha), Vector::splat(isa, self.beta));
@@ -239,12 +262,16 @@ impl<C: Float<Real = C>> Block<C> {
                     }
                     if self.beta != C::ZERO {
                         for j in 0..VECTORS {
-                            values[j] =
-                                beta.times(Vector::load(isa, to.add(columns[j]))).plus(values[j]);
+                            let old = Self::load::<S, VECTORS>(isa, to.add(columns[j]), width);
+                            values[j] = beta.times(old).plus(values[j]);
                         }
                     }
-                    for j in 0..VECTORS {
-                        values[j].store(isa, to.add(columns[j]));
+                    if const { VECTORS == 1 && S::HAS_PARTS } {
+                        values[0].store_part(isa, to, width);
+                    } else {
+                        for j in 0..VECTORS {
+                            values[j].store(isa, to.add(columns[j]));
+                        }
                     }
                 }
             }

@@ -1,7 +1,7 @@
 //! Products on the CPU: [`tiny`] for a few elements, [`dots`] for one, [`streamed`] where a matrix is
 //! read only once, and [`blocked`] for the rest. A deep product is first cut into [`slabs`].
 //!
-//! The route depends on the shapes, types and strides alone. So do the places where a sum is cut, and
+//! The route and the places where a sum is cut depend on the operands and the instruction set alone, and
 //! an element gets the same arithmetic wherever its tile ends, so threads never change a bit.
 
 mod blocked;
@@ -25,9 +25,10 @@ unsafe impl Products for Cpu {
     ) -> Result<()> {
         let isa = Supported::current()?;
         let is_column_major = product.c.across != 1 && product.c.down == 1;
+        let runs_in_place = || blocked::runs_in_place::<A, B, C>(isa, product);
         // SAFETY: the caller vouches for the product, and its transpose has the same elements.
         unsafe {
-            if tiny::suits(product) && !dots::suits(product) {
+            if tiny::suits(product, runs_in_place) && !dots::suits(product) {
                 tiny::run::<A, B, C>(isa, product);
             } else if product.m > 1 && (product.n == 1 || is_column_major || is_narrow(product)) {
                 let mut product = product.clone();

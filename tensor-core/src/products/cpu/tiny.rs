@@ -9,16 +9,19 @@ use std::ops::Range;
 use tensor_ir::lanes::{Simd, Task};
 
 const MOST_MULTIPLICATIONS: usize = 128;
-/// Fewer columns than this fill no vector, and other routes would first copy them.
+/// Fewer columns than this fill no vector, and other routes may first copy them.
 const NARROW: usize = 8;
 const MOST_IF_NARROW: usize = 1024;
 /// Each sum here is one chain, which holds up longer ones.
 const MOST_TERMS_IF_NARROW: usize = 64;
 
-#[inline]
-pub fn suits(&Product { m, n, k, .. }: &Product) -> bool {
+/// `runs_in_place` says whether the [`blocked`](super::blocked) route would copy nothing.
+#[inline(always)]
+pub fn suits(&Product { m, n, k, .. }: &Product, runs_in_place: impl FnOnce() -> bool) -> bool {
+    let multiplications = (m * n).saturating_mul(k);
     let is_narrow = m > 1 && (2..NARROW).contains(&n) && k <= MOST_TERMS_IF_NARROW;
-    (m * n).saturating_mul(k) <= if is_narrow { MOST_IF_NARROW } else { MOST_MULTIPLICATIONS }
+    multiplications <= MOST_MULTIPLICATIONS
+        || (is_narrow && multiplications <= MOST_IF_NARROW && !runs_in_place())
 }
 
 /// # Safety

@@ -257,7 +257,7 @@ unsafe fn evens<E>(from: *const E) -> Vector {
 /// As [`Simd::load_turned`].
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn turned(from: *const i32, stride: isize) -> [Vector; TURNED_ROWS] {
+unsafe fn turned(from: *const i32, stride: isize) -> [Vector; Avx2::TURNED_ROWS] {
     let four = |from: *const i32| {
         // SAFETY: the caller vouches for both halves of the eight runs.
         let two = |k: isize| unsafe {

@@ -39,6 +39,8 @@ token! {
         _mm512_permutex2var_epi64(_mm512_maskz_loadu_epi64(0x55, a), evens, _mm512_maskz_loadu_epi64(0x55, a.add(8)))
     };
     finish_streams: _mm_sfence();
+    load_words: _mm512_maskz_loadu_epi32;
+    store_words: _mm512_mask_storeu_epi32;
 }
 
 mask! { Mask32(1 * __mmask16), |a, b|
@@ -154,34 +156,34 @@ real! { F64(2 * __m512d) of f64, I64, Mask64, |a, b, c|
     scaled: _mm512_scalef_pd(a, b);
 }
 
-/// Loading halves does the work of a quarter of the shuffles.
-///
 /// # Safety
 /// As [`Simd::load_turned`].
 #[inline]
 #[target_feature(enable = "avx512f")]
-unsafe fn turned(from: *const i32, stride: isize) -> [Vector; TURNED_ROWS] {
+unsafe fn turned(from: *const i32, stride: isize) -> [Vector; Avx512::TURNED_ROWS] {
     let four_on = |from: *const i32| from.wrapping_offset(4 * stride).map_addr(opaque);
-    let eight = |from: *const i32| {
-        // SAFETY: the caller vouches for these eight runs.
-        let run = |from: *const i32, k: isize| unsafe {
-            _mm256_loadu_si256(from.offset(k * stride).cast())
-        };
-        let two = |k| {
-            _mm512_inserti64x4::<1>(_mm512_castsi256_si512(run(from, k)), run(four_on(from), k))
-        };
+    let four = |from: *const i32| {
+        // SAFETY: the caller vouches for these four runs.
+        let run = |k: isize| unsafe { _mm512_loadu_epi32(from.offset(k * stride)) };
         within_128_bits!(
-            [two(0), two(1), two(2), two(3)],
+            [run(0), run(1), run(2), run(3)],
             _mm512_unpacklo_epi32,
             _mm512_unpackhi_epi32,
             _mm512_unpacklo_epi64,
             _mm512_unpackhi_epi64
         )
     };
-    let (first, second) = (eight(from), eight(four_on(four_on(from))));
-    let even = |k: usize| _mm512_shuffle_i32x4::<0x88>(first[k], second[k]);
-    let odd = |k: usize| _mm512_shuffle_i32x4::<0xdd>(first[k], second[k]);
-    [even(0), even(1), even(2), even(3), odd(0), odd(1), odd(2), odd(3)]
+    let middle = four_on(four_on(from));
+    let (a, b, c, d) = (four(from), four(four_on(from)), four(middle), four(four_on(middle)));
+    let deal = |a, b| (_mm512_shuffle_i32x4::<0x88>(a, b), _mm512_shuffle_i32x4::<0xdd>(a, b));
+    let (mut rows, mut k) = ([a[0]; Avx512::TURNED_ROWS], 0);
+    while k < 4 {
+        let (first, second) = (deal(a[k], b[k]), deal(c[k], d[k]));
+        (rows[k], rows[k + 8]) = deal(first.0, second.0);
+        (rows[k + 4], rows[k + 12]) = deal(first.1, second.1);
+        k += 1;
+    }
+    rows
 }
 
 inlined! {

@@ -34,7 +34,7 @@ mod prelude {
     pub(super) use super::{Stream, divide_each};
     pub(super) use crate::lanes::bf16::round_to_bf16;
     pub(super) use crate::lanes::{
-        Int, Lanes, Mask, Pair, Rare, Real, Simd, TURNED_ROWS, Task, Value,
+        Int, Lanes, MOST_TURNED, Mask, Pair, Rare, Real, Simd, Task, Value,
     };
     pub(super) use crate::lanes::{inlined, literal_operators, operators};
     pub(super) use crate::{DType, Type};

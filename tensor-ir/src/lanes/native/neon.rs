@@ -154,7 +154,7 @@ real! { F64(2 * float64x2_t) of f64, I64, Mask64, |a, b, c|
 /// # Safety
 /// As [`Simd::load_turned`].
 #[inline(always)]
-unsafe fn turned(from: *const i32, stride: isize) -> [Vector; TURNED_ROWS] {
+unsafe fn turned(from: *const i32, stride: isize) -> [Vector; Neon::TURNED_ROWS] {
     // SAFETY: the caller vouches for both halves of the four runs.
     let four = |from: *const i32| unsafe {
         let run = |k: isize| vld1q_u32(from.offset(k * stride).cast());

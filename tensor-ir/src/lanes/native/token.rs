@@ -6,6 +6,7 @@
 /// bits for each lane; and `MaskBits`, which is whatever its masks need beside two vectors. The
 /// `_high` rows move 16 bits to and from the high half of each lane. The `evens_` rows read every
 /// other element from an address, and the function `turned` does the work of `load_turned`.
+/// The `_words` rows move those 32-bit words of a vector that a mask has, at an address.
 macro_rules! token {
     (
         $(#[$doc:meta])*
@@ -20,6 +21,7 @@ macro_rules! token {
         reverse_32: $reverse_32:expr; reverse_64: $reverse_64:expr;
         evens_32: $evens_32:expr; evens_64: $evens_64:expr;
         finish_streams: $finish_streams:expr;
+        $(load_words: $load_words:path; store_words: $store_words:path;)?
     ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
@@ -166,11 +168,11 @@ macro_rules! token {
             }
 
             #[inline(always)]
-            unsafe fn load_turned(self, from: *const i32, stride: isize) -> [Reg; TURNED_ROWS] {
+            unsafe fn load_turned(self, from: *const i32, stride: isize) -> [Reg; MOST_TURNED] {
                 // SAFETY: `self` proves the features, and the caller vouches for the runs.
                 let rows = unsafe { turned(from, stride) };
-                let (mut values, mut k) = ([BLANK; TURNED_ROWS], 0);
-                while k < TURNED_ROWS {
+                let (mut values, mut k) = ([BLANK; MOST_TURNED], 0);
+                while k < Self::TURNED_ROWS {
                     values[k].low = rows[k];
                     k += 1;
                 }
@@ -188,6 +190,33 @@ macro_rules! token {
                 // SAFETY: the caller vouches for the elements and their alignment.
                 unsafe { write::<T, true>(to, value) }
             }
+
+            $(const HAS_PARTS: bool = true;
+
+            #[inline(always)]
+            unsafe fn load_part<T: Type>(self, from: *const T, len: usize) -> Reg {
+                let (from, words) = (from.cast::<i32>(), (1u64 << len * size_of::<T>() / 4) - 1);
+                // SAFETY: the masks have only the caller's elements.
+                unsafe {
+                    let mut value = Reg { low: $load_words(words as MaskBits, from), ..BLANK };
+                    if const { size_of::<T>() == 8 } {
+                        value.high = $load_words((words >> $lanes) as MaskBits, from.wrapping_add($lanes));
+                    }
+                    value
+                }
+            }
+
+            #[inline(always)]
+            unsafe fn store_part<T: Type>(self, to: *mut T, len: usize, value: Reg) {
+                let (to, words) = (to.cast::<i32>(), (1u64 << len * size_of::<T>() / 4) - 1);
+                // SAFETY: as above.
+                unsafe {
+                    $store_words(to, words as MaskBits, value.low);
+                    if const { size_of::<T>() == 8 } {
+                        $store_words(to.wrapping_add($lanes), (words >> $lanes) as MaskBits, value.high);
+                    }
+                }
+            })?
 
             #[inline(always)]
             fn finish_streams(self) {

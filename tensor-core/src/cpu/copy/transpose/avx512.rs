@@ -2,6 +2,7 @@
 
 use super::MatrixCopy;
 use std::arch::x86_64::*;
+use tensor_ir::lanes::Avx512;
 
 /// Copies the whole squares, and gives the rows and columns that they cover.
 ///
@@ -19,22 +20,10 @@ pub unsafe fn squares<E>(matrix: &MatrixCopy) -> (usize, usize) {
     }
 }
 
-#[target_feature(enable = "avx512f")]
-#[inline]
-unsafe fn square_32(from: *const f32, from_stride: isize, to: *mut f32, to_stride: isize) {
-    // SAFETY: these are the rows of the square, on either side.
-    unsafe {
-        let load = |i: isize| _mm512_loadu_ps(from.offset(i * from_stride));
-        let four = |i: isize| within_quarters([load(i), load(i + 1), load(i + 2), load(i + 3)]);
-        let (a, b, c, d) = (four(0), four(4), four(8), four(12));
-        for i in 0..4 {
-            store_quarters(
-                [a[i], b[i], c[i], d[i]],
-                to.offset(i as isize * to_stride),
-                4 * to_stride,
-            );
-        }
-    }
+#[inline(always)]
+unsafe fn square_32(from: *const i32, from_stride: isize, to: *mut i32, to_stride: isize) {
+    // SAFETY: passed on from the caller, who has AVX-512.
+    unsafe { super::turned_square(Avx512::new_unchecked(), from, from_stride, to, to_stride) }
 }
 
 #[target_feature(enable = "avx512f")]
@@ -53,20 +42,6 @@ unsafe fn square_64(from: *const f64, from_stride: isize, to: *mut f64, to_strid
             store_quarters([a[i], b[i], c[i], d[i]], to, 4 * to_stride);
         }
     }
-}
-
-/// Transposes the four elements in each quarter of four registers.
-#[target_feature(enable = "avx512f")]
-#[inline]
-fn within_quarters([a, b, c, d]: [__m512; 4]) -> [__m512; 4] {
-    let (ab_low, ab_high) = (_mm512_unpacklo_ps(a, b), _mm512_unpackhi_ps(a, b));
-    let (cd_low, cd_high) = (_mm512_unpacklo_ps(c, d), _mm512_unpackhi_ps(c, d));
-    [
-        _mm512_shuffle_ps::<0x44>(ab_low, cd_low),
-        _mm512_shuffle_ps::<0xee>(ab_low, cd_low),
-        _mm512_shuffle_ps::<0x44>(ab_high, cd_high),
-        _mm512_shuffle_ps::<0xee>(ab_high, cd_high),
-    ]
 }
 
 /// Writes quarter `k` of each register to row `k`.

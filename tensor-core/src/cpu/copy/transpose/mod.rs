@@ -112,7 +112,7 @@ unsafe fn turned_square<S: tensor_ir::lanes::Simd>(
 ) {
     // SAFETY: these are the rows of the square, on either side.
     unsafe {
-        for (row, value) in (0..).zip(isa.load_turned(from, from_stride)) {
+        for (row, value) in (0..S::TURNED_ROWS as isize).zip(isa.load_turned(from, from_stride)) {
             isa.store(to.offset(row * to_stride), value);
         }
     }
