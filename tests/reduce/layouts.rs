@@ -154,8 +154,8 @@ fn sums_larger_than_the_cache_have_the_same_bits_with_any_tuning() {
     let mut results = Vec::new();
     for_each_tuning(|| results.push((x.sum(), x.sum_axes([1]).to_vec())));
     let (gapped, in_cache) = (x.slice(s![.., 1..]), s![-9..]);
-    let variances = gapped.var_axes(0, [1]);
-    assert!(variances.slice(in_cache) == gapped.slice(in_cache).var_axes(0, [1]));
+    let variances = gapped.var_axes([1]);
+    assert!(variances.slice(in_cache) == gapped.slice(in_cache).var_axes([1]));
     assert_near(results[0].0, whole, x.len() as f64, 2.0);
     assert_near(results[0].1[rows - 1], last, columns as f64, 2.0);
     assert!(results.iter().all(|result| *result == results[0]));
