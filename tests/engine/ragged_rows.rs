@@ -170,3 +170,52 @@ fn a_closure_sees_each_element_of_ragged_rows_once() {
     writes([1001, 10], 3, -1, |y| y.assign(row.map(counted)), |_, j| j as i32 + 1);
     assert_eq!(calls.into_inner(), 10_010);
 }
+
+/// Rows with gaps between them, so that each has a ragged end of its own.
+fn ends_agree([rows, columns]: [usize; 2]) {
+    let (shape, inside) = ([rows, columns + 3], s![.., 1..-2]);
+    let x = Tensor::<i32>::iota(rows * columns).into_shape([rows, columns]).unwrap();
+    let at = |i: usize, j: usize| (1..=columns).contains(&j).then(|| i * columns + j - 1);
+
+    let update = |y: &mut ViewMut<u8>| {
+        let (mut y, bytes) = (y.slice_mut(inside), x.cast::<u8>().eval());
+        y += &bytes;
+    };
+    writes(shape, 1, 5, update, |i, j| at(i, j).map_or(5, |k| (k + 5) as u8));
+
+    let update = |y: &mut ViewMut<f16>| {
+        y.slice_mut(inside).update(|y| (y + (&x % 100).cast::<f16>()).square().sqrt())
+    };
+    let expected = |i, j| f16::from_f32(at(i, j).map_or(0, |k| k % 100) as f32 + 5.0);
+    writes(shape, 1, f16::from_f32(5.0), update, expected);
+
+    // The second output is not read, but depends on one that is.
+    let both = |first: &mut ViewMut<i64>| {
+        let work = |second: &mut ViewMut<bool>| {
+            let (mut first, mut second) = (first.slice_mut(inside), second.slice_mut(inside));
+            tensor! { second = first == 5; first = first * 2 + x as i64; }
+        };
+        writes(shape, 3, false, work, |i, j| at(i, j).is_some());
+    };
+    writes(shape, 0, 5, both, |i, j| at(i, j).map_or(5, |k| k as i64 + 10));
+
+    let calls = AtomicUsize::new(0);
+    let counted = |value: i32| {
+        calls.fetch_add(1, Relaxed);
+        value + 1
+    };
+    let work = |y: &mut ViewMut<i32>| y.slice_mut(inside).assign(x.map(counted));
+    writes(shape, 2, -1, work, |i, j| at(i, j).map_or(-1, |k| k as i32 + 1));
+    assert!(x.map(counted).eval() == (&x + 1).eval());
+    assert_eq!(calls.into_inner(), 2 * x.len());
+}
+
+#[test]
+fn the_overlap_at_the_end_of_a_row_is_updated_once() {
+    on_every_isa(|| {
+        for columns in [9, 17, 31, 33, 63, 65, 100, 129, 255, 513, 2115] {
+            [[1, columns], [5, columns]].into_iter().for_each(ends_agree);
+        }
+        with_threads(3, || [[400, 199], [3, 30_001]].into_iter().for_each(ends_agree));
+    });
+}

@@ -3,7 +3,7 @@
 //! The SIMD back ends hold a byte in 32 bits. Here the formula runs on the scalar back end, in a loop
 //! of a fixed length that the compiler turns into byte instructions, with four times the lanes.
 
-use super::stream::{Extent, Stream, for_each_pass};
+use super::stream::{Extent, Stream, beneath, for_each_pass};
 use crate::Node;
 use crate::engine::node::{Evaluator, Facts};
 use crate::engine::raw::RawView;
@@ -30,7 +30,7 @@ pub const fn suits(facts: &Facts) -> bool {
 #[inline(always)]
 pub unsafe fn sweep<N: Node>(node: &N, streams: &[Stream], extent: Extent) {
     let outputs = streams.as_ptr().wrapping_add(N::FACTS.loads);
-    for_each_pass!(extent, LANES, |row, column| {
+    for_each_pass!(extent, LANES, const { N::FACTS.can_repeat() }, |row, column, shared| {
         // Stores wait here, so that the compiler need not prove that they miss the loads.
         let mut results = MaybeUninit::<[[u8; LANES]; MOST_STORES]>::uninit();
         let (results, stored) = (results.as_mut_ptr().cast::<u8>(), Cell::new(0));
@@ -48,7 +48,8 @@ pub unsafe fn sweep<N: Node>(node: &N, streams: &[Stream], extent: Extent) {
                 // SAFETY: each lane of this output was stored, and the caller vouches for its stream.
                 unsafe {
                     let to = (*outputs.add(output)).at(row, column);
-                    results.add(output * LANES).copy_to_nonoverlapping(to, LANES);
+                    let store = || results.add(output * LANES).copy_to_nonoverlapping(to, LANES);
+                    if shared == 0 { store() } else { beneath(to, LANES, shared, store) }
                 }
             }
             output += 1;

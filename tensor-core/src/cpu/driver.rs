@@ -41,14 +41,6 @@ fn for_light_work(isa: Supported, job: &Job<'_>) -> Supported {
     }
 }
 
-/// For a formula that takes 32 elements in a pass of AVX-512, and 16 in one of AVX2. The narrower
-/// pass is better for short rows that leave half of the wider one over, unless passes can overlap.
-#[inline(always)]
-fn for_short_rows(isa: Supported, row: usize, can_repeat: bool) -> Supported {
-    let is_short = row < if can_repeat { 32 } else { 128 };
-    if is_short && row % 32 >= 16 { isa.at_most_avx2() } else { isa }
-}
-
 /// Runs a node's job. A small one whose operands are dense needs only the loop, so that much is
 /// compiled for each node, where the counts are constants.
 ///
@@ -56,7 +48,7 @@ fn for_short_rows(isa: Supported, row: usize, can_repeat: bool) -> Supported {
 /// `job` is that of `node`, and its invariants hold.
 #[inline]
 pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
-    assert!(job.inputs.len() == N::FACTS.loads);
+    assert!(job.inputs.len() == N::FACTS.loads && (job.reads_old == 0 || N::FACTS.reads_old));
     let (mut isa, len) = (Supported::current()?, job.outputs[0].layout.len());
     let (mut bytes, mut are_dense) = (0usize, true);
     let mut streams = [const { MaybeUninit::uninit() }; MOST_OPERANDS];
@@ -75,10 +67,14 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     if const { is_light(&N::FACTS) } && NARROWER_BYTES.contains(&bytes) {
         isa = for_light_work(isa, job);
     }
-    let can_repeat = job.reads_old == 0 && !N::FACTS.calls_host;
     if const { N::FACTS.cost < LONG_FROM && pass_len(&N::FACTS, 16) == 32 } {
         let row = if are_dense { Some(&len) } else { job.outputs[0].shape().last() };
-        isa = for_short_rows(isa, row.copied().unwrap_or(1), can_repeat);
+        // These rows fill a pass of AVX2 but not one of AVX-512, or spare an update its overlap.
+        if matches!(row, Some(16..32))
+            || (!N::FACTS.can_repeat() && matches!(row, Some(48 | 80 | 112)))
+        {
+            isa = isa.at_most_avx2();
+        }
     }
     let size = job.outputs[0].dtype.size();
     let is_copy = is_copy(node) && job.inputs[0].dtype == job.outputs[0].dtype;
@@ -89,7 +85,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         lanes: pass_len(&N::FACTS, isa.lanes()),
         inputs: N::FACTS.loads,
         reads_old: job.reads_old,
-        can_repeat,
+        can_repeat: const { N::FACTS.can_repeat() },
         is_copy,
         copies_halves: is_copy && size == 2,
         takes_spaced: const { takes_spaced(&N::FACTS) },

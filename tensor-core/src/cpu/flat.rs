@@ -20,8 +20,7 @@ pub struct Program<'a> {
     pub inputs: usize,
     /// Bit `k` is set if it reads output `k`.
     pub reads_old: u64,
-    /// Whether computing an element twice is harmless, so that a ragged end can be a whole pass
-    /// that overlaps its neighbour.
+    /// Whether computing an element twice is harmless, so that calls of a loop may overlap.
     pub can_repeat: bool,
     /// Whether it only copies its input, which a route may then do without the loop.
     pub is_copy: bool,
@@ -69,7 +68,7 @@ impl Program<'_> {
     /// Whether the loop can run rows of this length in place.
     #[inline]
     pub fn fits(&self, columns: usize) -> bool {
-        columns & (self.lanes - 1) == 0 || (self.can_repeat && columns > self.lanes)
+        columns & (self.lanes - 1) == 0 || columns > self.lanes
     }
 
     /// Computes `len` elements, and leaves `streams` changed.
@@ -79,14 +78,12 @@ impl Program<'_> {
     /// streams are adjacent.
     #[inline]
     pub unsafe fn run_flat(&self, streams: &mut [Stream], len: usize) {
-        let whole = if self.fits(len) { len } else { len & !(self.lanes - 1) };
-        // SAFETY: the two parts are the elements.
+        // SAFETY: passed on from the caller.
         unsafe {
-            if whole < len {
-                tail::run(self, streams, whole..len);
-            }
-            if whole > 0 {
-                self.run(streams, &Extent::new(1, whole, Steps::Adjacent));
+            if len < self.lanes {
+                tail::run(self, streams, len);
+            } else {
+                self.run(streams, &Extent::new(1, len, Steps::Adjacent));
             }
         }
     }

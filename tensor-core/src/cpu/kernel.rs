@@ -166,36 +166,57 @@ unsafe fn sweep<N: Node, S: Simd, W: Simd>(
     unsafe {
         if const { takes_columns(&N::FACTS) } && extent.steps == Steps::Columns {
             if const { S::LANES > 1 } && (extent.bypass_cache || extent.lookahead.is_some()) {
-                passes(node, isa, streams, Extent { lookahead, steps: Steps::Columns, ..extent });
+                passes::<_, _, false>(
+                    node,
+                    isa,
+                    streams,
+                    Extent { lookahead, steps: Steps::Columns, ..extent },
+                );
             } else {
-                passes(node, isa, streams, Extent { steps: Steps::Columns, ..near });
+                passes::<_, _, false>(node, isa, streams, Extent { steps: Steps::Columns, ..near });
             }
         } else if const { S::LANES == 1 } {
-            passes(node, isa, streams, near);
+            passes::<_, _, false>(node, isa, streams, near);
         } else if const { !takes_spaced(&N::FACTS) || cfg!(debug_assertions) }
             || extent.bypass_cache
             || extent.lookahead.is_some()
         {
-            passes(node, isa, streams, Extent { lookahead, steps, ..extent });
-        } else if extent.steps <= plain {
-            passes(node, isa, streams, Extent { steps: plain, ..near });
+            passes::<_, _, false>(node, isa, streams, Extent { lookahead, steps, ..extent });
+        } else if extent.steps <= plain
+            && (const { N::FACTS.can_repeat() } || extent.columns.is_multiple_of(S::LANES))
+        {
+            passes::<_, _, true>(node, isa, streams, Extent { steps: plain, ..near });
         } else if const { widens(&N::FACTS, S::LANES) && W::LANES == 2 * S::LANES }
             && suits_double_passes(extent.columns, S::LANES)
         {
-            passes(node, wide, streams, near);
+            passes::<_, _, false>(node, wide, streams, near);
         } else {
-            passes(node, isa, streams, near);
+            passes::<_, _, false>(node, isa, streams, near);
         }
     }
 }
 
+/// The plainest loop would be slowed by a test for shared lanes, so it gets no rows that have them.
+///
 /// # Safety
 /// As [`Kernel::run_loop`].
 #[inline(always)]
-unsafe fn passes<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
-    for_each_pass!(extent, S::LANES, |row, column| {
-        // SAFETY: the caller vouches for these lanes of every stream.
-        let pass = unsafe { Pass::new(isa, streams, N::FACTS.loads, row, column, extent) };
-        node.run(&pass, &Root);
-    });
+unsafe fn passes<N: Node, S: Simd, const IS_PLAIN: bool>(
+    node: &N,
+    isa: S,
+    streams: &[Stream],
+    extent: Extent,
+) {
+    for_each_pass!(
+        extent,
+        S::LANES,
+        const { IS_PLAIN || N::FACTS.can_repeat() },
+        |row, column, shared| {
+            // SAFETY: the caller vouches for these lanes of every stream, and for the rest of the row.
+            let pass = unsafe {
+                Pass::new(isa, streams, N::FACTS.loads, row, column, extent).sharing(shared)
+            };
+            node.run(&pass, &Root);
+        }
+    );
 }

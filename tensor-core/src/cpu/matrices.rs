@@ -3,6 +3,7 @@
 use super::flat::Program;
 use super::grid::Grid;
 use super::stream::{Extent, Steps, Stream};
+use super::tiling::has_costly_overlap;
 use super::{bands, strips};
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
@@ -12,6 +13,9 @@ use std::mem::MaybeUninit;
 pub const MOST_OPERANDS: usize = 32;
 /// Larger jobs gain more from tiles, which can store past the cache.
 pub const MOST_BYTES: usize = 40 << 20;
+
+/// More elements than this repay a plan, if the overlap at the end of each row is costly.
+const FEW_ELEMENTS: usize = 1 << 10;
 
 /// The operands of a job, whose outputs have adjacent rows.
 pub struct Matrices<'a> {
@@ -66,6 +70,13 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
     } else {
         [if let [rows] = *outer { rows } else { outer.iter().product() }, columns]
     };
+    // One long row has no such overlaps, and costs a job with copies little more to start.
+    if has_costly_overlap(program, facts, shape[1])
+        && shape[0] > 1
+        && (whole.len() > FEW_ELEMENTS || !(are_in_place || program.can_repeat))
+    {
+        return false;
+    }
     // SAFETY: the grids are the job's operands, and so are the streams that can be used in place.
     unsafe {
         if are_in_place {

@@ -12,6 +12,9 @@ const TURN_FROM: usize = 40 << 10;
 /// The fewest elements in a block of a job that goes backwards.
 const BLOCK: usize = 2 << 10;
 
+/// An update of rows this long is worth a second call for their ragged ends.
+const FAR_END: usize = 512;
+
 /// The distant parts of a matrix that take turns.
 const PARTS: usize = 4;
 /// The most [`Tuning::streams_in_turns`] that there is room for.
@@ -49,11 +52,48 @@ impl Program<'_> {
         unsafe {
             if extent.bypass_cache {
                 self.run_in_turns(streams, extent);
-            } else if self.is_backwards && extent.rows * extent.columns >= 2 * BLOCK {
+            } else if !self.can_repeat
+                && extent.columns >= FAR_END
+                && extent.columns & (self.lanes - 1) != 0
+            {
+                self.run_ends_last(streams, extent);
+            } else {
+                self.run_in_cache(streams, extent);
+            }
+        }
+    }
+
+    /// # Safety
+    /// As [`run`](Self::run).
+    #[inline(always)]
+    unsafe fn run_in_cache(&self, streams: &mut [Stream], extent: &Extent) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if self.is_backwards && extent.rows * extent.columns >= 2 * BLOCK {
                 self.run_backwards(streams, extent);
             } else {
                 self.kernel.run_loop(self.isa, streams, extent);
             }
+        }
+    }
+
+    /// Leaves the ragged end of each row of an update, and the pass before it, to a second call. The
+    /// loop would take that end first, before it is fetched, and is faster without one.
+    ///
+    /// # Safety
+    /// As [`run`](Self::run), for rows of more than two passes.
+    #[inline(never)]
+    unsafe fn run_ends_last(&self, streams: &mut [Stream], extent: &Extent) {
+        let columns = (extent.columns & !(self.lanes - 1)) - self.lanes;
+        // SAFETY: the two parts are the rows, and each has a pass.
+        unsafe {
+            self.run_in_cache(streams, &Extent { columns, ..*extent });
+            streams.iter_mut().for_each(|stream| stream.ptr = stream.at(0, columns));
+            self.kernel.run_loop(
+                self.isa,
+                streams,
+                &Extent { columns: extent.columns - columns, lookahead: None, ..*extent },
+            );
         }
     }
 
@@ -105,6 +145,7 @@ impl Program<'_> {
     }
 
     /// Runs a few blocks from the last to the first. Each goes forwards, as prefetchers prefer.
+    /// The streams end as they began.
     ///
     /// # Safety
     /// As [`run`](Self::run), for at least two blocks of elements.
@@ -123,9 +164,12 @@ impl Program<'_> {
         streams
             .iter_mut()
             .for_each(|stream| stream.ptr = stream.at(before * down, before * across));
-        for _ in 0..=before {
+        for left in (0..=before).rev() {
             // SAFETY: the blocks cover the extent, and all but the last are whole passes or rows.
             unsafe { self.kernel.run_loop(self.isa, streams, &block) };
+            if left == 0 {
+                break;
+            }
             (block.rows, block.columns) = if rows == 1 { (1, across) } else { (down, columns) };
             let back = |stream: &mut Stream| {
                 stream.ptr = stream.at(down.wrapping_neg(), across.wrapping_neg())

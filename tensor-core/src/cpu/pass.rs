@@ -1,7 +1,7 @@
 //! The evaluator that computes in SIMD registers.
 
 use super::cache::{CACHE_LINE, prefetch_lines};
-use super::stream::{Extent, MAX_LANES, Steps, Stream, is_spaced};
+use super::stream::{Extent, MAX_LANES, Steps, Stream, beneath, is_spaced};
 use crate::engine::node::Evaluator;
 use crate::engine::raw::RawView;
 use std::any::Any;
@@ -39,8 +39,10 @@ pub struct Pass<S> {
     row: usize,
     column: usize,
     extent: Extent,
-    /// Leading lanes that an earlier pass has computed.
+    /// Leading lanes that belong to another pass.
     repeated: usize,
+    /// Whether stores leave those as they are.
+    stores_beneath: bool,
 }
 
 impl<S: Simd> Pass<S> {
@@ -66,13 +68,23 @@ impl<S: Simd> Pass<S> {
             column,
             extent,
             repeated: 0,
+            stores_beneath: false,
         }
     }
 
-    /// Keeps the first `repeated` lanes from a user's closure, which has seen them already.
+    /// Keeps the first `repeated` lanes from a user's closure, which sees them in another pass.
     #[inline(always)]
     pub fn skipping(self, repeated: usize) -> Self {
         Self { repeated, ..self }
+    }
+
+    /// As [`skipping`](Self::skipping), and leaves those lanes of the outputs as they are.
+    ///
+    /// # Safety
+    /// If there are any, the row has a whole pass that ends with them.
+    #[inline(always)]
+    pub unsafe fn sharing(self, shared: usize) -> Self {
+        Self { stores_beneath: shared != 0, ..self.skipping(shared) }
     }
 
     /// Moves past the next input, and gives the address of its stream.
@@ -235,12 +247,27 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
 
     #[inline(always)]
     fn store<T: Type>(&self, output: usize, value: S::Reg) {
-        // SAFETY: the output is writable, and aligned if it bypasses the cache (`Pass::new`).
+        // SAFETY: the output is writable, and aligned if it bypasses the cache (`Pass::new`). So is the
+        // pass that it shares lanes with.
         unsafe {
             let stream = self.output::<T>(output);
-            let to = stream.at(self.row, self.column).cast();
+            let to = stream.at(self.row, self.column).cast::<T>();
             let is_cached = self.read_outputs.get() >> output & 1 == 1;
-            if const { S::LANES > 1 } && !is_cached && self.extent.bypass_cache {
+            if const { S::LANES > 1 } && self.stores_beneath {
+                rarely();
+                let (isa, shared) = (self.isa, self.repeated);
+                compactly!(
+                    isa,
+                    true,
+                    beneath(
+                        to,
+                        S::LANES,
+                        shared,
+                        #[inline(always)]
+                        || isa.store::<T>(to, value)
+                    )
+                );
+            } else if const { S::LANES > 1 } && !is_cached && self.extent.bypass_cache {
                 compactly!(self.isa, true, self.isa.stream::<T>(to, value));
             } else {
                 if !is_cached {

@@ -1,5 +1,7 @@
 //! Where a fused loop finds its operands, and the passes that it makes over them.
 
+use std::mem::MaybeUninit;
+
 /// The most lanes in one pass of a loop.
 pub const MAX_LANES: usize = 64;
 
@@ -57,7 +59,7 @@ pub struct Extent {
     /// At least 1.
     pub rows: usize,
     /// At least 1. If they are less than one pass, the streams are padded to one. Any other ragged
-    /// end is a pass that overlaps the one before it, and computes some elements twice.
+    /// end is a pass that overlaps its neighbour.
     pub columns: usize,
     /// What the inputs' steps can be.
     pub steps: Steps,
@@ -80,12 +82,17 @@ impl Extent {
 
 /// Runs `$body` for each pass of an [`Extent`]. It is expanded once, so a ragged end costs no code.
 /// The loops are plain, because iterators are calls in an unoptimised build.
+///
+/// Unless the formula [can repeat](crate::engine::node::Facts::can_repeat), that end comes first, and
+/// is stored [`beneath`] its neighbour, which has its first `$shared` lanes. Coming last, it would load from a part of the latest store,
+/// which stalls the processor.
 macro_rules! for_each_pass {
-    ($extent:expr, $lanes:expr, |$row:ident, $column:ident| $body:block) => {
+    ($extent:expr, $lanes:expr, $can_repeat:expr, |$row:ident, $column:ident, $shared:ident| $body:block) => {
         let last = $extent.columns.saturating_sub($lanes);
+        let overlap = if $can_repeat { 0 } else { last.wrapping_neg() % $lanes };
         let mut $row = 0;
         loop {
-            let mut $column = 0;
+            let (mut $column, mut $shared) = (if overlap == 0 { 0 } else { last }, overlap);
             loop {
                 loop {
                     $body
@@ -94,10 +101,10 @@ macro_rules! for_each_pass {
                         break;
                     }
                 }
-                if $column >= $extent.columns {
+                if if $can_repeat { $column >= $extent.columns } else { $shared == 0 } {
                     break;
                 }
-                $column = last;
+                ($column, $shared) = (if $can_repeat { last } else { 0 }, 0);
             }
             $row += 1;
             if $row == $extent.rows {
@@ -107,3 +114,19 @@ macro_rules! for_each_pass {
     };
 }
 pub(super) use for_each_pass;
+
+/// Runs `store`, which writes a pass of `lanes` elements at `to`, and puts back the first `shared`.
+///
+/// # Safety
+/// The whole pass that ends with those is readable and writable. It need not be initialised.
+#[inline(always)]
+pub unsafe fn beneath<T>(to: *mut T, lanes: usize, shared: usize, store: impl FnOnce()) {
+    let mut kept = MaybeUninit::<[T; MAX_LANES]>::uninit();
+    // SAFETY: the caller's promise. Copying that whole pass takes no mask.
+    unsafe {
+        let neighbour = to.add(shared).sub(lanes);
+        neighbour.copy_to_nonoverlapping(kept.as_mut_ptr().cast(), lanes);
+        store();
+        neighbour.copy_from_nonoverlapping(kept.as_ptr().cast(), lanes);
+    }
+}

@@ -65,6 +65,9 @@ pub unsafe fn run(matrices: &Matrices<'_>, streams: &mut [Stream]) -> bool {
         let Some(chosen) = choose_block(program, grids, [rows, columns], transposed_size) else {
             return false;
         };
+        if !program.can_repeat && !program.fits(columns % chosen[1]) {
+            return false;
+        }
         (block, bytes) = (chosen, chosen[0] * row_bytes(program, grids, chosen[1]));
         blocks_in_strip = (columns - program.lanes) / block[1] + 1;
     }
@@ -141,7 +144,7 @@ impl Strips<'_> {
                     if !(1..program.lanes).contains(&(columns - left - shape[1])) {
                         break;
                     }
-                    // Only a program that can repeat fits rows that leave so little.
+                    // Only a program that can repeat has blocks that leave so little.
                     left = columns - program.lanes;
                 }
             }

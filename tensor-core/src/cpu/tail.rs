@@ -5,17 +5,16 @@ use super::copy::{SHORT_BYTES, copy_short};
 use super::flat::Program;
 use super::scratch::with_inner_scratch;
 use super::stream::{Extent, Steps, Stream};
-use std::ops::Range;
 use tensor_ir::lanes::{Simd, Task};
 
 /// The bytes of one pass: 64 lanes of 32 bits, or 32 of 64.
 const SLOT: usize = SHORT_BYTES;
 
 /// # Safety
-/// As [`Program::run_flat`] for these elements, which are less than one pass.
+/// As [`Program::run_flat`] for less than one pass.
 #[inline(never)]
-pub unsafe fn run(program: &Program<'_>, streams: &[Stream], elements: Range<usize>) {
-    let tail = Tail { program, start: elements.start, len: elements.len() };
+pub unsafe fn run(program: &Program<'_>, streams: &[Stream], len: usize) {
+    let tail = Tail { program, len };
     // SAFETY: passed on from the caller, with the room that the task needs.
     with_inner_scratch(streams.len() * (SLOT + size_of::<Stream>()), |scratch| unsafe {
         program.isa.enter(&tail, streams, scratch)
@@ -25,7 +24,6 @@ pub unsafe fn run(program: &Program<'_>, streams: &[Stream], elements: Range<usi
 /// It is compiled for each back end, so that the loop's loads find stores of their own width.
 struct Tail<'a> {
     program: &'a Program<'a>,
-    start: usize,
     len: usize,
 }
 
@@ -38,7 +36,7 @@ impl Task for Tail<'_> {
     /// As [`run`], and `scratch` has room for a slot and a stream for each of `streams`.
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, _: S, streams: &[Stream], scratch: *mut u8) {
-        let Self { program, start, len } = *self;
+        let Self { program, len } = *self;
         // SAFETY: each stream gets a slot of its own, which holds a whole pass. The copies are of its
         // `len` elements, and the zeros behind them are valid elements of any type. The table of
         // padded streams comes after the slots.
@@ -49,14 +47,14 @@ impl Task for Tail<'_> {
                 let slot = scratch.add(position * SLOT);
                 if program.reads(position) {
                     slot.write_bytes(0, SLOT);
-                    copy_short(ptr.add(start * step), slot, len * step);
+                    copy_short(ptr, slot, len * step);
                 }
                 padded.add(position).write(Stream::flat(slot, step));
             }
             let padded = std::slice::from_raw_parts(padded, streams.len());
             program.kernel.run_loop(program.isa, padded, &Extent::new(1, len, Steps::Adjacent));
             for (home, slot) in streams[program.inputs..].iter().zip(&padded[program.inputs..]) {
-                copy_short(slot.ptr, home.ptr.add(start * home.step), len * home.step);
+                copy_short(slot.ptr, home.ptr, len * home.step);
             }
         }
     }

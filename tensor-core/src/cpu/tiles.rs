@@ -1,6 +1,6 @@
 //! Runs the tiles of a [`Tiling`], buffering the operands that the loop cannot use in place.
 
-use super::cache::to_line;
+use super::cache::{CACHE_LINE, to_line};
 use super::copy::{Strided, copy_box, dense_strides};
 use super::pool::in_turn;
 use super::scratch::with_scratch;
@@ -103,38 +103,33 @@ struct Worker<'t> {
 }
 
 impl Worker<'_> {
-    /// Runs the whole passes of each row, and then what is left at either end.
+    /// Runs the rows, with an end of each apart if the rest gains from that. An end takes a pass
+    /// more than it must, so that the loop fits it.
     unsafe fn run_tile_by_rows(&mut self, region: &Region) {
         let Tiling { program, plan, aligns, bypass_cache, .. } = self.tiling;
         let last = plan.shape().len() - 1;
         let (columns, leader) = (region.shape[last], &plan.walks[program.inputs]);
-        let head = if *aligns {
-            to_line(region.start(leader, last + 1), leader.size).min(columns)
-        } else {
-            0
+        let grain = program.lanes.max(CACHE_LINE >> leader.size.ilog2());
+        let start = match to_line(region.start(leader, last + 1), leader.size) {
+            head @ 1.. if *aligns => head + grain,
+            _ => 0,
         };
-        let lanes = program.lanes;
-        // An overlapping end is not aligned, so it cannot be stored past the cache.
-        let ends_in_place = program.fits(columns - head) && !(*aligns && *bypass_cache);
-        let tail = if ends_in_place { columns } else { head + ((columns - head) & !(lanes - 1)) };
-        // SAFETY: these parts cover the region, and overlap only if the program can repeat.
+        // SAFETY: these parts are the region, and each that is run by rows has a pass.
         unsafe {
-            if (head, tail) == (0, columns) {
+            if columns < program.lanes {
+                return self.run_packed(region);
+            } else if columns < start + 2 * grain {
                 return self.run_rows(region);
             }
-            let overlaps = program.can_repeat && head <= lanes && lanes <= columns;
-            if head > 0 && overlaps {
-                self.run_rows(&region.part(last, 0..lanes));
-            } else if head > 0 {
-                self.run_packed(&region.part(last, 0..head));
-            }
-            if head < tail {
-                self.run_rows(&region.part(last, head..tail));
-            }
-            if tail < columns && overlaps {
-                self.run_rows(&region.part(last, columns - lanes..columns));
-            } else if tail < columns {
-                self.run_packed(&region.part(last, tail..columns));
+            // An overlapping pass is not aligned, so it cannot be stored past the cache.
+            let end = match (columns - start) & (program.lanes - 1) {
+                rest @ 1.. if *aligns && *bypass_cache => columns - rest - grain,
+                _ => columns,
+            };
+            for part in [0..start, start..end, end..columns] {
+                if !part.is_empty() {
+                    self.run_rows(&region.part(last, part));
+                }
             }
         }
     }

@@ -7,8 +7,8 @@
 //!   else, such as a transpose, is copied through a buffer. If nothing is, the tile may be a stack
 //!   of whole matrices.
 //! - **Packed.** Rows too narrow to fill a register run as one long row. Operands that are not
-//!   already laid out that way are copied through a buffer. So do the ragged ends of rows,
-//!   unless they can be a whole pass that overlaps its neighbour.
+//!   already laid out that way are copied through a buffer. So does a last tile that is narrower
+//!   than a pass.
 //!
 //! A job that only copies would often fill a buffer just to copy that, and then needs neither.
 
@@ -56,7 +56,7 @@ pub struct Tiling<'a> {
     pub bypass_cache: bool,
     /// See [`Extent::lookahead`](super::stream::Extent::lookahead).
     pub lookahead: Option<[u16; 2]>,
-    /// Whether each tile's rows start with a packed part, so that the rest is aligned.
+    /// Whether the start of each tile's rows runs apart, so that the rest is aligned.
     pub aligns: bool,
 }
 
@@ -74,7 +74,7 @@ impl<'a> Tiling<'a> {
     ) -> Self {
         plan.pad_to(2);
         let (last, lanes) = (plan.shape().len() - 1, program.lanes);
-        let is_narrow = is_narrow(&program, facts, plan.shape()[last]);
+        let is_narrow = is_narrow(&program, facts, plan);
         let mut strided =
             (0..plan.walks.len()).filter(|&position| is_strided(&program, plan, position));
         let transposed = strided
@@ -149,7 +149,7 @@ impl<'a> Tiling<'a> {
         self.aligns = strided_bytes == 0
             && if rows == 1 { columns >= ALIGN_FROM } else { self.bypass_cache && is_long };
         // Every operand may need a buffer for one end of each row.
-        let most_rows = (self.scratch_bytes() / 2 / (bytes * self.end_len())).clamp(1, rows);
+        let most_rows = (self.scratch_bytes() / 2 / (bytes * lanes)).clamp(1, rows);
         let (height, width) = if self.goes_down {
             self.transposed_tile(most_rows, strided_bytes, share, footprint)
         } else {
@@ -219,12 +219,6 @@ impl<'a> Tiling<'a> {
         STACK_BYTES.saturating_sub(64 * self.plan.walks.len())
     }
 
-    /// The most elements in a ragged end of a row.
-    fn end_len(&self) -> usize {
-        let to_line = if self.aligns { 64 / self.plan.walks[self.program.inputs].size } else { 0 };
-        self.program.lanes.max(to_line)
-    }
-
     /// The number of tiles along an axis.
     #[inline]
     pub fn count_along(&self, axis: usize) -> usize {
@@ -257,9 +251,9 @@ impl<'a> Tiling<'a> {
     /// The buffer that each row of an operand needs for a ragged end, or to spread a value.
     fn end_bytes(&self, position: usize) -> usize {
         let (last, walk) = (self.plan.shape().len() - 1, &self.plan.walks[position]);
-        let is_ragged = self.aligns || self.plan.shape()[last] & (self.program.lanes - 1) != 0;
+        let is_ragged = self.plan.shape()[last] & (self.program.lanes - 1) != 0;
         let is_needed = walk.strides[last] == 0 || (is_ragged && !self.is_strided(position));
-        if is_needed { self.end_len() * walk.size } else { 0 }
+        if is_needed { self.program.lanes * walk.size } else { 0 }
     }
 
     fn is_strided(&self, position: usize) -> bool {
@@ -267,12 +261,23 @@ impl<'a> Tiling<'a> {
     }
 }
 
-/// Whether rows of so many columns are too narrow to run one by one.
-pub fn is_narrow(program: &Program<'_>, facts: &Facts, columns: usize) -> bool {
+/// Whether the rows of a job are too narrow to run one by one.
+pub fn is_narrow(program: &Program<'_>, facts: &Facts, plan: &Plan) -> bool {
+    let columns = plan.shape()[plan.shape().len() - 1];
     let is_ragged = columns & (program.lanes - 1) != 0;
-    // A short formula computes some elements twice in less time than it copies them.
-    let overlaps = facts.cost < LONG_FROM && program.fits(columns);
+    // A short formula overlaps its passes in less time than it would take to start copying.
+    let has_copies = || (0..plan.walks.len()).any(|position| is_strided(program, plan, position));
+    let overlaps =
+        facts.cost < LONG_FROM && program.fits(columns) && (program.can_repeat || !has_copies());
     columns < 8 || (is_ragged && columns < 2 * program.lanes && !overlaps)
+}
+
+/// Whether the pass that overlaps its neighbour is much of the work of a row of so many columns.
+#[inline]
+pub fn has_costly_overlap(program: &Program<'_>, facts: &Facts, columns: usize) -> bool {
+    (facts.cost >= LONG_FROM || !program.can_repeat)
+        && columns & (program.lanes - 1) != 0
+        && columns < 3 * program.lanes
 }
 
 /// Whether a job's aligned stores should go past the cache. A closure could panic before the fence

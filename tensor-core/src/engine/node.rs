@@ -102,6 +102,8 @@ pub struct Facts {
     pub is_bytewise: bool,
     /// Whether it calls a user's closure.
     pub calls_host: bool,
+    /// Whether it calls [`Evaluator::old`].
+    pub reads_old: bool,
     /// Whether it uses the argument of an `update` or `apply` that is outside it.
     pub is_open: bool,
 }
@@ -118,6 +120,7 @@ impl Facts {
         word_loads: 0,
         is_bytewise: true,
         calls_host: false,
+        reads_old: false,
         is_open: false,
     };
 
@@ -149,8 +152,14 @@ impl Facts {
             word_loads: self.word_loads + other.word_loads,
             is_bytewise: self.is_bytewise & other.is_bytewise,
             calls_host: self.calls_host | other.calls_host,
+            reads_old: self.reads_old | other.reads_old,
             is_open: self.is_open | other.is_open,
         }
+    }
+
+    /// Whether computing an element twice is harmless.
+    pub const fn can_repeat(&self) -> bool {
+        !self.reads_old && !self.calls_host
     }
 
     /// Fails the build if it is open. Call it in a `const` block of each public method that

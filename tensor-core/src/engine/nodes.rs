@@ -166,7 +166,7 @@ node! {
 pub struct Old<T, const K: usize>(pub PhantomData<T>);
 
 node! {
-    [T: Type, const K: usize] Old<T, K>, Facts::of::<T>(1),
+    [T: Type, const K: usize] Old<T, K>, Facts { reads_old: true, ..Facts::of::<T>(1) },
     |self, machine, _| machine.old::<T>(K)
 }
 

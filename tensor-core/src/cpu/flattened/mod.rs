@@ -10,7 +10,9 @@ use super::cache::{CACHE_LINE, to_line};
 use super::flat::Program;
 use super::grid::Grid;
 use super::scratch::STACK_BYTES;
-use super::tiling::{ALIGN_FROM, BUFFERED_TILE, bypasses_cache, is_narrow, lookahead};
+use super::tiling::{
+    ALIGN_FROM, BUFFERED_TILE, bypasses_cache, has_costly_overlap, is_narrow, lookahead,
+};
 use super::{Footprint, pool};
 use crate::engine::node::Facts;
 use crate::engine::plan::{Plan, Walk};
@@ -21,7 +23,7 @@ const SHORTEST_REPEAT: usize = 256;
 const FEWEST_ROWS: usize = 8;
 /// Smaller matrices are better packed several to a tile.
 const SMALLEST_STACKED: usize = 2 << 10;
-/// Smaller ones start sooner in place, if their passes can overlap.
+/// Smaller ones start sooner in place.
 const SMALLEST_OVERLAPPING: usize = 16 << 10;
 /// About the most elements in a block, which is what a thread takes, and goes through forwards.
 const BLOCK: usize = 64 << 10;
@@ -71,16 +73,15 @@ fn suits(
     }
     let matrices = inputs.iter().map(|walk| first_matrix(plan, walk));
     let mut copied = matrices.filter(|&(_, access)| access == Access::Copied);
-    // Spreading a column lets stores bypass the cache, or saves a copy of each row's end.
-    let spreading_pays = match program.can_repeat {
-        true => is_in_memory && columns < ALIGN_FROM && outputs[0].size >= 4,
-        false => columns < 3 * program.lanes && outputs[0].size <= 4,
-    };
-    // In the cache only the ends of rows are saved, and those cost little if passes can overlap.
+    // Spreading a column lets stores bypass the cache, or saves a costly overlap in each row.
+    let spreading_pays =
+        (program.can_repeat && is_in_memory && columns < ALIGN_FROM && outputs[0].size >= 4)
+            || (has_costly_overlap(program, facts, columns) && outputs[0].size <= 4);
+    // In the cache only the overlap at the end of each row is saved.
     let ends_count =
         columns < ALIGN_FROM && (!program.can_repeat || rows * columns >= SMALLEST_OVERLAPPING);
     let pays = rows >= FEWEST_ROWS && (is_in_memory || ends_count);
-    is_narrow(program, facts, columns)
+    is_narrow(program, facts, plan)
         || (pays && copied.all(|(grid, _)| grid.across == 0 && spreading_pays))
 }
 
