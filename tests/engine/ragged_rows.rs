@@ -146,6 +146,23 @@ fn ragged_rows_larger_than_the_cache_are_written_whole() {
 }
 
 #[test]
+fn long_rows_with_gaps_larger_than_the_cache_are_written_whole() {
+    // Rows that start at any place in a cache line, and all at the same one.
+    let mut pitches = [2_109, 2_112, 2_120].into_iter().cycle();
+    for_each_tuning(|| {
+        let ([rows, columns], pitch) = ([1_300, 2_101], pitches.next().unwrap());
+        let x = Tensor::<i64>::iota(rows * columns).into_shape([rows, columns]).unwrap();
+        let work = |y: &mut ViewMut<i64>| {
+            let mut y = y.slice_mut(s![.., ..columns]);
+            y.assign(&x * 2);
+            y += &x;
+        };
+        let expected = |i, j| if j < columns { 3 * (i * columns + j) as i64 } else { -1 };
+        writes([rows, pitch], 3, -1, work, expected);
+    });
+}
+
+#[test]
 fn outputs_of_different_sizes_and_alignments_share_a_loop() {
     let shape @ [rows, columns] = [400_003, 10];
     let x = Tensor::<i64>::iota(rows * columns).into_shape(shape).unwrap();

@@ -71,7 +71,7 @@ impl Program<'_> {
         columns & (self.lanes - 1) == 0 || columns > self.lanes
     }
 
-    /// Computes `len` elements, and leaves `streams` changed.
+    /// Computes `len` elements.
     ///
     /// # Safety
     /// As [`Kernel::run_loop`] for one row of `len` elements, but no padding is needed. The

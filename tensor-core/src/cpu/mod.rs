@@ -7,6 +7,7 @@
 //! place, and [`pool`] shares pieces among threads.
 #![allow(unsafe_code)]
 
+pub(crate) mod aligned;
 mod bands;
 pub(crate) mod buffer;
 mod bytewise;

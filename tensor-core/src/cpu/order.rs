@@ -1,7 +1,7 @@
 //! The orders in which a program takes the elements of a matrix, to suit the caches.
 
 use super::flat::Program;
-use super::stream::{Extent, MAX_LANES, Stream};
+use super::stream::{Extent, MAX_LANES, Stream, shift};
 use super::{Footprint, Tuning};
 use std::cell::Cell;
 
@@ -41,7 +41,7 @@ pub fn can_turn(pieces: usize, footprint: Footprint) -> bool {
 }
 
 impl Program<'_> {
-    /// Runs the loop in the best order, and leaves the addresses in `streams` changed.
+    /// Runs the loop in the best order. The streams end as they began.
     ///
     /// # Safety
     /// As [`Kernel::run_loop`](super::kernel::Kernel::run_loop), for columns that it
@@ -88,13 +88,21 @@ impl Program<'_> {
         // SAFETY: the two parts are the rows, and each has a pass.
         unsafe {
             self.run_in_cache(streams, &Extent { columns, ..*extent });
-            streams.iter_mut().for_each(|stream| stream.ptr = stream.at(0, columns));
-            self.kernel.run_loop(
-                self.isa,
-                streams,
-                &Extent { columns: extent.columns - columns, lookahead: None, ..*extent },
-            );
+            let ends = Extent { columns: extent.columns - columns, lookahead: None, ..*extent };
+            self.run_at(streams, [0, columns], &ends);
         }
+    }
+
+    /// Calls the loop once, from this row and column on.
+    ///
+    /// # Safety
+    /// As [`run`](Self::run), from there.
+    #[inline(always)]
+    unsafe fn run_at(&self, streams: &mut [Stream], [row, column]: [usize; 2], extent: &Extent) {
+        shift(streams, row, column);
+        // SAFETY: the caller's promise.
+        unsafe { self.kernel.run_loop(self.isa, streams, extent) };
+        shift(streams, row.wrapping_neg(), column.wrapping_neg());
     }
 
     /// Runs [`PARTS`] of the rows, or of the only row, side by side, and then what they leave. The
@@ -111,7 +119,7 @@ impl Program<'_> {
             if rows == 1 { (0, columns / PARTS / turn * turn) } else { (rows / PARTS, 0) };
         let (height, width) = if rows == 1 { (1, across) } else { (down, columns) };
         let most_streams = Tuning::current().streams_in_turns.min(MOST_STREAMS);
-        let mut rest = *extent;
+        let mut done = [0; 2];
         // SAFETY: the turns cover the parts, the rest follows those, and all are whole passes.
         unsafe {
             if streams.len() <= most_streams && height * width >= SHORTEST_PART && width >= turn {
@@ -133,19 +141,16 @@ impl Program<'_> {
                         );
                     }
                 }
-                let (down, across) = (PARTS * down, PARTS * across);
-                streams.iter_mut().for_each(|stream| stream.ptr = stream.at(down, across));
-                (rest.rows, rest.columns) = (rows - down, columns - across);
+                done = [PARTS * down, PARTS * across];
             }
+            let rest = Extent { rows: rows - done[0], columns: columns - done[1], ..*extent };
             if rest.rows > 0 && rest.columns > 0 {
-                self.kernel.run_loop(self.isa, streams, &rest);
+                self.run_at(streams, done, &rest);
             }
         }
-        self.isa.finish_streams();
     }
 
     /// Runs a few blocks from the last to the first. Each goes forwards, as prefetchers prefer.
-    /// The streams end as they began.
     ///
     /// # Safety
     /// As [`run`](Self::run), for at least two blocks of elements.
@@ -161,9 +166,7 @@ impl Program<'_> {
         let before = if down + across == 0 { 0 } else { (1 << halvings) - 1 };
         let mut block =
             Extent { rows: rows - before * down, columns: columns - before * across, ..*extent };
-        streams
-            .iter_mut()
-            .for_each(|stream| stream.ptr = stream.at(before * down, before * across));
+        shift(streams, before * down, before * across);
         for left in (0..=before).rev() {
             // SAFETY: the blocks cover the extent, and all but the last are whole passes or rows.
             unsafe { self.kernel.run_loop(self.isa, streams, &block) };
@@ -171,10 +174,7 @@ impl Program<'_> {
                 break;
             }
             (block.rows, block.columns) = if rows == 1 { (1, across) } else { (down, columns) };
-            let back = |stream: &mut Stream| {
-                stream.ptr = stream.at(down.wrapping_neg(), across.wrapping_neg())
-            };
-            streams.iter_mut().for_each(back);
+            shift(streams, down.wrapping_neg(), across.wrapping_neg());
         }
     }
 }

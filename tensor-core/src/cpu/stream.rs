@@ -32,6 +32,12 @@ impl Stream {
     }
 }
 
+/// Moves each stream on by some rows and columns, which are wrapped if they are negative.
+#[inline]
+pub fn shift(streams: &mut [Stream], rows: usize, columns: usize) {
+    streams.iter_mut().for_each(|stream| stream.ptr = stream.at(rows, columns));
+}
+
 /// The steps that a loop's inputs can have, from the fewest. Outputs are always adjacent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Steps {

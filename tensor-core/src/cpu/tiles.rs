@@ -1,6 +1,6 @@
 //! Runs the tiles of a [`Tiling`], buffering the operands that the loop cannot use in place.
 
-use super::cache::{CACHE_LINE, to_line};
+use super::aligned::{Cutter, bypassing_if_aligned};
 use super::copy::{Strided, copy_box, dense_strides};
 use super::pool::in_turn;
 use super::scratch::with_scratch;
@@ -42,14 +42,17 @@ pub unsafe fn run(tiling: &Tiling<'_>, tiles: Range<usize>) {
             unsafe {
                 if tiling.skips_loop {
                     region.copy(tiling)
-                } else if tiling.is_packed {
+                } else if tiling.is_packed || region.shape[shape.len() - 1] < tiling.program.lanes {
                     worker.run_packed(&region)
                 } else {
-                    worker.run_tile_by_rows(&region)
+                    worker.run_rows(&region)
                 }
             }
         }
     });
+    if tiling.bypass_cache {
+        tiling.program.isa.finish_streams();
+    }
 }
 
 /// A box within the plan's shape.
@@ -75,11 +78,10 @@ impl Region {
         unsafe { copy_box(program.isa, plan.walks[0].size, &self.shape[..rank], from, to) }
     }
 
-    fn part(&self, axis: usize, range: Range<usize>) -> Self {
-        let mut part = *self;
-        part.origin[axis] += range.start;
-        part.shape[axis] = range.len();
-        part
+    /// The start of it, with other lengths along the last two of `rank` axes.
+    fn resized(mut self, rank: usize, matrix: [usize; 2]) -> Self {
+        self.shape[rank - 2..rank].copy_from_slice(&matrix);
+        self
     }
 }
 
@@ -103,37 +105,6 @@ struct Worker<'t> {
 }
 
 impl Worker<'_> {
-    /// Runs the rows, with an end of each apart if the rest gains from that. An end takes a pass
-    /// more than it must, so that the loop fits it.
-    unsafe fn run_tile_by_rows(&mut self, region: &Region) {
-        let Tiling { program, plan, aligns, bypass_cache, .. } = self.tiling;
-        let last = plan.shape().len() - 1;
-        let (columns, leader) = (region.shape[last], &plan.walks[program.inputs]);
-        let grain = program.lanes.max(CACHE_LINE >> leader.size.ilog2());
-        let start = match to_line(region.start(leader, last + 1), leader.size) {
-            head @ 1.. if *aligns => head + grain,
-            _ => 0,
-        };
-        // SAFETY: these parts are the region, and each that is run by rows has a pass.
-        unsafe {
-            if columns < program.lanes {
-                return self.run_packed(region);
-            } else if columns < start + 2 * grain {
-                return self.run_rows(region);
-            }
-            // An overlapping pass is not aligned, so it cannot be stored past the cache.
-            let end = match (columns - start) & (program.lanes - 1) {
-                rest @ 1.. if *aligns && *bypass_cache => columns - rest - grain,
-                _ => columns,
-            };
-            for part in [0..start, start..end, end..columns] {
-                if !part.is_empty() {
-                    self.run_rows(&region.part(last, part));
-                }
-            }
-        }
-    }
-
     /// The program [`fits`](super::flat::Program::fits) the rows.
     unsafe fn run_rows(&mut self, region: &Region) {
         let Tiling { program, plan, .. } = self.tiling;
@@ -154,7 +125,7 @@ impl Worker<'_> {
                         if column_stride == 0 { (program.lanes, 0) } else { (columns, size) };
                     let (height, row_len) =
                         if row_stride == 0 { (1, 0) } else { (rows, width as isize) };
-                    let part = region.part(last - 1, 0..height).part(last, 0..width);
+                    let part = region.resized(last + 1, [height, width]);
                     // SAFETY: this is part of the region.
                     (unsafe { self.fill_buffer(position, &part) }, step, row_len)
                 }
@@ -165,26 +136,30 @@ impl Worker<'_> {
             }
         }
         let depth = last.checked_sub(2).map_or(1, |axis| region.shape[axis]);
-        let is_aligned = |stream: &Stream| {
-            stream.ptr.addr().is_multiple_of(64) && (rows == 1 || stream.row_stride % 64 == 0)
+        let bypass_cache = self.tiling.bypass_cache && self.buffered == 0;
+        let extent = Extent {
+            bypass_cache,
+            lookahead: self.tiling.lookahead,
+            ..Extent::new(rows, columns, steps)
         };
-        let may_bypass =
-            self.tiling.bypass_cache && self.buffered == 0 && columns & (program.lanes - 1) == 0;
-        let extent =
-            Extent { lookahead: self.tiling.lookahead, ..Extent::new(rows, columns, steps) };
         // SAFETY: every stream covers a matrix of the region, in place or in its buffer. A region of
         // several has no buffers.
         unsafe {
             for matrix in 0..depth {
                 if matrix > 0 {
                     for (stream, walk) in self.streams.iter_mut().zip(&plan.walks) {
-                        let bytes = matrix as isize * walk.strides[last - 2] * walk.size as isize;
-                        stream.ptr = region.start(walk, last + 1).wrapping_offset(bytes);
+                        stream.ptr =
+                            stream.ptr.wrapping_offset(walk.strides[last - 2] * walk.size as isize);
                     }
                 }
-                let bypass_cache =
-                    may_bypass && self.streams[program.inputs..].iter().all(is_aligned);
-                program.run(self.streams, &Extent { bypass_cache, ..extent });
+                let (inputs, lanes) = (program.inputs, program.lanes);
+                if self.tiling.aligns {
+                    let cutter = Cutter { inputs, lanes, overlaps: false };
+                    cutter.cut(self.streams, extent, &|streams, part| program.run(streams, part));
+                } else {
+                    let extent = bypassing_if_aligned(extent, &self.streams[inputs..], lanes);
+                    program.run(self.streams, &extent);
+                }
             }
             self.empty_buffers(region);
         }

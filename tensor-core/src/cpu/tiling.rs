@@ -56,7 +56,7 @@ pub struct Tiling<'a> {
     pub bypass_cache: bool,
     /// See [`Extent::lookahead`](super::stream::Extent::lookahead).
     pub lookahead: Option<[u16; 2]>,
-    /// Whether the start of each tile's rows runs apart, so that the rest is aligned.
+    /// Whether each tile's rows are [cut](super::aligned::Cutter) to align their stores.
     pub aligns: bool,
 }
 
@@ -139,19 +139,21 @@ impl<'a> Tiling<'a> {
         let (plan, lanes) = (self.plan, self.program.lanes);
         let last = plan.shape().len() - 1;
         let (rows, columns) = (plan.shape()[last - 1], plan.shape()[last]);
-        let (mut bytes, mut strided_bytes) = (0, 0);
+        let (mut strided_bytes, mut end_bytes) = (0, 0);
         for (position, walk) in plan.walks.iter().enumerate() {
-            bytes += walk.size;
             strided_bytes += if self.is_strided(position) { walk.size } else { 0 };
+            // Other tiles are whole rows, or parts of one.
+            end_bytes += self.end_bytes(position, self.goes_down);
         }
         // The ends of a row that bypasses the cache cost the same for small elements, which save less.
         let is_long = columns / ALIGN_FROM * plan.walks[self.program.inputs].size >= 4;
         self.aligns = strided_bytes == 0
             && if rows == 1 { columns >= ALIGN_FROM } else { self.bypass_cache && is_long };
-        // Every operand may need a buffer for one end of each row.
-        let most_rows = (self.scratch_bytes() / 2 / (bytes * lanes)).clamp(1, rows);
+        let most_rows = (self.scratch_bytes() / 2)
+            .checked_div(end_bytes)
+            .map_or(rows, |most| most.clamp(1, rows));
         let (height, width) = if self.goes_down {
-            self.transposed_tile(most_rows, strided_bytes, share, footprint)
+            self.transposed_tile(most_rows, [strided_bytes, end_bytes], share, footprint)
         } else {
             let room = match strided_bytes {
                 0 if self.program.is_backwards && footprint != Footprint::Memory => BACKWARD_TILE,
@@ -169,23 +171,19 @@ impl<'a> Tiling<'a> {
             self.tile[last] = columns;
         }
 
-        let leader = &plan.walks[self.program.inputs];
-        if self.aligns && leader.strides[last - 1] * leader.size as isize % 64 != 0 {
-            self.tile[last - 1] = 1;
-        }
         let is_whole = self.tile[last - 1..=last] == [rows, columns];
-        if last > 1 && is_whole && !self.aligns && runs_in_place(&self.program, plan) {
+        if last > 1 && is_whole && runs_in_place(&self.program, plan) {
             let depth = BACKWARD_TILE.min(share) / (rows * columns);
             self.tile[last - 2] = depth.clamp(1, plan.shape()[last - 2]);
         }
     }
 
     /// The height and the most columns of a tile whose strided operands have `strided_bytes` for
-    /// each element.
+    /// each element, and whose others need `end_bytes` for each row.
     fn transposed_tile(
         &self,
         most_rows: usize,
-        strided_bytes: usize,
+        [strided_bytes, end_bytes]: [usize; 2],
         share: usize,
         footprint: Footprint,
     ) -> (usize, usize) {
@@ -203,8 +201,7 @@ impl<'a> Tiling<'a> {
         let height = rows.div_ceil(rows.div_ceil(most)).next_multiple_of(SQUARE).min(most);
         let height = if rows <= most_rows && rows < height + SQUARE { rows } else { height };
 
-        let ends: usize = (0..walks.len()).map(|position| self.end_bytes(position) * height).sum();
-        let room = self.scratch_bytes().saturating_sub(ends) / strided_bytes;
+        let room = self.scratch_bytes().saturating_sub(end_bytes * height) / strided_bytes;
         let room = if footprint == Footprint::Core { room.min(2 * BUFFERED_TILE) } else { room };
         let width = room.min(share) / height;
         // An odd number of passes keeps the buffer's rows out of each other's sets of the cache.
@@ -243,16 +240,19 @@ impl<'a> Tiling<'a> {
         let bytes = if self.is_packed || self.is_strided(position) {
             self.tile.iter().product::<usize>() * self.plan.walks[position].size
         } else {
-            self.tile[self.plan.shape().len() - 2] * self.end_bytes(position)
+            let last = self.plan.shape().len() - 1;
+            self.tile[last - 1] * self.end_bytes(position, self.count_along(last) > 1)
         };
         bytes.next_multiple_of(64)
     }
 
-    /// The buffer that each row of an operand needs for a ragged end, or to spread a value.
-    fn end_bytes(&self, position: usize) -> usize {
+    /// The buffer that each row of an operand needs to spread a value, or for a last tile that is
+    /// narrower than a pass if rows are cut.
+    fn end_bytes(&self, position: usize, is_cut: bool) -> usize {
         let (last, walk) = (self.plan.shape().len() - 1, &self.plan.walks[position]);
-        let is_ragged = self.plan.shape()[last] & (self.program.lanes - 1) != 0;
-        let is_needed = walk.strides[last] == 0 || (is_ragged && !self.is_strided(position));
+        let is_ragged = is_cut && self.plan.shape()[last] & (self.program.lanes - 1) != 0;
+        let is_spread = walk.strides[last] == 0 && !self.program.reads_in_place(walk.size, 0);
+        let is_needed = is_spread || (is_ragged && !self.is_strided(position));
         if is_needed { self.program.lanes * walk.size } else { 0 }
     }
 

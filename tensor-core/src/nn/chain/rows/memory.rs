@@ -1,8 +1,8 @@
 //! What a chain that is too large for a core's caches does about memory.
 
-use super::bypass::is_even;
 use super::place::{Home, Place};
 use super::{Call, PASS, Plan};
+use crate::cpu::aligned::is_even;
 use crate::cpu::{Footprint, Tuning};
 use crate::nn::chain::program::Program;
 use crate::reduce::cpu::Ahead;
@@ -36,7 +36,7 @@ impl Plan<'_> {
             && !is_in_place
             && self.columns >= PASS
             && (self.columns >= SHORTEST_UNEVEN_ROW
-                || outputs.iter().filter(is_matrix).all(|place| is_even(place.stream)));
+                || outputs.iter().filter(is_matrix).all(|place| is_even(&place.stream)));
 
         let has_one_input = inputs.iter().filter(is_matrix).count() == 1;
         let maps_prefetch_from = Tuning::current().chain_prefetch_from[usize::from(!has_one_input)];

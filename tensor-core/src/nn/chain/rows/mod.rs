@@ -4,7 +4,6 @@
 //! rows then goes through all of them while it is in cache. The costliest reduction prefetches the
 //! next batch, so that memory and arithmetic overlap.
 
-mod bypass;
 mod calls;
 mod memory;
 mod place;
@@ -12,13 +11,13 @@ mod spread;
 
 use super::program::{MAX_TEMPORARIES, Program};
 use crate::Result;
+use crate::cpu::aligned::Cutter;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::Kernel;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::{Extent, MAX_LANES, Steps, Stream};
 use crate::cpu::{Tuning, pool};
 use crate::reduce::cpu::{Ahead, Loops, Results, States};
-use bypass::map_past_cache;
 use place::Place;
 use smallvec::SmallVec;
 use spread::spread;
@@ -214,7 +213,12 @@ impl Plan<'_> {
                             let streams = &mut streams[operands.clone()];
                             let extent = Extent { lookahead, ..Extent::new(rows, columns, steps) };
                             if self.bypass_cache {
-                                map_past_cache(isa, kernel, lanes, streams, extent);
+                                let extent = Extent { bypass_cache: true, ..extent };
+                                let cutter =
+                                    Cutter { inputs: streams.len() - 1, lanes, overlaps: true };
+                                cutter.cut(streams, extent, &|streams, part| {
+                                    kernel.run_loop(isa, streams, part)
+                                });
                             } else {
                                 kernel.run_loop(isa, streams, &extent);
                             }

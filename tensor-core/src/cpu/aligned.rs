@@ -1,0 +1,116 @@
+//! Cuts rows so that most of their stores are whole cache lines, which can also go past the cache.
+
+use super::cache::{CACHE_LINE, to_line};
+use super::stream::{Extent, Stream, shift};
+
+/// Whether all rows start at the same place in a cache line.
+#[inline]
+pub fn is_even(stream: &Stream) -> bool {
+    stream.row_stride.unsigned_abs().is_multiple_of(CACHE_LINE)
+}
+
+/// The extent, which bypasses the cache only if passes of `lanes` lanes can.
+#[inline]
+pub fn bypassing_if_aligned(extent: Extent, outputs: &[Stream], lanes: usize) -> Extent {
+    let is_aligned =
+        |output: &Stream| to_line(output.ptr, 1) == 0 && (extent.rows == 1 || is_even(output));
+    let bypass_cache =
+        extent.bypass_cache && extent.columns & (lanes - 1) == 0 && outputs.iter().all(is_aligned);
+    Extent { bypass_cache, ..extent }
+}
+
+/// How to cut the rows of a loop.
+pub struct Cutter {
+    /// Its streams are this many inputs, and then its outputs.
+    pub inputs: usize,
+    /// Elements in a pass.
+    pub lanes: usize,
+    /// Whether the ends of a row may overlap the rest. They then come first, since nothing may touch
+    /// what has bypassed the cache, and that suits only inputs that are in it.
+    pub overlaps: bool,
+}
+
+impl Cutter {
+    /// Gives `run` the parts of some rows. Like them, each has at least a pass. The main part starts
+    /// at a cache line of the first output. `run` must leave the streams as they were, as this does.
+    #[inline]
+    pub fn cut(
+        &self,
+        streams: &mut [Stream],
+        extent: Extent,
+        run: &dyn Fn(&mut [Stream], &Extent),
+    ) {
+        let Self { inputs, lanes, overlaps } = *self;
+        let (leader, columns) = (streams[inputs], extent.columns);
+        let grain = lanes.max(CACHE_LINE >> leader.step.ilog2());
+        let margin = if overlaps { 0 } else { grain };
+        let (calls, rows) = if is_even(&leader) { (1, extent.rows) } else { (extent.rows, 1) };
+        for row in 0..calls {
+            let start = match to_line(leader.at(row, 0), leader.step) {
+                head @ 1.. if head + margin + lanes <= columns => head + margin,
+                _ => 0,
+            };
+            // An overlapping pass is not aligned, so it cannot be stored past the cache.
+            let end = match (columns - start) & (lanes - 1) {
+                rest @ 1.. if extent.bypass_cache && start + margin + lanes <= columns => {
+                    columns - rest - margin
+                }
+                _ => columns,
+            };
+            let main = (true, start..end);
+            let head = (start > 0, 0..start.max(lanes));
+            let tail = (end < columns, end.min(columns - lanes)..columns);
+            for (is_needed, part) in if overlaps { [head, tail, main] } else { [head, main, tail] }
+            {
+                if is_needed {
+                    let bypass_cache = extent.bypass_cache && part == (start..end);
+                    let extent = Extent { rows, columns: part.len(), bypass_cache, ..extent };
+                    shift(streams, row, part.start);
+                    let extent = bypassing_if_aligned(extent, &streams[inputs..], lanes);
+                    run(streams, &extent);
+                    shift(streams, row.wrapping_neg(), part.start.wrapping_neg());
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cpu::stream::Steps;
+    use std::cell::RefCell;
+
+    #[test]
+    fn parts_cover_each_row_and_bypass_only_whole_lines() {
+        let cases = [(1, 16), (1, 64), (4, 8), (4, 32), (8, 16)].into_iter();
+        for ((step, lanes), overlaps) in cases.flat_map(|case| [(case, false), (case, true)]) {
+            for (offset, columns) in
+                (0..64).step_by(3).flat_map(|k| (lanes..260).map(move |n| (k, n)))
+            {
+                let ptr = std::ptr::without_provenance_mut(offset * step);
+                let first = Stream { ptr, step, row_stride: (columns * step) as isize };
+                let (mut streams, counts) = ([first], RefCell::new(vec![0; 2 * columns]));
+                let extent =
+                    Extent { bypass_cache: true, ..Extent::new(2, columns, Steps::Adjacent) };
+                Cutter { inputs: 0, lanes, overlaps }.cut(
+                    &mut streams,
+                    extent,
+                    &|streams, part| {
+                        assert!(part.columns >= lanes);
+                        for start in (0..part.rows).map(|row| streams[0].at(row, 0).addr()) {
+                            assert!(!part.bypass_cache || start % 64 + part.columns % lanes == 0);
+                            let at = start / step - offset;
+                            assert!(at % columns + part.columns <= columns);
+                            counts.borrow_mut()[at..][..part.columns]
+                                .iter_mut()
+                                .for_each(|count| *count += 1);
+                        }
+                    },
+                );
+                assert!(counts.borrow().iter().all(|&count| count == 1 || (overlaps && count > 1)));
+                assert_eq!(streams, [first]);
+            }
+        }
+    }
+}
