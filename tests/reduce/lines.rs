@@ -3,7 +3,7 @@
 use crate::naive::{self, Case};
 use proptest::prelude::*;
 use tensor_core::prelude::*;
-use tensor_core::{f16, with_threads};
+use tensor_core::{Isa, f16, with_isa, with_threads};
 
 fn check(case: &Case, axis: isize, k: usize) {
     let storage = case.storage();
@@ -142,4 +142,24 @@ fn empty_lines_and_bad_arguments() {
         "cannot take the top 4 along axis 1 of shape [2, 3]"
     );
     assert_eq!(x.try_cumsum(2).unwrap_err().to_string(), "axis 2 is out of range for shape [2, 3]");
+}
+
+#[test]
+fn running_sums_have_the_bits_of_a_plain_loop_on_any_instruction_set_and_threads() {
+    let narrow = (2..=9).map(|columns| [19, columns]);
+    for shape @ [rows, columns] in narrow.chain([[16, 16], [35, 53], [100, 700], [15, 4500]]) {
+        let values = crate::naive::noise(rows * columns);
+        let x = Tensor::from_vec(shape, values.clone()).unwrap();
+        for (axis, step) in [(0, columns), (1, 1)] {
+            let mut totals = Vec::from_iter(values.iter().map(|&value| f64::from(value)));
+            for k in (step..totals.len()).filter(|k| axis == 0 || k % columns != 0) {
+                totals[k] += totals[k - step];
+            }
+            let expected = Vec::from_iter(totals.into_iter().map(|total| total as f32));
+            for (isa, threads) in Isa::available().flat_map(|isa| [(isa, 1), (isa, 3)]) {
+                let sums = with_isa(isa, || with_threads(threads, || x.cumsum(axis)));
+                assert!(sums.to_vec() == expected, "{shape:?} along {axis} on {isa}");
+            }
+        }
+    }
 }

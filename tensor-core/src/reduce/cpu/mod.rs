@@ -49,10 +49,10 @@ unsafe impl ReduceBackend for Cpu {
         }
     }
 
+    #[inline]
     unsafe fn scan(&self, data: *mut u8, dtype: DType, lines: Lines) -> Result<()> {
         // SAFETY: passed on from the caller.
-        unsafe { scan::run(data, dtype, lines) };
-        Ok(())
+        unsafe { scan::run(data, dtype, lines) }
     }
 
     unsafe fn sort<T: Element>(&self, job: &SortJob<'_>) -> Result<()> {
