@@ -239,6 +239,34 @@ fn light_formulas_turn_either_input_in_registers() {
 }
 
 #[test]
+fn stacks_of_transposed_matrices_are_turned_one_by_one() {
+    for shape @ [_, depth, rows, columns] in
+        [[1, 3, 8, 8], [3, 2, 16, 24], [2, 5, 19, 33], [7, 9, 40, 48]]
+    {
+        let len = shape.iter().product();
+        let x = Tensor::<i32>::iota(len).into_shape([shape[0], depth, columns, rows]).unwrap();
+        let (turned, row) = (x.flip(1).permute([0, 1, 3, 2]), Tensor::<i32>::iota(columns));
+        let expected = Vec::from_iter((0..len).map(|k| {
+            let (matrix, i, j) = (k / (rows * columns), k / columns % rows, k % columns);
+            let flipped = matrix / depth * depth + depth - 1 - matrix % depth;
+            (2 * ((flipped * columns + j) * rows + i)) as i32 - j as i32
+        }));
+        for_each_tuning(|| {
+            for (isa, threads) in Isa::available().zip([1, 3, 1]).chain([(Isa::current(), 3)]) {
+                let mut y = Tensor::zeros(shape);
+                with_isa(isa, || {
+                    with_threads(threads, || {
+                        y.assign(&row - turned);
+                        y.update(|y| turned - y);
+                    })
+                });
+                assert!(y.to_vec() == expected, "{shape:?} on {isa}");
+            }
+        });
+    }
+}
+
+#[test]
 fn consecutive_turned_jobs_compute_each_element_once_in_either_direction() {
     for shape @ [rows, columns] in [[96, 80], [91, 83], [400, 208], [403, 211]] {
         let x = Tensor::<i32>::iota(rows * columns).into_shape([columns, rows]).unwrap();

@@ -1,14 +1,18 @@
-//! Runs [matrices](super::matrices) of which one is transposed through the
+//! Runs [matrices](super::matrices), or stacks of them, of which one is transposed through the
 //! [`turned`](super::turned) loop, in bands of rows.
 
 use super::cache::CACHE_LINE;
 use super::copy::cost_with_copies;
+use super::flat::Program;
 use super::grid::Grid;
 use super::isa::Supported;
 use super::matrices::Matrices;
 use super::order::can_turn;
-use super::turned::{MOST_STREAMS, Turn};
+use super::tiling::is_strided;
+use super::turned::{MOST_STREAMS, Turn, TurnedKernel};
 use super::{Footprint, Tuning, pool};
+use crate::engine::plan::Plan;
+use smallvec::SmallVec;
 use std::ops::Range;
 use tensor_ir::lanes::turned_rows;
 
@@ -20,65 +24,180 @@ const LEAD: [usize; 2] = [3072, 256];
 /// are used up.
 const CLASHING: isize = 512;
 
+/// Tiles of so few elements cost more than they save by storing past the cache.
+const SMALL_MATRIX: usize = 1 << 10;
+
+/// A matrix that suits the loop.
+#[derive(Clone, Copy)]
+struct Bands<'a> {
+    kernel: &'a dyn TurnedKernel,
+    isa: Supported,
+    /// The operands, and then the last again.
+    grids: [Grid; MOST_STREAMS],
+    /// Which of them is transposed.
+    source: usize,
+    shape: [usize; 2],
+}
+
+impl<'a> Bands<'a> {
+    #[inline(always)]
+    fn new(
+        program: &Program<'a>,
+        grids: &[Grid],
+        shape @ [rows, columns]: [usize; 2],
+    ) -> Option<Self> {
+        let kernel = program.turned?;
+        let (source, grids) = match *grids {
+            [first, second @ Grid { across: 1, .. }] => (0, [first, second, second]),
+            [first, second @ Grid { across: 1, .. }, third @ Grid { across: 1, .. }] => {
+                (0, [first, second, third])
+            }
+            [first @ Grid { across: 1, .. }, second, third @ Grid { across: 1, .. }]
+                if program.inputs == 2 =>
+            {
+                (1, [first, second, third])
+            }
+            _ => return None,
+        };
+        let fits =
+            |len: usize, pass: usize| len & (pass - 1) == 0 || (program.can_repeat && len > pass);
+        let covers = |isa: Supported| {
+            isa.lanes() > 1 && fits(rows, turned_rows(isa.lanes())) && fits(columns, isa.lanes())
+        };
+        let isa = if covers(program.isa) { program.isa } else { program.isa.at_most_avx2() };
+        ((grids[source].size, grids[source].down) == (4, 1) && covers(isa)).then_some(Self {
+            kernel,
+            isa,
+            grids,
+            source,
+            shape,
+        })
+    }
+
+    /// The rows of a band.
+    fn height(&self) -> usize {
+        turned_rows(self.isa.lanes())
+    }
+
+    /// # Safety
+    /// The rows are in a valid job, and are run once. They are whole bands, or all that are left
+    /// after some, and at least one.
+    #[inline(always)]
+    unsafe fn run_rows(&self, rows: Range<usize>, is_backwards: bool, ahead: Option<[usize; 2]>) {
+        let grids = self.grids.map(|grid| grid.starting_at(rows.start, 0));
+        let Grid { ptr, across: stride, .. } = grids[self.source];
+        let (source, is_first, columns) = (ptr.cast(), self.source == 0, self.shape[1]);
+        let turn =
+            Turn { rows: rows.len(), columns, is_backwards, source, stride, is_first, ahead };
+        // SAFETY: the caller's promise, and they are ragged only if the program can repeat.
+        unsafe { self.kernel.run_turned(self.isa, &grids.map(Grid::in_place), &turn) };
+    }
+
+    /// The rows of some of its whole bands. The last also takes what is left, so that none overlap.
+    fn rows_of(&self, bands: Range<usize>) -> Range<usize> {
+        let (rows, height) = (self.shape[0], self.height());
+        bands.start * height..if (bands.end + 1) * height > rows {
+            rows
+        } else {
+            bands.end * height
+        }
+    }
+
+    /// Whether the loop beats copies beyond a core's own caches too.
+    fn serves_shared_cache(&self) -> bool {
+        let source = self.grids[self.source];
+        let loses_source = clashes(source.across) && self.height() * source.size < CACHE_LINE;
+        Tuning::current().bands_look_ahead_from.is_some()
+            && !loses_source
+            && !clashes(self.grids[MOST_STREAMS - 1].down)
+    }
+
+    /// See [`Turn::ahead`].
+    fn lookahead(&self) -> Option<[usize; 2]> {
+        let [rows, columns] = self.shape;
+        let kind = usize::from(columns >= SHORT_ROW);
+        let pays = rows * columns >= Tuning::current().bands_look_ahead_from?[kind]
+            && !clashes(self.grids[self.source].across);
+        let lead = LEAD[kind] / self.height();
+        pays.then(|| [lead / columns * self.height(), lead % columns])
+    }
+}
+
+fn clashes(stride: isize) -> bool {
+    stride != 0 && stride % CLASHING == 0
+}
+
 /// Runs the job if it suits the loop, and says whether it did.
 ///
 /// # Safety
 /// The matrices are the operands of a valid job for their program, and some input is not adjacent.
 #[inline(always)]
 pub unsafe fn run(matrices: &Matrices<'_>) -> bool {
-    let Matrices { program, grids, shape: [rows, columns], is_small, cost, .. } = *matrices;
-    let Some(kernel) = program.turned else { return false };
-    let (is_first, source) = match grids {
-        [source, Grid { across: 1, .. }]
-        | [source, Grid { across: 1, .. }, Grid { across: 1, .. }] => (true, source),
-        [Grid { across: 1, .. }, source, _] => (false, source),
-        _ => return false,
-    };
-    let fits =
-        |len: usize, pass: usize| len & (pass - 1) == 0 || (program.can_repeat && len > pass);
-    let covers = |isa: Supported| {
-        isa.lanes() > 1 && fits(rows, turned_rows(isa.lanes())) && fits(columns, isa.lanes())
-    };
-    let isa = if covers(program.isa) { program.isa } else { program.isa.at_most_avx2() };
-    if (source.size, source.down) != (4, 1) || !covers(isa) {
-        return false;
-    }
-    let run_rows = |Range { start, end }: Range<usize>, is_backwards, ahead| {
-        let stream =
-            |position: usize| grids[position.min(grids.len() - 1)].starting_at(start, 0).in_place();
-        let streams = std::array::from_fn::<_, MOST_STREAMS, _>(stream);
-        let (source, stride) = (source.starting_at(start, 0).ptr.cast(), source.across);
-        let turn =
-            Turn { rows: end - start, columns, is_backwards, source, stride, is_first, ahead };
-        // SAFETY: these rows are in the job and are run once, and are ragged only if it can repeat.
-        unsafe { kernel.run_turned(isa, &streams, &turn) };
-    };
+    let Matrices { program, grids, shape: shape @ [rows, columns], is_small, cost, .. } = *matrices;
+    let Some(bands) = Bands::new(program, grids, shape) else { return false };
     if is_small {
-        run_rows(0..rows, program.is_backwards, None);
+        // SAFETY: these are all the rows.
+        unsafe { bands.run_rows(0..rows, program.is_backwards, None) };
         return true;
     }
-
-    let band = turned_rows(isa.lanes());
-    let clashes = |stride: isize| stride != 0 && stride % CLASHING == 0;
-    let loses_source = clashes(source.across) && band * source.size < CACHE_LINE;
-    let Some(look_ahead_from) = Tuning::current().bands_look_ahead_from else { return false };
-    if loses_source || clashes(grids[grids.len() - 1].down) {
+    if !bands.serves_shared_cache() {
         return false;
     }
-    let kind = usize::from(columns >= SHORT_ROW);
-    let ahead = (rows * columns >= look_ahead_from[kind] && !clashes(source.across)).then(|| {
-        let lead = LEAD[kind] / band;
-        [lead / columns * band, lead % columns]
-    });
+    let ahead = bands.lookahead();
     let nanoseconds = pool::estimate(rows * columns, cost_with_copies(cost, 1));
     let is_backwards = program.is_backwards
         && ahead.is_none()
         && can_turn(pool::pieces(nanoseconds), Footprint::Shared);
-    // The last band also takes what is left, so that none overlap.
-    let count = rows / band;
-    let top = |number: usize| if number == count { rows } else { number * band };
-    pool::share_in_turn(count, nanoseconds, is_backwards, &|bands| {
-        run_rows(top(bands.start)..top(bands.end), is_backwards, ahead)
+    // SAFETY: each band is run once.
+    pool::share_in_turn(rows / bands.height(), nanoseconds, is_backwards, &|numbers| unsafe {
+        bands.run_rows(bands.rows_of(numbers), is_backwards, ahead)
+    });
+    true
+}
+
+/// As [`run`], for the matrices in the last two axes of a plan.
+///
+/// # Safety
+/// The plan is of a valid job for the program.
+pub unsafe fn run_stack(
+    program: &Program<'_>,
+    plan: &Plan,
+    footprint: Footprint,
+    nanoseconds: usize,
+) -> bool {
+    let [ref outer @ .., rows, columns] = *plan.shape() else { return false };
+    if outer.is_empty() || plan.walks.len() > MOST_STREAMS {
+        return false;
+    }
+    let grids = SmallVec::<[_; MOST_STREAMS]>::from_iter(
+        plan.walks.iter().map(|walk| Grid::first_of(plan, walk)),
+    );
+    let first = Bands::new(program, &grids, [rows, columns]);
+    let Some(first) = first.filter(|first| is_strided(program, plan, first.source)) else {
+        return false;
+    };
+    let beats_tiles = match footprint {
+        Footprint::Core => true,
+        _ if rows * columns <= SMALL_MATRIX => true,
+        Footprint::Shared => first.serves_shared_cache(),
+        Footprint::Memory => false,
+    };
+    if !beats_tiles {
+        return false;
+    }
+    let (count, in_matrix) = (outer.iter().product::<usize>(), rows / first.height());
+    pool::share(count * in_matrix, nanoseconds, &|numbers| {
+        let mut bands = first;
+        for matrix in numbers.start / in_matrix..numbers.end.div_ceil(in_matrix) {
+            let index = plan.index_of(matrix, outer.len());
+            for (position, grid) in bands.grids.iter_mut().enumerate() {
+                grid.ptr = plan.walks[position.min(grids.len() - 1)].at(&index[..outer.len()]);
+            }
+            let before = matrix * in_matrix;
+            let own = numbers.start.saturating_sub(before)..in_matrix.min(numbers.end - before);
+            // SAFETY: the matrix is in the job, and each of its bands is run once.
+            unsafe { bands.run_rows(bands.rows_of(own), false, None) };
+        }
     });
     true
 }

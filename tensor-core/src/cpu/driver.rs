@@ -10,7 +10,7 @@ use super::matrices::{self, MOST_OPERANDS};
 use super::order::{can_turn, goes_backwards};
 use super::stream::Stream;
 use super::tiling::{Tiling, is_strided};
-use super::{Footprint, Tuning, gathered, pool, tiles, turned};
+use super::{Footprint, Tuning, bands, gathered, pool, tiles, turned};
 use crate::engine::copies::is_copy;
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
@@ -178,6 +178,10 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footpri
         return unsafe { flattened.run(nanoseconds, pieces) };
     }
     let tiling = Tiling::new(program, &mut plan, footprint, facts, pieces);
+    // SAFETY: the plan pairs up the job's elements. Tiling has put a transposed axis last but one.
+    if unsafe { bands::run_stack(&program, tiling.plan, footprint, nanoseconds) } {
+        return;
+    }
     // SAFETY: the plan pairs up the job's elements, and each tile is run once.
     pool::share_in_turn(
         tiling.count(),

@@ -3,6 +3,7 @@
 use super::copy::{Strided, copy_box};
 use super::isa::Supported;
 use super::stream::Stream;
+use crate::engine::plan::{Plan, Walk};
 
 /// Where the elements of a matrix are.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +21,18 @@ pub struct Grid {
 unsafe impl Sync for Grid {}
 
 impl Grid {
+    /// The first matrix of an operand, in the last two axes of its plan.
+    #[inline]
+    pub fn first_of(plan: &Plan, walk: &Walk) -> Self {
+        let last = plan.shape().len() - 1;
+        Self {
+            ptr: walk.ptr,
+            size: walk.size,
+            down: walk.strides[last - 1],
+            across: walk.strides[last],
+        }
+    }
+
     /// The part below and to the right of an element.
     #[inline(always)]
     pub fn starting_at(self, row: usize, column: usize) -> Self {

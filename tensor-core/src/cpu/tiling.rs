@@ -60,9 +60,6 @@ pub struct Tiling<'a> {
     pub aligns: bool,
 }
 
-// SAFETY: the addresses in the plan are only used by `run`, whose callers keep tiles apart.
-unsafe impl Sync for Tiling<'_> {}
-
 impl<'a> Tiling<'a> {
     /// Chooses the tiles: at least about `pieces` of them, if the job is large enough.
     pub fn new(
@@ -86,6 +83,9 @@ impl<'a> Tiling<'a> {
             program.is_backwards = false;
         }
         let is_packed = is_narrow || gains_from_packing(&program, plan, facts.cost >= LONG_FROM);
+
+        // Each of so many small tiles would start the prefetchers again.
+        program.is_backwards &= !(is_packed && footprint == Footprint::Memory);
 
         let len: usize = plan.shape().iter().product();
         let share = if pieces == 1 {

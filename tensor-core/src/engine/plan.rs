@@ -15,6 +15,10 @@ pub struct Walk {
     pub strides: [isize; MAX_RANK],
 }
 
+// SAFETY: it is only a description; using the address takes `unsafe` code of its own.
+#[allow(unsafe_code)]
+unsafe impl Sync for Walk {}
+
 impl Walk {
     /// The address of its element at an index, which is 0 along any further axes.
     #[inline]
@@ -45,6 +49,17 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The index of a place among the first `rank` axes, in row-major order.
+    #[inline]
+    pub(crate) fn index_of(&self, mut number: usize, rank: usize) -> [usize; MAX_RANK] {
+        let mut index = [0; MAX_RANK];
+        for (axis, &len) in self.shape()[..rank].iter().enumerate().skip(1).rev() {
+            (index[axis], number) = (number % len, number / len);
+        }
+        index[0] = number;
+        index
+    }
+
     /// Plans operands that broadcast to `shape`, which is not empty. `leader` is
     /// the one whose memory order to follow. It fills `self`, which is too large to return cheaply.
     pub fn build<'a>(

@@ -39,14 +39,13 @@ enum Access {
 
 /// The first matrix of an operand, and how the loop gets at it.
 fn first_matrix(plan: &Plan, walk: &Walk) -> (Grid, Access) {
-    let last = plan.shape().len() - 1;
-    let (down, across) = (walk.strides[last - 1], walk.strides[last]);
-    let access = match (down, across) {
-        (_, 1) if down == plan.shape()[last] as isize => Access::Dense,
+    let grid = Grid::first_of(plan, walk);
+    let access = match (grid.down, grid.across) {
+        (down, 1) if down == plan.shape()[plan.shape().len() - 1] as isize => Access::Dense,
         (0, _) => Access::Repeated,
         _ => Access::Copied,
     };
-    (Grid { ptr: walk.ptr, size: walk.size, down, across }, access)
+    (grid, access)
 }
 
 /// Whether the job is faster this way than in tiles. Its runs would be multiples of `grain`.
@@ -103,9 +102,6 @@ pub struct Flattened<'a> {
     bypass_cache: bool,
     lookahead: Option<[u16; 2]>,
 }
-
-// SAFETY: the addresses in the plan are only used by `run_blocks`, whose callers keep blocks apart.
-unsafe impl Sync for Flattened<'_> {}
 
 impl<'a> Flattened<'a> {
     /// Cuts the job up, unless tiles suit it better.

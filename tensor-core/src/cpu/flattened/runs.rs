@@ -1,7 +1,6 @@
 //! Takes one thread through its blocks of a [`Flattened`] job, a run at a time.
 
 use super::{Access, Flattened, first_matrix};
-use crate::MAX_RANK;
 use crate::cpu::cache::to_line;
 use crate::cpu::grid::Grid;
 use crate::cpu::scratch::with_scratch;
@@ -62,14 +61,11 @@ impl Flattened<'_> {
     ///
     /// # Safety
     /// As [`run_blocks`](Self::run_blocks), which made the operands, for a matrix of the job.
-    unsafe fn enter_matrix(&self, mut number: usize, operands: &mut [Operand]) {
-        let outer = &self.plan.shape()[..self.plan.shape().len() - 2];
-        let mut index = [0; MAX_RANK];
-        for (axis, &len) in outer.iter().enumerate().rev() {
-            (index[axis], number) = (number % len, number / len);
-        }
+    unsafe fn enter_matrix(&self, number: usize, operands: &mut [Operand]) {
+        let outer = self.plan.shape().len() - 2;
+        let index = self.plan.index_of(number, outer);
         for (operand, walk) in operands.iter_mut().zip(&self.plan.walks) {
-            let ptr = walk.at(&index[..outer.len()]);
+            let ptr = walk.at(&index[..outer]);
             let is_new = std::mem::replace(&mut operand.matrix.ptr, ptr) != ptr;
             if is_new && operand.fills_copy && operand.access == Access::Repeated {
                 // SAFETY: the copy has room for that many rows, and the matrix has as many.
