@@ -144,7 +144,7 @@ fn long_rows_have_the_same_bits_in_either_direction_and_on_any_threads() {
     });
 }
 
-/// Some processors prefetch these, and then fold one run at a time. Others go row by row.
+/// Some processors prefetch these, and then fold one run at a time.
 #[test]
 fn sums_larger_than_the_cache_have_the_same_bits_with_any_tuning() {
     let (rows, columns) = (2_750, 4_001);

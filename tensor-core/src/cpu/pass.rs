@@ -164,7 +164,7 @@ impl<S: Simd> Pass<S> {
 /// Makes the optimiser test for the other branch first, and keep that one in line.
 #[cold]
 #[inline(always)]
-fn rarely() {}
+pub fn rarely() {}
 
 impl<S: Simd> Machine for Pass<S> {
     type Reg = S::Reg;

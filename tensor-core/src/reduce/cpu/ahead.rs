@@ -1,11 +1,14 @@
-//! How the loop of a reduction has lines fetched before it needs them.
+//! What the loop of a reduction prefetches.
 
+use super::Loops;
 use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_for_later, prefetch_staggered};
 use crate::cpu::stream::Stream;
 use crate::cpu::{Footprint, Tuning};
 
-/// How many elements ahead of the loop a single row is fetched.
-const LEAD: usize = 1 << 10;
+/// The fewest elements that a loop fetches ahead of itself, pass by pass and series by series.
+const LEAD: [usize; 2] = [2 << 10, 1 << 10];
+/// The work between shorter rows holds up the hardware's own fetches, however light the fold.
+const SHORT_ROW: usize = 256;
 
 /// Two ranges of memory that the loop prefetches, a pass's worth for each pass. Any addresses
 /// will do.
@@ -15,27 +18,32 @@ pub struct Ahead {
     pub starts: [*const u8; 2],
     /// The size of their elements; or 0, if nothing is prefetched.
     pub size: usize,
-    /// Whether that is left to the hardware, which cannot follow long rows that take turns.
-    pub is_row_by_row: bool,
+    /// Whether a series of runs is fetched at once, before it, rather than pass by pass.
+    pub is_in_series: bool,
 }
 
 impl Ahead {
-    pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0, is_row_by_row: false };
+    pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0, is_in_series: false };
 
-    /// Whether a job with so many bytes of inputs gains from fetching them.
+    /// Whether a job with so many bytes of inputs, in rows of this length, gains from fetching them.
     #[inline]
-    pub(super) fn pays_for(bytes: usize) -> bool {
-        Footprint::of(bytes) == Footprint::Memory && Tuning::current().has_distant_caches
+    pub(super) fn pays_for(loops: &Loops<'_>, bytes: usize, columns: usize) -> bool {
+        Footprint::of(bytes) == Footprint::Memory
+            && (!loops.waits_for_memory
+                || columns < SHORT_ROW
+                || Tuning::current().has_distant_caches)
     }
 
     /// What a loop over a matrix of `streams`, in a job with so many bytes of inputs, should fetch.
     #[inline]
-    pub(super) fn of_matrix(streams: &[Stream], [rows, columns]: [usize; 2], bytes: usize) -> Self {
-        if !Self::pays_for(bytes) {
-            return Self {
-                is_row_by_row: Footprint::of(bytes) == Footprint::Memory,
-                ..Self::NOTHING
-            };
+    pub(super) fn of_matrix(
+        loops: &Loops<'_>,
+        streams: &[Stream],
+        [rows, columns]: [usize; 2],
+        bytes: usize,
+    ) -> Self {
+        if !Self::pays_for(loops, bytes, columns) {
+            return Self::NOTHING;
         }
         let is_dense = |stream: &&Stream| {
             stream.step > 0 && (rows == 1 || stream.row_stride == (columns * stream.step) as isize)
@@ -43,14 +51,14 @@ impl Ahead {
         let mut dense = streams.iter().filter(is_dense);
         let Some(first) = dense.next() else { return Self::NOTHING };
         let other = dense.find(|other| other.step == first.step && other.ptr != first.ptr);
-        // Long rows take turns, so only the next matrix is sure to be ahead.
-        let lead = if rows == 1 { LEAD } else { rows * columns };
+        let is_in_series = loops.waits_for_memory && Tuning::current().has_distant_caches;
+        // Rows take turns, so only the next matrix is sure to be ahead.
+        let lead = LEAD[usize::from(is_in_series)].max(if rows == 1 { 0 } else { rows * columns });
         let starts = [first, other.unwrap_or(first)].map(|stream| stream.at(0, lead).cast_const());
-        Self { starts, size: first.step, ..Self::NOTHING }
+        Self { starts, size: first.step, is_in_series }
     }
 
-    /// Whether a fold of this cost has the time to fetch as it computes. A cheaper one waits for
-    /// memory anyway, and fetches between series of runs, if those are short.
+    /// Whether a fold of this cost has the time to fetch even what the shared cache holds.
     pub const fn suits(cost: u32) -> bool {
         cost >= 10
     }

@@ -5,7 +5,7 @@ use super::states::{States, Zeros, machine};
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::{LONG_FROM, takes_columns};
-use crate::cpu::pass::Pass;
+use crate::cpu::pass::{Pass, rarely};
 use crate::cpu::stream::{Extent, Steps, Stream};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::slots::Slots;
@@ -71,6 +71,12 @@ pub struct Sweep {
     /// Where the states go. It needs room for them [`Direction::levels`] times.
     pub states: States,
     pub ahead: Ahead,
+}
+
+/// Whether a fold is a plain sum or the like, of so cheap a formula that it has no arithmetic to hide
+/// its fetches behind.
+pub const fn waits_for_memory<F: Fold>() -> bool {
+    F::Reducer::COST == 1 && F::Reducer::RUN == LEAST_RUN && F::FACTS.cost < 9
 }
 
 /// The loop of some fold, with the fold's type erased.
@@ -194,7 +200,10 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
         false => (1 - row_step, R::LANES - column_step),
     };
 
-    let is_unhurried = const { Ahead::suits(F::FACTS.cost.saturating_add(R::COST)) };
+    let is_in_series = const { waits_for_memory::<F>() } && ahead.is_in_series;
+    // A test in each pass would slow the lightest loop, which needs none along one long row.
+    let fetches_passes =
+        const { IS_ROWS || !waits_for_memory::<F>() } && ahead.size != 0 && !is_in_series;
     let widest_lines = const { S::LANES * if F::FACTS.is_wide { 8 } else { 4 } / CACHE_LINE };
     let mut part = 0;
     while part < R::LANES {
@@ -212,7 +221,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
             let len = if is_tail { 1 } else { R::RUN.min(whole_steps - step) };
             let mut runs =
                 if is_alone && len == R::RUN { (whole_steps - step) / R::RUN } else { 1 };
-            if !is_unhurried && R::RUN == LEAST_RUN && ahead.size != 0 {
+            if is_in_series {
                 runs = 1;
                 ahead.fetch_series(groups * len * S::LANES);
             }
@@ -223,7 +232,10 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
                 let (mut state, mut k) = (R::begin(&m, R::Input::read(&mut Zeros(isa))), 0);
                 loop {
                     let (row, at) = (row + k * row_step, column + part + k * column_step);
-                    if is_unhurried && ahead.size != 0 {
+                    if fetches_passes {
+                        if const { !Ahead::suits(F::FACTS.cost.saturating_add(R::COST)) } {
+                            rarely();
+                        }
                         ahead.fetch_pass(S::LANES, widest_lines);
                     }
                     let extent = Extent::new(rows, columns.max(at), sweep.steps);

@@ -27,7 +27,6 @@ use crate::cpu::{order, pool};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::{Lines, ReduceBackend, ReduceJob, SortJob};
 use crate::device::slots::{DTypes, Slots};
-use crate::engine::job::PerOperand;
 use crate::{Cpu, DType, Element, Result};
 use kernel::{Direction, Kernel, Sweep};
 use states::{Combine, Work};
@@ -68,14 +67,14 @@ pub(crate) struct Loops<'a> {
     combine: Combine,
     /// [`Reducer::LANES`].
     pub lanes: usize,
-    /// The elements in a whole run of all the lanes.
-    run_len: usize,
     /// Whether [`reduce_rows`](Self::reduce_rows) [`takes_columns`].
     pub takes_columns: bool,
     /// Many rows shorter than this are transposed, since merging the lanes of each would take longer.
     shortest_row: usize,
     /// Roughly, the instructions for each element.
     pub cost: u32,
+    /// See [`kernel::waits_for_memory`].
+    waits_for_memory: bool,
     /// Whether it loses accuracy in one long run, and so keeps the lanes along a line if it can.
     prefers_short_runs: bool,
     is_indexed: bool,
@@ -93,10 +92,10 @@ impl<'a> Loops<'a> {
             kernel: fold,
             combine: states::combine::<R>,
             lanes: R::LANES,
-            run_len: R::RUN * R::LANES,
             takes_columns: const { takes_columns(&F::FACTS) },
             shortest_row: if R::State::COUNT > 1 && !R::PEEKS { 128 } else { R::LANES },
             cost: F::FACTS.cost.saturating_add(R::COST),
+            waits_for_memory: const { kernel::waits_for_memory::<F>() },
             prefers_short_runs: R::PEEKS,
             is_indexed: R::IS_INDEXED,
             slots: R::State::dtypes,
@@ -148,49 +147,18 @@ impl<'a> Loops<'a> {
         let sweep = Sweep { rows, columns, direction, steps, positions: [0, 0, 1], states, ahead };
         // SAFETY: the caller's promise.
         unsafe {
-            self.sweep(isa, streams, &sweep);
+            self.kernel.sweep(isa, streams, &sweep);
             (self.combine)(isa, &sweep.states, &Work::FinishRows { len: rows, results });
-        }
-    }
-
-    /// # Safety
-    /// As [`Kernel::sweep`].
-    #[inline(always)]
-    unsafe fn sweep(&self, isa: Supported, streams: &[Stream], sweep: &Sweep) {
-        let takes_turns =
-            || sweep.direction == Direction::AlongRows && sweep.columns > self.run_len;
-        // SAFETY: passed on from the caller.
-        unsafe {
-            if sweep.ahead.is_row_by_row && takes_turns() {
-                self.sweep_row_by_row(isa, streams, *sweep);
-            } else {
-                self.kernel.sweep(isa, streams, sweep);
-            }
-        }
-    }
-
-    /// Leaves the same states as one sweep along all the rows.
-    ///
-    /// # Safety
-    /// As that sweep.
-    #[inline(never)]
-    unsafe fn sweep_row_by_row(&self, isa: Supported, streams: &[Stream], all: Sweep) {
-        let (mut streams, mut one) = (PerOperand::from_slice(streams), Sweep { rows: 1, ..all });
-        for _ in 0..all.rows {
-            // SAFETY: the row is in the matrix, and its tree grows over the room of later rows.
-            unsafe { self.kernel.sweep(isa, &streams, &one) };
-            streams.iter_mut().for_each(|stream| stream.ptr = stream.at(1, 0));
-            one.states = one.states.skip(self.lanes);
         }
     }
 }
 
 /// Whether it is this job's turn to start from its last elements. It never is for one so large that
-/// it may fetch ahead of itself.
-fn goes_backwards(job: &ReduceJob<'_>, pieces: usize) -> bool {
+/// it fetches ahead of itself.
+fn goes_backwards(loops: &Loops<'_>, job: &ReduceJob<'_>, pieces: usize) -> bool {
     let bytes = input_bytes(job);
     order::can_turn(pieces, Footprint::of(bytes))
-        && !Ahead::pays_for(bytes)
+        && !Ahead::pays_for(loops, bytes, job.count)
         && order::goes_backwards(bytes)
 }
 

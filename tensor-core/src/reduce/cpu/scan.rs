@@ -1,5 +1,6 @@
 //! Running sums, in place. Each line is summed in order, in 64 bits, whichever thread has it.
 
+use crate::cpu::cache::{CACHE_LINE, prefetch_lines};
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
 use crate::device::reduce::Lines;
@@ -186,6 +187,13 @@ fn down_narrow<T: Term>(block: &mut [T], width: usize) {
 fn along<T: Term>(rows: &mut [T], len: usize) {
     let mut groups = rows.chunks_exact_mut(ROWS * len);
     for group in &mut groups {
+        // The hardware does not follow short rows side by side.
+        if size_of_val(group) <= 8 << 10 {
+            prefetch_lines(
+                group.as_ptr_range().end.wrapping_add(group.len()).cast(),
+                size_of_val(group) / CACHE_LINE,
+            );
+        }
         let mut rest = group.chunks_exact_mut(len);
         let mut rows: [_; ROWS] = std::array::from_fn(|_| rest.next().expect("a group has those"));
         let mut totals = [T::Total::default(); ROWS];

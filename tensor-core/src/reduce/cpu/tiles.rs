@@ -26,7 +26,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     job.plan(&mut plan, loops.is_indexed)?;
     let nanoseconds = loops.estimate(job);
     let wanted = pool::pieces(nanoseconds);
-    let tiling = &Tiling::new(loops, isa, job, &mut plan, goes_backwards(job, wanted));
+    let tiling = &Tiling::new(loops, isa, job, &mut plan, goes_backwards(loops, job, wanted));
     let (piles, height) = (tiling.piles, tiling.height);
     if piles >= wanted || height < 2 {
         pool::share_in_turn(piles, nanoseconds, tiling.is_backwards, &|piles| {
@@ -225,16 +225,16 @@ impl Worker<'_> {
         let walk = &plan.walks[plan.walks.len() - 1];
         let positions = [tile.offset(walk), walk.strides[row_axis], walk.strides[column_axis]];
         let positions = positions.map(|p| p as usize);
-        let ahead = match direction {
-            Direction::AlongRows | Direction::Both if buffer_len == 0 => {
-                Ahead::of_matrix(self.streams, [rows, columns], input_bytes(self.tiling.job))
-            }
-            _ => Ahead::NOTHING,
-        };
+        let ahead =
+            if buffer_len > 0 || (direction == Direction::DownColumns && loops.waits_for_memory) {
+                Ahead::NOTHING
+            } else {
+                Ahead::of_matrix(loops, self.streams, [rows, columns], input_bytes(self.tiling.job))
+            };
         let sweep =
             Sweep { rows, columns, direction, steps: Steps::Spread, positions, states, ahead };
         // SAFETY: every stream covers the tile, in place or padded in its buffer.
-        unsafe { loops.sweep(isa, self.streams, &sweep) };
+        unsafe { loops.kernel.sweep(isa, self.streams, &sweep) };
     }
 
     /// Writes the results of a pile, whose states are at the start of `states`.
