@@ -162,6 +162,18 @@ fn sums_larger_than_the_cache_have_the_same_bits_with_any_tuning() {
 }
 
 #[test]
+fn short_rows_larger_than_the_cache_have_the_positions_of_a_plain_loop() {
+    let mut widths = [10, 48, 130].into_iter().cycle();
+    for_each_tuning(|| {
+        let columns = widths.next().unwrap();
+        let rows = 5_300_000 / columns;
+        let peak = |k: usize| i64::from(k % columns == k / columns * 7 % columns);
+        let x = Tensor::from_vec([rows, columns], (0..rows * columns).map(peak).collect()).unwrap();
+        assert!(x.argmax_axis(1).iter().copied().eq((0..rows).map(|i| (i * 7 % columns) as i64)));
+    });
+}
+
+#[test]
 fn broadcast_and_transposed_operands_are_fused() {
     for [rows, columns] in [[70, 45], [3, 200], [200, 3], [1, 1]] {
         let whole = |len| (0..len).map(|i| (i * 7 % 23) as f32).collect::<Vec<_>>();

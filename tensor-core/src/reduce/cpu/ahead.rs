@@ -34,21 +34,14 @@ impl Ahead {
                 || Tuning::current().has_distant_caches)
     }
 
-    /// What a loop over a matrix of `streams`, in a job with so many bytes of inputs, should fetch.
+    /// What a loop over a matrix should fetch, if that [pays](Self::pays_for). `dense` has the inputs
+    /// that go on with the next matrix from where this one ends.
     #[inline]
     pub(super) fn of_matrix(
         loops: &Loops<'_>,
-        streams: &[Stream],
+        mut dense: impl Iterator<Item = Stream>,
         [rows, columns]: [usize; 2],
-        bytes: usize,
     ) -> Self {
-        if !Self::pays_for(loops, bytes, columns) {
-            return Self::NOTHING;
-        }
-        let is_dense = |stream: &&Stream| {
-            stream.step > 0 && (rows == 1 || stream.row_stride == (columns * stream.step) as isize)
-        };
-        let mut dense = streams.iter().filter(is_dense);
         let Some(first) = dense.next() else { return Self::NOTHING };
         let other = dense.find(|other| other.step == first.step && other.ptr != first.ptr);
         let is_in_series = loops.waits_for_memory && Tuning::current().has_distant_caches;

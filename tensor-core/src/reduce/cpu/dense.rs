@@ -49,6 +49,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     let (capacity, state_bytes) = loops.room_for_rows([batch, job.count]);
     let results_len = batch.next_multiple_of(REGISTER_LANES);
     let is_backwards = goes_backwards(loops, job, pool::pieces(nanoseconds));
+    let fetches = Ahead::pays_for(loops, input_bytes(job), job.count);
     pool::share_in_turn(rows.div_ceil(batch), nanoseconds, is_backwards, &|batches| {
         with_scratch(state_bytes + results_len * output_bytes(job), |scratch| {
             let states = States::new(scratch, capacity);
@@ -56,7 +57,10 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
             for first in pool::in_turn(batches, is_backwards).map(|number| number * batch) {
                 let (len, mut streams) = (batch.min(rows - first), Streams::new());
                 push_streams(&mut streams, job.inputs, first, job.count);
-                let ahead = Ahead::of_matrix(loops, &streams, [len, job.count], input_bytes(job));
+                let ahead = match fetches {
+                    true => Ahead::of_matrix(loops, streams.iter().copied(), [len, job.count]),
+                    false => Ahead::NOTHING,
+                };
                 let mut results = loops.results(job, results);
                 // SAFETY: these rows are in each operand, and the arrays were sized for a batch,
                 // which is run once.

@@ -5,7 +5,7 @@
 use super::kernel::{Direction, Sweep};
 use super::states::{REGISTER_LANES, States, Work};
 use super::tiling::{Tile, Tiling};
-use super::{Ahead, Loops, goes_backwards, input_bytes, output_bytes};
+use super::{Ahead, Loops, goes_backwards, output_bytes};
 use crate::Result;
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::grid::Grid;
@@ -225,12 +225,7 @@ impl Worker<'_> {
         let walk = &plan.walks[plan.walks.len() - 1];
         let positions = [tile.offset(walk), walk.strides[row_axis], walk.strides[column_axis]];
         let positions = positions.map(|p| p as usize);
-        let ahead =
-            if buffer_len > 0 || (direction == Direction::DownColumns && loops.waits_for_memory) {
-                Ahead::NOTHING
-            } else {
-                Ahead::of_matrix(loops, self.streams, [rows, columns], input_bytes(self.tiling.job))
-            };
+        let ahead = if self.tiling.fetches { self.tiling.ahead_of(tile) } else { Ahead::NOTHING };
         let sweep =
             Sweep { rows, columns, direction, steps: Steps::Spread, positions, states, ahead };
         // SAFETY: every stream covers the tile, in place or padded in its buffer.

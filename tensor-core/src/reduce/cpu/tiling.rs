@@ -4,9 +4,10 @@
 //! reduced axes form a *pile*. The cuts depend on the layouts and the reducer alone.
 
 use super::kernel::Direction;
-use super::{Loops, axes};
+use super::{Ahead, Loops, axes, input_bytes};
 use crate::MAX_RANK;
 use crate::cpu::isa::Supported;
+use crate::cpu::stream::Stream;
 use crate::device::reduce::ReduceJob;
 use crate::engine::plan::{Plan, Walk};
 use std::ops::Range;
@@ -58,6 +59,8 @@ pub(super) struct Tiling<'a> {
     pub most_joined: usize,
     /// Whether tiles are taken from the last to the first, which changes no result.
     pub is_backwards: bool,
+    /// Whether the loop fetches what is [ahead of](Self::ahead_of) a tile.
+    pub fetches: bool,
 }
 
 // SAFETY: the addresses are only used by workers, whose callers keep their outputs apart.
@@ -146,6 +149,9 @@ impl<'a> Tiling<'a> {
             is_narrow,
             most_joined,
             is_backwards,
+            fetches: Ahead::pays_for(loops, input_bytes(job), columns)
+                && !(loops.waits_for_memory
+                    && (is_buffered || direction == Direction::DownColumns)),
         };
         tiling.lanes = tiling.lanes_of(rows, columns);
         tiling
@@ -175,6 +181,26 @@ impl<'a> Tiling<'a> {
         let len = |axis: usize| self.tile[axis].min(shape[axis] - origin[axis]);
         let columns = (self.row_axis + 1..shape.len()).map(len).product();
         Tile { origin, rows: len(self.row_axis), columns }
+    }
+
+    /// What follows a tile in the inputs whose tiles lie one after the other.
+    #[inline]
+    pub fn ahead_of(&self, tile: &Tile) -> Ahead {
+        let (row_axis, Tile { origin, rows, columns }) = (self.row_axis, *tile);
+        let (all_rows, top) = (self.plan.shape()[row_axis], origin[row_axis]);
+        let dense = self.plan.walks[..self.job.inputs.len()].iter().filter_map(|walk| {
+            let stream = Stream::flat(tile.start(walk), walk.size);
+            match walk.strides[row_axis..self.plan.shape().len()] {
+                [down, 1] if rows == 1 || down == columns as isize => Some(stream),
+                // The tiles of these columns lie together, and each fetches its part of the next lot.
+                [1, across] if across == all_rows as isize => Some(Stream {
+                    ptr: stream.at(0, (top + all_rows - rows) * columns - top),
+                    ..stream
+                }),
+                _ => None,
+            }
+        });
+        Ahead::of_matrix(self.loops, dense, [rows, columns])
     }
 
     /// The length of the inner of two axes of packed columns.
