@@ -117,6 +117,40 @@ fn types(shape: &[usize]) {
         |o| tensor!(o = i > j),
         by_hand!(|o| each!(o, [i = flat(&i), j = flat(&j)] => i > j)),
     );
+    let (x, y) = (b.cast::<bf16>().eval(), c.cast::<bf16>().eval());
+    let wide = |x: bf16| f32::from_bits(u32::from(x.to_bits()) << 16);
+    compare(
+        "bf16",
+        shape,
+        |o| tensor!(o = x * 1.5 + y),
+        by_hand!(
+            |o| each!(o, [x = flat(&x), y = flat(&y)] => bf16::from_f32(wide(x) * 1.5 + wide(y)))
+        ),
+    );
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("f16c") {
+        let (x, y) = (b.cast::<f16>().eval(), c.cast::<f16>().eval());
+        #[allow(unsafe_code)]
+        // SAFETY: the processor has F16C.
+        let by_hand = |o: &mut [f16]| unsafe { f16_by_hand(o, flat(&x), flat(&y)) };
+        compare("f16", shape, |o| tensor!(o = x * 1.5 + y), by_hand);
+    }
+}
+
+/// The compiler does not vectorise these conversions.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "f16c")]
+#[allow(unsafe_code)]
+fn f16_by_hand(out: &mut [f16], x: &[f16], y: &[f16]) {
+    use std::arch::x86_64::*;
+    use std::mem::transmute;
+    // SAFETY: both types are plain numbers.
+    let wide = |x| _mm256_cvtph_ps(unsafe { transmute::<[f16; 8], __m128i>(x) });
+    each!(out.as_chunks_mut::<8>().0, [x = x.as_chunks::<8>().0, y = y.as_chunks::<8>().0] => {
+        let sums = _mm256_add_ps(_mm256_mul_ps(wide(x), _mm256_set1_ps(1.5)), wide(y));
+        // SAFETY: as above.
+        unsafe { transmute::<__m128i, [f16; 8]>(_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(sums)) }
+    });
 }
 
 fn layouts(rows: usize, columns: usize) {
@@ -225,6 +259,36 @@ fn layouts(rows: usize, columns: usize) {
         {
             o.iter_mut().zip(b).zip(c.iter().rev()).for_each(|((o, b), c)| *o = b + c);
         }),
+    );
+    let inner = columns - 3;
+    compare(
+        "update of ragged rows",
+        &[rows, inner],
+        |o| {
+            let b = b.slice(s![.., 3..]);
+            tensor!(o = if b > o { b } else { o });
+        },
+        by_hand!(|o| for (o, b) in o.chunks_mut(inner).zip(flat(&b).chunks(columns)) {
+            o.iter_mut().zip(&b[3..]).for_each(|(o, &b)| *o = if b > *o { b } else { *o });
+        }),
+    );
+    let half = b.reshape([len]).unwrap().slice(s![..len / 2]);
+    compare(
+        "stepped destination",
+        &[len / 2, 2],
+        |o| o.slice_mut(s![.., 1]).assign(half * 2.0),
+        by_hand!(|o| for (o, b) in o.as_chunks_mut::<2>().0.iter_mut().zip(flat(&b)) {
+            o[1] = 2.0 * b;
+        }),
+    );
+    let squares = uniform::<f32>(&[len / 64, 8, 8], -1.0, 1.0, 24);
+    compare(
+        "transposed 8x8 matrices",
+        squares.shape(),
+        |o| tensor!(o = squares + squares.permute([0, 2, 1])),
+        by_hand!(
+            |o| each!(o.as_chunks_mut::<64>().0, [x = flat(&squares).as_chunks::<64>().0] => std::array::from_fn(|k| x[k] + x[k % 8 * 8 + k / 8]))
+        ),
     );
 }
 

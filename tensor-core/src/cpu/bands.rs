@@ -23,8 +23,7 @@ const LEAD: [usize; 2] = [3072, 256];
 /// Lines that are a multiple of so many elements apart push each other out of the cache before they
 /// are used up.
 const CLASHING: isize = 512;
-
-/// Tiles of so few elements cost more than they save by storing past the cache.
+/// Tiles of so few elements cost more than they save by storing past the cache or avoiding clashes.
 const SMALL_MATRIX: usize = 1 << 10;
 
 /// A matrix that suits the loop.
@@ -65,13 +64,8 @@ impl<'a> Bands<'a> {
             isa.lanes() > 1 && fits(rows, turned_rows(isa.lanes())) && fits(columns, isa.lanes())
         };
         let isa = if covers(program.isa) { program.isa } else { program.isa.at_most_avx2() };
-        ((grids[source].size, grids[source].down) == (4, 1) && covers(isa)).then_some(Self {
-            kernel,
-            isa,
-            grids,
-            source,
-            shape,
-        })
+        let suits = (grids[source].size, grids[source].down) == (4, 1) && covers(isa);
+        suits.then_some(Self { kernel, isa, grids, source, shape })
     }
 
     /// The rows of a band.
@@ -96,11 +90,8 @@ impl<'a> Bands<'a> {
     /// The rows of some of its whole bands. The last also takes what is left, so that none overlap.
     fn rows_of(&self, bands: Range<usize>) -> Range<usize> {
         let (rows, height) = (self.shape[0], self.height());
-        bands.start * height..if (bands.end + 1) * height > rows {
-            rows
-        } else {
-            bands.end * height
-        }
+        let is_last = (bands.end + 1) * height > rows;
+        bands.start * height..if is_last { rows } else { bands.end * height }
     }
 
     /// Whether the loop beats copies beyond a core's own caches too.

@@ -190,3 +190,23 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footpri
         &|range| unsafe { tiles::run(&tiling, range) },
     );
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::DType;
+    use crate::engine::layout::Layout;
+
+    #[test]
+    fn only_inputs_that_mostly_overlap_an_earlier_one_are_shared() {
+        let window = |row: usize, column: usize| RawView {
+            ptr: std::ptr::without_provenance_mut(4 * (1 + row * 1000 + column)),
+            layout: Layout::from_axes([(100, 1000), (400, 1)], DType::F32).unwrap(),
+            dtype: DType::F32,
+        };
+        let bytes = 100 * 400 * 4;
+        assert_eq!(shared_bytes(&[&window(1, 1), &window(0, 1), &window(1, 2)]), 2 * bytes);
+        assert_eq!(shared_bytes(&[&window(0, 0), &window(0, 0)]), bytes);
+        assert_eq!(shared_bytes(&[&window(0, 0), &window(0, 500), &window(100, 0)]), 0);
+    }
+}

@@ -166,12 +166,8 @@ unsafe fn sweep<N: Node, S: Simd, W: Simd>(
     unsafe {
         if const { takes_columns(&N::FACTS) } && extent.steps == Steps::Columns {
             if const { S::LANES > 1 } && (extent.bypass_cache || extent.lookahead.is_some()) {
-                passes::<_, _, false>(
-                    node,
-                    isa,
-                    streams,
-                    Extent { lookahead, steps: Steps::Columns, ..extent },
-                );
+                let far = Extent { lookahead, steps: Steps::Columns, ..extent };
+                passes::<_, _, false>(node, isa, streams, far);
             } else {
                 passes::<_, _, false>(node, isa, streams, Extent { steps: Steps::Columns, ..near });
             }
@@ -207,16 +203,11 @@ unsafe fn passes<N: Node, S: Simd, const IS_PLAIN: bool>(
     streams: &[Stream],
     extent: Extent,
 ) {
-    for_each_pass!(
-        extent,
-        S::LANES,
-        const { IS_PLAIN || N::FACTS.can_repeat() },
-        |row, column, shared| {
-            // SAFETY: the caller vouches for these lanes of every stream, and for the rest of the row.
-            let pass = unsafe {
-                Pass::new(isa, streams, N::FACTS.loads, row, column, extent).sharing(shared)
-            };
-            node.run(&pass, &Root);
-        }
-    );
+    let can_repeat = const { IS_PLAIN || N::FACTS.can_repeat() };
+    for_each_pass!(extent, S::LANES, can_repeat, |row, column, shared| {
+        // SAFETY: the caller vouches for these lanes of every stream, and for the rest of the row.
+        let pass =
+            unsafe { Pass::new(isa, streams, N::FACTS.loads, row, column, extent).sharing(shared) };
+        node.run(&pass, &Root);
+    });
 }

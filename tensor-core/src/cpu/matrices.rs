@@ -70,7 +70,7 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
     } else {
         [if let [rows] = *outer { rows } else { outer.iter().product() }, columns]
     };
-    // One long row has no such overlaps, and costs a job with copies little more to start.
+    // Other routes join the rows, which even a small update gains from if it has copies anyway.
     if has_costly_overlap(program, facts, shape[1])
         && shape[0] > 1
         && (whole.len() > FEW_ELEMENTS || !(are_in_place || program.can_repeat))

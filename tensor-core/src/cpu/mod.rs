@@ -4,7 +4,7 @@
 //! the shortest route of [`driver`]. All else is compiled once: [`matrices`] runs simple jobs whole,
 //! in [`bands`] or in [`strips`], [`gathered`] copies the inputs of small ones, [`flattened`] joins
 //! ragged rows, [`tiling`] cuts the rest into pieces, [`tiles`] buffers what the loop cannot use in
-//! place, and [`pool`] shares pieces among threads.
+//! place, [`aligned`] cuts rows at cache lines, and [`pool`] shares pieces among threads.
 #![allow(unsafe_code)]
 
 pub(crate) mod aligned;

@@ -167,10 +167,10 @@ impl Program<'_> {
         let mut block =
             Extent { rows: rows - before * down, columns: columns - before * across, ..*extent };
         shift(streams, before * down, before * across);
-        for left in (0..=before).rev() {
+        for blocks_left in (0..=before).rev() {
             // SAFETY: the blocks cover the extent, and all but the last are whole passes or rows.
             unsafe { self.kernel.run_loop(self.isa, streams, &block) };
-            if left == 0 {
+            if blocks_left == 0 {
                 break;
             }
             (block.rows, block.columns) = if rows == 1 { (1, across) } else { (down, columns) };

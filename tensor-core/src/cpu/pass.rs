@@ -161,6 +161,22 @@ impl<S: Simd> Pass<S> {
     }
 }
 
+/// # Safety
+/// As [`Simd::store`] and [`beneath`].
+#[inline(always)]
+unsafe fn store_beneath<S: Simd, T: Type>(isa: S, to: *mut T, shared: usize, value: S::Reg) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        beneath(
+            to,
+            S::LANES,
+            shared,
+            #[inline(always)]
+            || isa.store::<T>(to, value),
+        )
+    }
+}
+
 /// Makes the optimiser test for the other branch first, and keep that one in line.
 #[cold]
 #[inline(always)]
@@ -247,8 +263,8 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
 
     #[inline(always)]
     fn store<T: Type>(&self, output: usize, value: S::Reg) {
-        // SAFETY: the output is writable, and aligned if it bypasses the cache (`Pass::new`). So is the
-        // pass that it shares lanes with.
+        // SAFETY: the output is writable, with any pass that it shares lanes with, and is aligned if it
+        // bypasses the cache (`Pass::new`).
         unsafe {
             let stream = self.output::<T>(output);
             let to = stream.at(self.row, self.column).cast::<T>();
@@ -256,17 +272,7 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
             if const { S::LANES > 1 } && self.stores_beneath {
                 rarely();
                 let (isa, shared) = (self.isa, self.repeated);
-                compactly!(
-                    isa,
-                    true,
-                    beneath(
-                        to,
-                        S::LANES,
-                        shared,
-                        #[inline(always)]
-                        || isa.store::<T>(to, value)
-                    )
-                );
+                compactly!(isa, true, store_beneath::<S, T>(isa, to, shared, value));
             } else if const { S::LANES > 1 } && !is_cached && self.extent.bypass_cache {
                 compactly!(self.isa, true, self.isa.stream::<T>(to, value));
             } else {

@@ -90,8 +90,8 @@ impl Extent {
 /// The loops are plain, because iterators are calls in an unoptimised build.
 ///
 /// Unless the formula [can repeat](crate::engine::node::Facts::can_repeat), that end comes first, and
-/// is stored [`beneath`] its neighbour, which has its first `$shared` lanes. Coming last, it would load from a part of the latest store,
-/// which stalls the processor.
+/// is stored [`beneath`] its neighbour, which has its first `$shared` lanes. Coming last, it would
+/// load from a part of the latest store, which stalls the processor.
 macro_rules! for_each_pass {
     ($extent:expr, $lanes:expr, $can_repeat:expr, |$row:ident, $column:ident, $shared:ident| $body:block) => {
         let last = $extent.columns.saturating_sub($lanes);
@@ -107,10 +107,13 @@ macro_rules! for_each_pass {
                         break;
                     }
                 }
-                if if $can_repeat { $column >= $extent.columns } else { $shared == 0 } {
+                if $can_repeat && $column < $extent.columns {
+                    $column = last;
+                } else if $shared != 0 {
+                    ($column, $shared) = (0, 0);
+                } else {
                     break;
                 }
-                ($column, $shared) = (if $can_repeat { last } else { 0 }, 0);
             }
             $row += 1;
             if $row == $extent.rows {
@@ -121,7 +124,7 @@ macro_rules! for_each_pass {
 }
 pub(super) use for_each_pass;
 
-/// Runs `store`, which writes a pass of `lanes` elements at `to`, and puts back the first `shared`.
+/// Has `store` write a pass of `lanes` elements at `to`, and puts back the first `shared`.
 ///
 /// # Safety
 /// The whole pass that ends with those is readable and writable. It need not be initialised.
