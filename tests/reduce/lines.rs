@@ -163,3 +163,10 @@ fn running_sums_have_the_bits_of_a_plain_loop_on_any_instruction_set_and_threads
         }
     }
 }
+
+#[test]
+fn running_sums_fit_a_small_stack() {
+    let work = || [0, 1].map(|axis| Tensor::<f32>::ones([64, 64]).cumsum(axis)[[63, 63]]);
+    let thread = std::thread::Builder::new().stack_size(128 << 10).spawn(work).unwrap();
+    assert_eq!(thread.join().unwrap(), [64.0; 2]);
+}

@@ -26,7 +26,7 @@ pub struct Cutter {
     /// Elements in a pass.
     pub lanes: usize,
     /// Whether the ends of a row may overlap the rest. They then come first, since nothing may touch
-    /// what has bypassed the cache, and that suits only inputs that are in it.
+    /// what has bypassed the cache. An input from memory would not have been fetched by then.
     pub overlaps: bool,
 }
 

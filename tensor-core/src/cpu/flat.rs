@@ -65,10 +65,16 @@ impl Program<'_> {
         }
     }
 
+    /// Whether rows of this length are not whole passes.
+    #[inline]
+    pub fn is_ragged(&self, columns: usize) -> bool {
+        columns & (self.lanes - 1) != 0
+    }
+
     /// Whether the loop can run rows of this length in place.
     #[inline]
     pub fn fits(&self, columns: usize) -> bool {
-        columns & (self.lanes - 1) == 0 || columns > self.lanes
+        columns > self.lanes || !self.is_ragged(columns)
     }
 
     /// Computes `len` elements.

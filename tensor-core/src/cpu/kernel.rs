@@ -52,8 +52,8 @@ const fn widens(facts: &Facts, lanes: usize) -> bool {
     facts.loads == 2 && facts.word_loads == 2 && !facts.is_wide && !facts.calls_host && lanes == 16
 }
 
-/// Whether rows that fit passes of `lanes` lanes also fit, and gain from, twice that. Ragged ones
-/// show that passes may overlap.
+/// Whether rows that fit passes of `lanes` lanes also fit, and gain from, twice that: they have no
+/// overlap, or are long and had one anyway.
 #[inline(always)]
 const fn suits_double_passes(columns: usize, lanes: usize) -> bool {
     columns.is_multiple_of(2 * lanes) || (columns > 3 * lanes && !columns.is_multiple_of(lanes))

@@ -44,7 +44,7 @@ impl Program<'_> {
     /// Runs the loop in the best order. The streams end as they began.
     ///
     /// # Safety
-    /// As [`Kernel::run_loop`](super::kernel::Kernel::run_loop), for columns that it
+    /// As [`Kernel::run_loop`](super::kernel::Kernel::run_loop), with its fence, for columns that it
     /// [`fits`](Self::fits).
     #[inline]
     pub unsafe fn run(&self, streams: &mut [Stream], extent: &Extent) {
@@ -54,7 +54,7 @@ impl Program<'_> {
                 self.run_in_turns(streams, extent);
             } else if !self.can_repeat
                 && extent.columns >= FAR_END
-                && extent.columns & (self.lanes - 1) != 0
+                && self.is_ragged(extent.columns)
             {
                 self.run_ends_last(streams, extent);
             } else {

@@ -250,7 +250,7 @@ impl<'a> Tiling<'a> {
     /// narrower than a pass if rows are cut.
     fn end_bytes(&self, position: usize, is_cut: bool) -> usize {
         let (last, walk) = (self.plan.shape().len() - 1, &self.plan.walks[position]);
-        let is_ragged = is_cut && self.plan.shape()[last] & (self.program.lanes - 1) != 0;
+        let is_ragged = is_cut && self.program.is_ragged(self.plan.shape()[last]);
         let is_spread = walk.strides[last] == 0 && !self.program.reads_in_place(walk.size, 0);
         let is_needed = is_spread || (is_ragged && !self.is_strided(position));
         if is_needed { self.program.lanes * walk.size } else { 0 }
@@ -264,7 +264,7 @@ impl<'a> Tiling<'a> {
 /// Whether the rows of a job are too narrow to run one by one.
 pub fn is_narrow(program: &Program<'_>, facts: &Facts, plan: &Plan) -> bool {
     let columns = plan.shape()[plan.shape().len() - 1];
-    let is_ragged = columns & (program.lanes - 1) != 0;
+    let is_ragged = program.is_ragged(columns);
     // A short formula overlaps its passes in less time than it would take to start copying.
     let has_copies = || (0..plan.walks.len()).any(|position| is_strided(program, plan, position));
     let overlaps =
@@ -276,7 +276,7 @@ pub fn is_narrow(program: &Program<'_>, facts: &Facts, plan: &Plan) -> bool {
 #[inline]
 pub fn has_costly_overlap(program: &Program<'_>, facts: &Facts, columns: usize) -> bool {
     (facts.cost >= LONG_FROM || !program.can_repeat)
-        && columns & (program.lanes - 1) != 0
+        && program.is_ragged(columns)
         && columns < 3 * program.lanes
 }
 
@@ -324,7 +324,7 @@ fn gains_from_packing(program: &Program<'_>, plan: &Plan, is_long: bool) -> bool
         let [down, across] = [walk.strides[outer.len()], walk.strides[outer.len() + 1]];
         across == 1 && [0, columns as isize].contains(&down)
     };
-    columns & (program.lanes - 1) != 0
+    program.is_ragged(columns)
         && columns <= BUFFERED_TILE / 4
         && (matrix >= 4 * BUFFERED_TILE || is_long || !stacks)
         && plan.walks.iter().all(packs_freely)

@@ -130,10 +130,11 @@ impl Scan {
 
     /// # Safety
     /// As its task, for lines of `T`s that are not along the last axis.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn down<T: Term>(&self, units: Range<usize>) {
         let Lines { len, inner, .. } = self.lines;
-        let (bands, mut room) = (inner.div_ceil(self.band), [MaybeUninit::uninit(); WIDEST_BAND]);
+        let bands = inner.div_ceil(self.band);
+        let mut room = [const { MaybeUninit::uninit() }; WIDEST_BAND];
         for unit in units {
             let (first_row, column) = (unit / bands * len, unit % bands * self.band);
             let totals = &mut room[..self.band.min(inner - column)];

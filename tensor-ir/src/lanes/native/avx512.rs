@@ -156,6 +156,13 @@ real! { F64(2 * __m512d) of f64, I64, Mask64, |a, b, c|
     scaled: _mm512_scalef_pd(a, b);
 }
 
+/// For each vector of a value, the 32-bit words of its first `len` elements.
+#[inline(always)]
+fn first_words<T>(len: usize) -> [MaskBits; 2] {
+    let words = (1u64 << (len * size_of::<T>() / 4)) - 1;
+    [words as MaskBits, (words >> MaskBits::BITS) as MaskBits]
+}
+
 /// # Safety
 /// As [`Simd::load_turned`].
 #[inline]

@@ -6,7 +6,8 @@
 /// bits for each lane; and `MaskBits`, which is whatever its masks need beside two vectors. The
 /// `_high` rows move 16 bits to and from the high half of each lane. The `evens_` rows read every
 /// other element from an address, and the function `turned` does the work of `load_turned`.
-/// The `_words` rows move those 32-bit words of a vector that a mask has, at an address.
+/// The `_words` rows move those 32-bit words of a vector that a mask has, at an address, and need
+/// a function `first_words` for the masks of a part.
 macro_rules! token {
     (
         $(#[$doc:meta])*
@@ -195,12 +196,12 @@ macro_rules! token {
 
             #[inline(always)]
             unsafe fn load_part<T: Type>(self, from: *const T, len: usize) -> Reg {
-                let (from, words) = (from.cast::<i32>(), (1u64 << len * size_of::<T>() / 4) - 1);
+                let (from, [low, high]) = (from.cast::<i32>(), first_words::<T>(len));
                 // SAFETY: the masks have only the caller's elements.
                 unsafe {
-                    let mut value = Reg { low: $load_words(words as MaskBits, from), ..BLANK };
+                    let mut value = Reg { low: $load_words(low, from), ..BLANK };
                     if const { size_of::<T>() == 8 } {
-                        value.high = $load_words((words >> $lanes) as MaskBits, from.wrapping_add($lanes));
+                        value.high = $load_words(high, from.wrapping_add($lanes));
                     }
                     value
                 }
@@ -208,12 +209,12 @@ macro_rules! token {
 
             #[inline(always)]
             unsafe fn store_part<T: Type>(self, to: *mut T, len: usize, value: Reg) {
-                let (to, words) = (to.cast::<i32>(), (1u64 << len * size_of::<T>() / 4) - 1);
+                let (to, [low, high]) = (to.cast::<i32>(), first_words::<T>(len));
                 // SAFETY: as above.
                 unsafe {
-                    $store_words(to, words as MaskBits, value.low);
+                    $store_words(to, low, value.low);
                     if const { size_of::<T>() == 8 } {
-                        $store_words(to.wrapping_add($lanes), (words >> $lanes) as MaskBits, value.high);
+                        $store_words(to.wrapping_add($lanes), high, value.high);
                     }
                 }
             })?
