@@ -78,13 +78,15 @@ impl<'a> Bands<'a> {
     /// after some, and at least one.
     #[inline(always)]
     unsafe fn run_rows(&self, rows: Range<usize>, is_backwards: bool, ahead: Option<[usize; 2]>) {
-        let grids = self.grids.map(|grid| grid.starting_at(rows.start, 0));
-        let Grid { ptr, across: stride, .. } = grids[self.source];
-        let (source, is_first, columns) = (ptr.cast(), self.source == 0, self.shape[1]);
+        // Field by field, because copying a grid whose address was just written stalls the processor.
+        let stream = |position: usize| self.grids[position].starting_at(rows.start, 0).in_place();
+        let (streams, is_first) = ([stream(0), stream(1), stream(2)], self.source == 0);
+        let source = if is_first { streams[0].ptr.cast() } else { streams[1].ptr.cast() };
+        let (stride, columns) = (self.grids[usize::from(!is_first)].across, self.shape[1]);
         let turn =
             Turn { rows: rows.len(), columns, is_backwards, source, stride, is_first, ahead };
         // SAFETY: the caller's promise, and they are ragged only if the program can repeat.
-        unsafe { self.kernel.run_turned(self.isa, &grids.map(Grid::in_place), &turn) };
+        unsafe { self.kernel.run_turned(self.isa, &streams, &turn) };
     }
 
     /// The rows of some of its whole bands. The last also takes what is left, so that none overlap.
@@ -177,12 +179,23 @@ pub unsafe fn run_stack(
         return false;
     }
     let (count, in_matrix) = (outer.iter().product::<usize>(), rows / first.height());
+    let (axis, depth) = (outer.len() - 1, outer[outer.len() - 1]);
+    let walks: [_; MOST_STREAMS] = std::array::from_fn(|k| &plan.walks[k.min(grids.len() - 1)]);
+    let steps = walks.map(|walk| walk.strides[axis].wrapping_mul(walk.size as isize));
     pool::share(count * in_matrix, nanoseconds, &|numbers| {
-        let mut bands = first;
+        // Finding each matrix from its number would take as long as a small one does.
+        let (mut bands, mut position) = (first, depth);
         for matrix in numbers.start / in_matrix..numbers.end.div_ceil(in_matrix) {
-            let index = plan.index_of(matrix, outer.len());
-            for (position, grid) in bands.grids.iter_mut().enumerate() {
-                grid.ptr = plan.walks[position.min(grids.len() - 1)].at(&index[..outer.len()]);
+            position += 1;
+            if position < depth {
+                (0..MOST_STREAMS).for_each(|k| {
+                    bands.grids[k].ptr = bands.grids[k].ptr.wrapping_offset(steps[k])
+                });
+            } else {
+                let index = plan.index_of(matrix, outer.len());
+                (0..MOST_STREAMS)
+                    .for_each(|k| bands.grids[k].ptr = walks[k].at(&index[..outer.len()]));
+                position = index[axis];
             }
             let before = matrix * in_matrix;
             let own = numbers.start.saturating_sub(before)..in_matrix.min(numbers.end - before);
