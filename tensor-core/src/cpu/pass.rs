@@ -162,18 +162,32 @@ impl<S: Simd> Pass<S> {
 }
 
 /// # Safety
-/// As [`Simd::store`] and [`beneath`].
+/// As [`Simd::store`] and [`beneath`]. If it `is_read`, the output is initialised.
 #[inline(always)]
-unsafe fn store_beneath<S: Simd, T: Type>(isa: S, to: *mut T, shared: usize, value: S::Reg) {
+unsafe fn store_beneath<S: Simd, T: Type>(
+    isa: S,
+    to: *mut T,
+    shared: usize,
+    is_read: bool,
+    value: S::Reg,
+) {
     // SAFETY: the caller's promise.
     unsafe {
-        beneath(
-            to,
-            S::LANES,
-            shared,
-            #[inline(always)]
-            || isa.store::<T>(to, value),
-        )
+        // Such elements can wait in registers as they are.
+        if const { size_of::<T>() >= 4 } && is_read {
+            let neighbour = to.add(shared).sub(S::LANES);
+            let kept = isa.load::<T>(neighbour);
+            isa.store::<T>(to, value);
+            isa.store::<T>(neighbour, kept);
+        } else {
+            beneath(
+                to,
+                S::LANES,
+                shared,
+                #[inline(always)]
+                || isa.store::<T>(to, value),
+            );
+        }
     }
 }
 
@@ -272,7 +286,7 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
             if const { S::LANES > 1 } && self.stores_beneath {
                 rarely();
                 let (isa, shared) = (self.isa, self.repeated);
-                compactly!(isa, true, store_beneath::<S, T>(isa, to, shared, value));
+                compactly!(isa, false, store_beneath::<S, T>(isa, to, shared, is_cached, value));
             } else if const { S::LANES > 1 } && !is_cached && self.extent.bypass_cache {
                 compactly!(self.isa, true, self.isa.stream::<T>(to, value));
             } else {

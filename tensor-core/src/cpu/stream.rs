@@ -130,7 +130,10 @@ pub(super) use for_each_pass;
 /// The whole pass that ends with those is readable and writable. It need not be initialised.
 #[inline(always)]
 pub unsafe fn beneath<T>(to: *mut T, lanes: usize, shared: usize, store: impl FnOnce()) {
-    let mut kept = MaybeUninit::<[T; MAX_LANES]>::uninit();
+    #[repr(align(64))]
+    struct Kept<T>(#[allow(dead_code, reason = "it is only room")] [T; MAX_LANES]);
+
+    let mut kept = MaybeUninit::<Kept<T>>::uninit();
     // SAFETY: the caller's promise. Copying that whole pass takes no mask.
     unsafe {
         let neighbour = to.add(shared).sub(lanes);
