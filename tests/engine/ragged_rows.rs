@@ -23,6 +23,18 @@ fn writes<T: Element>(
     }
 }
 
+/// Calls a generic check with a maker of elements of each size, on every instruction set.
+macro_rules! for_every_size {
+    ($check:ident) => {
+        on_every_isa(|| {
+            $check(|k| k as u8);
+            $check(|k| f16::from_f32(k as f32));
+            $check(|k| k as i32 * 0x0001_0203);
+            $check(|k| k as i64 * 0x0001_0203_0405_0607);
+        })
+    };
+}
+
 fn copies_agree<T: Element>(value: impl Fn(usize) -> T) {
     for columns in 2..=82 / size_of::<T>() + 1 {
         for rows in [64 / size_of::<T>(), 64 / size_of::<T>() + 1, 97, 211] {
@@ -43,12 +55,7 @@ fn copies_agree<T: Element>(value: impl Fn(usize) -> T) {
 
 #[test]
 fn columns_and_flips_fill_narrow_rows_of_every_size() {
-    on_every_isa(|| {
-        copies_agree(|k| k as u8);
-        copies_agree(|k| f16::from_f32(k as f32));
-        copies_agree(|k| k as i32 * 0x0001_0203);
-        copies_agree(|k| k as i64 * 0x0001_0203_0405_0607);
-    });
+    for_every_size!(copies_agree);
 }
 
 fn steps_agree<T: Element>(value: impl Fn(usize) -> T) {
@@ -69,12 +76,7 @@ fn steps_agree<T: Element>(value: impl Fn(usize) -> T) {
 
 #[test]
 fn stepped_rows_of_every_size_are_copied_without_their_gaps() {
-    on_every_isa(|| {
-        steps_agree(|k| k as u8);
-        steps_agree(|k| f16::from_f32(k as f32));
-        steps_agree(|k| k as i32 * 0x0001_0203);
-        steps_agree(|k| k as i64 * 0x0001_0203_0405_0607);
-    });
+    for_every_size!(steps_agree);
 }
 
 fn sums_agree(shape @ [rows, columns]: [usize; 2], offset: usize) {

@@ -9,6 +9,12 @@ pub fn is_even(stream: &Stream) -> bool {
     stream.row_stride.unsigned_abs().is_multiple_of(CACHE_LINE)
 }
 
+/// The fewest elements of `size` bytes that are both whole passes of `lanes` lanes and whole cache lines.
+#[inline]
+pub fn grain(lanes: usize, size: usize) -> usize {
+    lanes.max(CACHE_LINE >> size.ilog2())
+}
+
 /// The extent, which bypasses the cache only if passes of `lanes` lanes can.
 #[inline]
 pub fn bypassing_if_aligned(extent: Extent, outputs: &[Stream], lanes: usize) -> Extent {
@@ -42,8 +48,7 @@ impl Cutter {
     ) {
         let Self { inputs, lanes, overlaps } = *self;
         let (leader, columns) = (streams[inputs], extent.columns);
-        let grain = lanes.max(CACHE_LINE >> leader.step.ilog2());
-        let margin = if overlaps { 0 } else { grain };
+        let margin = if overlaps { 0 } else { grain(lanes, leader.step) };
         let (calls, rows) = if is_even(&leader) { (1, extent.rows) } else { (extent.rows, 1) };
         for row in 0..calls {
             let start = match to_line(leader.at(row, 0), leader.step) {

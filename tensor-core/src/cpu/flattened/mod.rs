@@ -13,7 +13,7 @@ use super::scratch::STACK_BYTES;
 use super::tiling::{
     ALIGN_FROM, BUFFERED_TILE, bypasses_cache, has_costly_overlap, is_narrow, lookahead,
 };
-use super::{Footprint, pool};
+use super::{Footprint, aligned, pool};
 use crate::engine::node::Facts;
 use crate::engine::plan::{Plan, Walk};
 
@@ -113,7 +113,7 @@ impl<'a> Flattened<'a> {
     ) -> Option<Self> {
         let [.., rows, columns] = *plan.shape() else { return None };
         let smallest = plan.walks[program.inputs..].iter().map(|walk| walk.size).min()?;
-        let grain = program.lanes.max(CACHE_LINE >> smallest.ilog2());
+        let grain = aligned::grain(program.lanes, smallest);
         let is_in_memory = footprint == Footprint::Memory;
         if !suits(&program, plan, facts, grain, is_in_memory) {
             return None;

@@ -1,6 +1,7 @@
 //! Takes one thread through its blocks of a [`Flattened`] job, a run at a time.
 
 use super::{Access, Flattened, first_matrix};
+use crate::cpu::aligned::bypassing_if_aligned;
 use crate::cpu::cache::to_line;
 use crate::cpu::grid::Grid;
 use crate::cpu::scratch::with_scratch;
@@ -93,13 +94,10 @@ impl Flattened<'_> {
         operands: &[Operand],
         streams: &mut [Stream],
     ) -> usize {
-        let Self { program, columns, grain, longest, lookahead, .. } = *self;
+        let Self { program, columns, grain, longest, bypass_cache, lookahead, .. } = *self;
         let (row, column, left) = (start / columns, start % columns, end - start);
-        let to_line = |&Operand { matrix: Grid { ptr, size, .. }, .. }: &Operand| {
-            to_line(ptr.wrapping_add(start * size), size)
-        };
-        let outputs = &operands[program.inputs..];
-        let len = match to_line(&outputs[0]) {
+        let Grid { ptr, size, .. } = operands[program.inputs].matrix;
+        let len = match to_line(ptr.wrapping_add(start * size), size) {
             _ if left < grain => left,
             0 => left.min(longest) & !(grain - 1),
             head => head,
@@ -124,13 +122,10 @@ impl Flattened<'_> {
                 return len;
             }
             let runs = if self.is_periodic && len == longest { left / len } else { 1 };
-            let bypass_cache = self.bypass_cache && outputs.iter().all(|each| to_line(each) == 0);
-            let extent = Extent::new(runs, len, Steps::Adjacent);
-            program.kernel.run_loop(
-                program.isa,
-                streams,
-                &Extent { bypass_cache, lookahead, ..extent },
-            );
+            let extent =
+                Extent { bypass_cache, lookahead, ..Extent::new(runs, len, Steps::Adjacent) };
+            let extent = bypassing_if_aligned(extent, &streams[program.inputs..], program.lanes);
+            program.kernel.run_loop(program.isa, streams, &extent);
             runs * len
         }
     }
