@@ -111,7 +111,7 @@ pub trait Int:
     fn splat(self, value: i64) -> Self;
     /// The high half of the product, both read as unsigned.
     fn mul_high(self, other: Self) -> Self;
-    /// Truncating division. `divisor` is never 0, nor -1 where `self` is the minimum.
+    /// Truncating division. Back ends differ for a divisor of 0, so discard those results.
     fn quotient(self, divisor: Self) -> Self;
     /// Shifts left. For all shifts `count` is in `0..BITS`; a constant one costs nothing extra.
     fn shift_left(self, count: Self) -> Self;

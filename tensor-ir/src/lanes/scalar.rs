@@ -153,7 +153,7 @@ macro_rules! int {
                     let product = u128::from(self.0 as $unsigned) * u128::from(other.0 as $unsigned);
                     One((product >> Self::BITS) as $ty)
                 }
-                fn quotient(self, divisor: Self) -> Self { One(self.0.checked_div(divisor.0).unwrap_or(0)) }
+                fn quotient(self, divisor: Self) -> Self { One(if divisor.0 == 0 { 0 } else { self.0.wrapping_div(divisor.0) }) }
                 fn shift_left(self, count: Self) -> Self { One(self.0.wrapping_shl(count.0 as u32)) }
                 fn shift_right(self, count: Self) -> Self {
                     One((self.0 as $unsigned).wrapping_shr(count.0 as u32) as $ty)

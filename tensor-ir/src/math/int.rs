@@ -3,19 +3,22 @@
 use crate::Type;
 use crate::lanes::Int;
 
-/// Truncating division. Dividing by zero gives 0, and `MIN / -1` wraps.
+/// Truncating division of `T`s. Dividing by zero gives 0, and `MIN / -1` wraps.
 #[inline(always)]
-pub fn divide<I: Int>(a: I, b: I) -> I {
-    let zero = a.splat(0);
-    let trapping = b.eq(zero) | b.eq(a.splat(-1));
-    // For both of those divisors the answer is the product.
-    I::select(trapping, a * b, a.quotient(I::select(trapping, a.splat(1), b)))
+pub fn divide<T: Type, I: Int>(a: I, b: I) -> I {
+    let quotient = if const { size_of::<T>() == 1 } {
+        // The factor, 2^16 / b rounded up, is worked out only once if `b` is a scalar.
+        (a * (b + b.splat(0xffff)).quotient(b)).shift_right(a.splat(16))
+    } else {
+        a.quotient(b)
+    };
+    I::select(b.eq(a.splat(0)), b, quotient)
 }
 
 /// The remainder of `divide`, with the sign of `a`. Dividing by zero gives 0.
 #[inline(always)]
-pub fn remainder<I: Int>(a: I, b: I) -> I {
-    I::select(b.eq(a.splat(0)), b, a - divide(a, b) * b)
+pub fn remainder<T: Type, I: Int>(a: I, b: I) -> I {
+    I::select(b.eq(a.splat(0)), b, a - divide::<T, I>(a, b) * b)
 }
 
 /// A shift count, wrapped to the width of `T` as in `wrapping_shl`.

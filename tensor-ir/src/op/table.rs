@@ -28,10 +28,11 @@ macro_rules! for_each_op {
                 float: a * b, int: a * b, slopes: |t, _| [t * b, a * t],
             }
             Div div "/" (a, b) for Number, cost 6 {
-                float: a / b, int: math::int::divide(a, b), slopes: |t, y| [t / b, -(t * (y / b))],
+                float: a / b, int: math::int::divide::<T, _>(a, b),
+                slopes: |t, y| [t / b, -(t * (y / b))],
             }
             Rem rem "%" (a, b) for Number, cost 20 {
-                float: math::remainder(a, b), int: math::int::remainder(a, b),
+                float: math::remainder(a, b), int: math::int::remainder::<T, _>(a, b),
                 slopes: |t, y| [t, t * ((y - a) / b).round_ties_even()],
             }
             BitAnd bitand "&" (a, b) for Bitwise, cost 1 { int: a & b, bool: a & b, }

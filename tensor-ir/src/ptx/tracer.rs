@@ -147,7 +147,11 @@ macro_rules! int {
 
             #[inline(never)]
             fn quotient(self, divisor: Self) -> Self {
-                self / divisor
+                // PTX leaves a divisor of 0 and an overflow unspecified.
+                let (zero, is_negating) = (self.splat(0), Int::eq(divisor, self.splat(-1)));
+                let safe =
+                    Self::select(is_negating | Int::eq(divisor, zero), self.splat(1), divisor);
+                Self::select(is_negating, zero - self, self / safe)
             }
 
             #[inline(never)]

@@ -88,10 +88,7 @@ macro_rules! int {
             (a: $I, b: $I) -> $I = a ^ b;
             (a: $I) -> $I = a.splat(-0x1234_5678_9abc_def0);
             (a: $I, b: $I) -> $I = a.mul_high(b);
-            (a: $I, b: $I) -> $I = {
-                let overflows = a.eq(a.splat(-1 << ($bits - 1))) & b.eq(a.splat(-1));
-                a.quotient(Int::select(overflows | b.eq(a.splat(0)), a.splat(1), b))
-            };
+            (a: $I, b: $I) -> $I = Int::select(b.eq(a.splat(0)), b, a.quotient(b));
             (a: $I, b: $I) -> $I = a.shift_left(b & b.splat($bits - 1));
             (a: $I, b: $I) -> $I = a.shift_right(b & b.splat($bits - 1));
             (a: $I, b: $I) -> $I = a.shift_right_signed(b & b.splat($bits - 1));

@@ -102,7 +102,7 @@ int! { I32(1 * __m256i) of i32, Mask32, |a, b, c|
         let odd = _mm256_mul_epu32(high_words(a.0), high_words(b.0));
         Self(_mm256_blend_epi32::<ODD_WORDS>(high_words(_mm256_mul_epu32(a.0, b.0)), odd))
     };
-    quotient: quotient_by_f64!(Avx2, a, b);
+    quotient: quotient::of_i32::<Avx2>(a, b);
 }
 
 int! { I64(2 * __m256i) of i64, Mask64, |a, b, c|
@@ -126,7 +126,7 @@ int! { I64(2 * __m256i) of i64, Mask64, |a, b, c|
     eq: transmute(_mm256_cmpeq_epi64(a, b));
     select: transmute(_mm256_blendv_pd(transmute(c), transmute(b), a));
     mul_high: mul_high_by_halves!(_mm256_mul_epu32, a, b);
-    quotient: quotient_by_lanes!(Avx2, a, b);
+    quotient: quotient::of_i64::<F64>(a, b);
 }
 
 real! { F32(1 * __m256) of f32, I32, Mask32, |a, b, c|

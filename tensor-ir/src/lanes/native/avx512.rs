@@ -81,7 +81,7 @@ int! { I32(1 * __m512i) of i32, Mask32, |a, b, c|
         let odd = _mm512_mul_epu32(high_words(a.0), high_words(b.0));
         Self(_mm512_mask_blend_epi32(0xaaaa, high_words(_mm512_mul_epu32(a.0, b.0)), odd))
     };
-    quotient: quotient_by_f64!(Avx512, a, b);
+    quotient: quotient::of_i32::<Avx512>(a, b);
 }
 
 int! { I64(2 * __m512i) of i64, Mask64, |a, b, c|
@@ -99,7 +99,7 @@ int! { I64(2 * __m512i) of i64, Mask64, |a, b, c|
     eq: _mm512_cmpeq_epi64_mask(a, b);
     select: _mm512_mask_blend_epi64(a, c, b);
     mul_high: mul_high_by_halves!(_mm512_mul_epu32, a, b);
-    quotient: quotient_by_lanes!(Avx512, a, b);
+    quotient: quotient::of_i64::<F64>(a, b);
 }
 
 real! { F32(1 * __m512) of f32, I32, Mask32, |a, b, c|

@@ -19,6 +19,7 @@ mod avx2;
 mod avx512;
 #[cfg(target_arch = "aarch64")]
 mod neon;
+mod quotient;
 #[cfg(target_arch = "x86_64")]
 mod root;
 #[cfg(target_arch = "x86_64")]
@@ -31,7 +32,7 @@ pub use {avx2::Avx2, avx512::Avx512};
 
 /// What the expansions of the macros refer to.
 mod prelude {
-    pub(super) use super::{Stream, divide_each};
+    pub(super) use super::{Stream, quotient};
     pub(super) use crate::lanes::bf16::round_to_bf16;
     pub(super) use crate::lanes::{
         Int, Lanes, MOST_TURNED, Mask, Pair, Rare, Real, Simd, Task, Value,
@@ -73,10 +74,4 @@ trait Stream: Copy {
         // SAFETY: the caller vouches for the arm that runs.
         unsafe { if STREAM { self.stream(to) } else { to.write_unaligned(self) } }
     }
-}
-
-/// Divides lane by lane: no instruction set divides vectors of `i64`.
-#[inline]
-fn divide_each<const LANES: usize>(a: [i64; LANES], b: [i64; LANES]) -> [i64; LANES] {
-    std::array::from_fn(|lane| a[lane].checked_div(b[lane]).unwrap_or(0))
 }

@@ -76,7 +76,7 @@ int! { I32(1 * int32x4_t) of i32, Mask32, |a, b, c|
         let low = vmull_u32(vget_low_u32(a), vget_low_u32(b));
         Self(vuzp2q_s32(transmute(low), transmute(vmull_high_u32(a, b))))
     };
-    quotient: quotient_by_f64!(Neon, a, b);
+    quotient: quotient::of_i32::<Neon>(a, b);
 }
 
 int! { I64(2 * int64x2_t) of i64, Mask64, |a, b, c|
@@ -97,7 +97,7 @@ int! { I64(2 * int64x2_t) of i64, Mask64, |a, b, c|
     eq: vceqq_s64(a, b);
     select: vbslq_s64(a, b, c);
     mul_high: mul_high_by_halves!(mul_low_words, a, b);
-    quotient: quotient_by_lanes!(Neon, a, b);
+    quotient: quotient::of_i64::<F64>(a, b);
 }
 
 // `lesser` and `greater` select, since `fmin` and `fmax` treat NaN and zeros otherwise.

@@ -225,19 +225,3 @@ macro_rules! mul_high_by_halves {
         highest + first.shift_right(half) + second.shift_right(half)
     }};
 }
-
-/// Divides `I32`s exactly: the error of an `f64` quotient is far below its distance to an integer.
-macro_rules! quotient_by_f64 {
-    ($Token:ident, $a:ident, $b:ident) => {
-        $Token::f64_to_i32($Token::i32_to_f64($a) / $Token::i32_to_f64($b))
-    };
-}
-
-/// Divides `I64`s lane by lane.
-macro_rules! quotient_by_lanes {
-    ($Token:ident, $a:ident, $b:ident) => {{
-        let (a, b) = (transmute([$a.0, $a.1]), transmute([$b.0, $b.1]));
-        let [low, high]: [_; 2] = transmute(divide_each::<{ $Token::LANES }>(a, b));
-        I64(low, high)
-    }};
-}

@@ -1,0 +1,37 @@
+//! Exact integer division by way of `f64`, since no instruction set divides vectors of integers.
+//!
+//! Only the reciprocal takes the divider, and the optimiser moves that of a scalar out of the loop.
+
+use crate::lanes::{Int, Lanes, Real};
+
+/// A little more than `1 / divisor`, however it rounds. Its product with an integer of at most 2^50
+/// is then no less than their quotient, and is short of the next integer.
+#[inline(always)]
+fn raised_reciprocal<R: Real>(divisor: R) -> R {
+    divisor.splat(1.0 + f64::EPSILON) / divisor
+}
+
+/// [`Int::quotient`] in 32 bits.
+#[inline(always)]
+pub fn of_i32<L: Lanes>(a: L::I32, b: L::I32) -> L::I32 {
+    // Every back end converts 2^31, the one quotient out of range, to the minimum.
+    L::f64_to_i32(L::i32_to_f64(a) * raised_reciprocal(L::i32_to_f64(b)))
+}
+
+/// [`Int::quotient`] in 64 bits, where `R` is `f64`.
+#[inline(always)]
+pub fn of_i64<R: Real>(a: R::Bits, b: R::Bits) -> R::Bits {
+    let reciprocal = raised_reciprocal(R::from_int(b));
+    // This falls short by at most 10 ε, so the rest has the sign of `a` and is below `|b| + 2^15`.
+    let rough = (R::from_int(a) * (reciprocal * (1.0 - 8.0 * f64::EPSILON))).to_int();
+    let rest = a - rough * b;
+    // A rest beyond 2^50 holds the divisor once at most, and the product can err only toward that.
+    let is_done = negative(b).lt(negative(rest));
+    rough + Int::select(is_done, a.splat(0), (R::from_int(rest) * reciprocal).to_int())
+}
+
+/// `-|x|`, which cannot overflow.
+#[inline(always)]
+fn negative<I: Int>(x: I) -> I {
+    I::select(x.lt(x.splat(0)), x, x.splat(0) - x)
+}

@@ -1,0 +1,58 @@
+//! Integer division, which vectors do by way of floats, against Rust's.
+
+use crate::isas::on_every_isa;
+use tensor_core::prelude::*;
+
+macro_rules! check {
+    ($T:ty, $pairs:expr) => {{
+        let (a, b): (Vec<$T>, Vec<$T>) = $pairs.unzip();
+        let (x, y) = (Tensor::from(a.clone()), Tensor::from(b.clone()));
+        on_every_isa(|| {
+            let (quotients, rests) = ((&x / &y).eval().to_vec(), (&x % &y).eval().to_vec());
+            for (k, (&a, &b)) in a.iter().zip(&b).enumerate() {
+                let want = if b == 0 { (0, 0) } else { (a.wrapping_div(b), a.wrapping_rem(b)) };
+                assert_eq!((quotients[k], rests[k]), want, "{a} by {b}");
+            }
+        });
+    }};
+}
+
+/// Multiples of divisors of every size, and their neighbours, up to the ends of the type.
+fn near_multiples(bits: u32, rounds: usize) -> impl Iterator<Item = (i64, i64)> {
+    let mut state = 1u64;
+    let mut random = move |bits: u32| {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state ^ state >> 31) as i64 >> (64 - bits)
+    };
+    let highest = i64::MAX >> (64 - bits);
+    (1..=bits).cycle().take(bits as usize * rounds).flat_map(move |size| {
+        let power = 1i64 << (size - 1);
+        let divisors = [random(size), power, power.wrapping_sub(1), power.wrapping_neg()];
+        let targets = [random(bits), random(size.max(bits - size)), highest, !highest];
+        divisors.into_iter().flat_map(move |b| {
+            let multiples = targets.map(|a| a - a.checked_rem(b).unwrap_or(0));
+            multiples.into_iter().flat_map(move |a| [-1, 0, 1].map(|k| (a.wrapping_add(k), b)))
+        })
+    })
+}
+
+fn check_wide(rounds: usize) {
+    check!(i64, near_multiples(64, rounds));
+    check!(i32, near_multiples(32, rounds).map(|(a, b)| (a as i32, b as i32)));
+}
+
+#[test]
+fn quotients_next_to_a_whole_number_are_exact() {
+    check_wide(8);
+}
+
+#[test]
+#[ignore = "a long sweep"]
+fn many_more_quotients_are_exact() {
+    check_wide(20_000);
+}
+
+#[test]
+fn every_pair_of_bytes_divides_exactly() {
+    check!(u8, (0..=255).flat_map(|a| (0..=255).map(move |b| (a, b))));
+}
