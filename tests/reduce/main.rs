@@ -9,4 +9,5 @@ mod lines;
 mod naive;
 mod refusals;
 mod sharing;
+mod sorts;
 mod values;

@@ -100,6 +100,7 @@ impl Lines {
     }
 
     /// How many there are.
+    #[inline]
     pub fn count(self) -> usize {
         self.outer * self.inner
     }
@@ -131,11 +132,13 @@ unsafe impl Sync for SortJob<'_> {}
 
 impl SortJob<'_> {
     /// The length and stride of the input's lines.
+    #[inline]
     pub fn line(&self) -> (usize, isize) {
         (self.input.shape()[self.axis], self.input.layout.strides()[self.axis])
     }
 
     /// The lengths and strides of its other axes, which number the lines in row-major order.
+    #[inline]
     pub fn other_axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
         let axes = self.input.layout.axes().enumerate();
         axes.filter(|&(axis, (len, _))| axis != self.axis && len > 1).map(|(_, other)| other)
