@@ -179,3 +179,19 @@ fn the_macro_hoists_reductions() {
     centre(&mut x);
     assert_eq!(x.to_vec(), [0.75, 1.25, 1.25, 0.75]);
 }
+
+#[test]
+fn one_byte_decides_an_extreme_or_a_truth_wherever_it_is_in_a_long_row() {
+    let (columns, plain) = (1100, Tensor::full([3, 1], 100u8));
+    crate::isas::on_every_isa(|| {
+        for at in (0..columns).step_by(13).chain([511, 512, 1087, 1088, columns - 1]) {
+            let mut x = Tensor::full([3, columns], 100u8);
+            (x[[0, at]], x[[2, at]]) = (200, 7);
+            assert_eq!((x.max(), x.min()), (200, 7));
+            assert_eq!(x.max_axes([1]).to_vec(), [200, 100, 100]);
+            assert_eq!(x.gt(150).any_axes([1]).to_vec(), [true, false, false]);
+            assert_eq!(x.ge(&plain).all_axes([1]).to_vec(), [true, true, false]);
+            assert_eq!(x.ge(100).eval().all_axes([1]).to_vec(), [true, true, false]);
+        }
+    });
+}

@@ -36,10 +36,9 @@ pub unsafe fn sweep<N: Node>(node: &N, streams: &[Stream], extent: Extent) {
         let (results, stored) = (results.as_mut_ptr().cast::<u8>(), Cell::new(0));
         let mut lane = 0;
         while lane < LANES {
-            let next_input = Cell::new(streams.as_ptr());
-            let element =
-                Element { next_input, outputs, results, stored: &stored, row, column, lane };
-            node.run(&element, &Root);
+            // SAFETY: the caller vouches for this lane of every stream.
+            let element = unsafe { Element::new(streams, [row, column], lane, &stored) };
+            node.run(&Element { outputs, results, ..element }, &Root);
             lane += 1;
         }
         let mut output = 0;
@@ -57,8 +56,8 @@ pub unsafe fn sweep<N: Node>(node: &N, streams: &[Stream], extent: Extent) {
     });
 }
 
-/// Evaluates a node for one lane of a pass. Only [`sweep`] makes one, and vouches for its addresses.
-struct Element<'a> {
+/// Evaluates a node for one lane of a pass.
+pub struct Element<'a> {
     next_input: Cell<*const Stream>,
     outputs: *const Stream,
     results: *mut u8,
@@ -69,7 +68,29 @@ struct Element<'a> {
     lane: usize,
 }
 
-impl Element<'_> {
+impl<'a> Element<'a> {
+    /// # Safety
+    /// It is used for one run of one node, whose loads have these streams, with this lane. The node has
+    /// no outputs unless [`sweep`] adds them.
+    #[inline(always)]
+    pub unsafe fn new(
+        streams: &'a [Stream],
+        [row, column]: [usize; 2],
+        lane: usize,
+        stored: &'a Cell<u8>,
+    ) -> Self {
+        let (outputs, results) = (std::ptr::null(), std::ptr::null_mut());
+        Self {
+            next_input: Cell::new(streams.as_ptr()),
+            outputs,
+            results,
+            stored,
+            row,
+            column,
+            lane,
+        }
+    }
+
     /// # Safety
     /// `stream` is a readable one of the node's.
     #[inline(always)]

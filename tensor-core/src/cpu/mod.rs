@@ -10,7 +10,7 @@
 pub(crate) mod aligned;
 mod bands;
 pub(crate) mod buffer;
-mod bytewise;
+pub(crate) mod bytewise;
 pub(crate) mod cache;
 pub(crate) mod copy;
 mod cores;

@@ -1,6 +1,7 @@
 //! The fused loop: the only part of a reduction that is compiled for each expression.
 
 use super::ahead::Ahead;
+use super::bytewise;
 use super::states::{States, Zeros, machine};
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
@@ -205,6 +206,9 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
     let fetches_passes =
         const { IS_ROWS || !waits_for_memory::<F>() } && ahead.size != 0 && !is_in_series;
     let widest_lines = const { S::LANES * if F::FACTS.is_wide { 8 } else { 4 } / CACHE_LINE };
+    let takes_bytes = const { bytewise::suits::<F, R>() }
+        && !is_down
+        && streams[..F::FACTS.loads].iter().all(|stream| stream.step == 1);
     let mut part = 0;
     while part < R::LANES {
         // SAFETY: the table has a number for every lane.
@@ -231,6 +235,22 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
                 let column = if nominal < last_column { nominal } else { last_column };
                 let (mut state, mut k) = (R::begin(&m, R::Input::read(&mut Zeros(isa))), 0);
                 loop {
+                    if const { S::LANES > 1 && bytewise::suits::<F, R>() }
+                        && takes_bytes
+                        && len >= bytewise::SHORTEST_RUN
+                    {
+                        // SAFETY: the parts share out the run, which is whole passes of this row.
+                        state = unsafe {
+                            bytewise::fold_run(
+                                fold,
+                                isa,
+                                streams,
+                                [row, column + part * len],
+                                S::LANES * len,
+                            )
+                        };
+                        break;
+                    }
                     let (row, at) = (row + k * row_step, column + part + k * column_step);
                     if fetches_passes {
                         if const { !Ahead::suits(F::FACTS.cost.saturating_add(R::COST)) } {

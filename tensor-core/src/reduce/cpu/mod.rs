@@ -7,6 +7,7 @@
 
 mod ahead;
 mod axes;
+mod bytewise;
 pub(super) mod dense;
 mod kernel;
 mod scan;
