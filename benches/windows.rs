@@ -24,11 +24,12 @@ const LAYERS: [[usize; 5]; 11] = [
 ];
 
 /// Images, channels, side, window and stride.
-const DEPTHWISE: [[usize; 5]; 5] = [
+const DEPTHWISE: [[usize; 5]; 6] = [
     [8, 32, 112, 3, 1],
     [8, 144, 56, 3, 2],
     [8, 384, 14, 3, 1],
     [8, 96, 56, 7, 1],
+    [8, 768, 7, 7, 1],
     [1, 1, 1024, 5, 1],
 ];
 

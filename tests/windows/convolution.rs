@@ -128,6 +128,32 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn a_filter_for_each_of_many_channels_matches_plain_loops(
+        (images, channels) in (1..3usize, 12..36usize),
+        axes in naive::axes(),
+        storages in [storage(), storage(), storage()],
+    ) {
+        assert_matches_loops([images, channels, 1, 1], &axes, storages);
+    }
+}
+
+#[test]
+fn depthwise_blocks_of_images_and_of_channels_join_up() {
+    let wide = Axis { dilation: 9, ..Axis::new(3, 2, 1, 8) };
+    // The padding fills a block with few elements.
+    assert_matches_loops([11, 19, 1, 1], &[wide; 2], [Storage::RowMajor; 3]);
+    assert_matches_loops_in::<f64>([1, 100, 1, 1], &[wide; 2], [Storage::RowMajor; 3]);
+    assert_matches_loops_in::<f16>(
+        [2, 17, 1, 1],
+        &[Axis::new(7, 3, 2, 1); 2],
+        [Storage::Gapped; 3],
+    );
+}
+
 #[test]
 fn depthwise_layers_match_plain_loops_in_every_type_and_instruction_set() {
     let axes = [Axis::new(13, 3, 1, 1), Axis::new(20, 4, 3, 2)];
@@ -228,6 +254,15 @@ fn an_infinite_weight_reaches_only_the_input_cells_that_meet_it() {
 }
 
 #[test]
+fn an_infinite_depthwise_weight_reaches_only_the_input_cells_that_meet_it() {
+    let mut w = Tensor::<f32>::ones([16, 1, 3]);
+    w[[0, 0, 0]] = f32::INFINITY;
+    let options = ConvOptions::default().groups(16);
+    let dx = nn::conv_backward_input(Tensor::ones([1, 16, 18]), w, [1, 16, 20], options);
+    assert_eq!(dx.unwrap().to_vec()[17..21], [f32::INFINITY, 2.0, 1.0, 1.0]);
+}
+
+#[test]
 fn blocks_of_images_of_rows_and_of_part_of_a_row_join_up() {
     // Each has more than a megabyte of columns, which the portable code unfolds.
     let row_major = [Storage::RowMajor; 3];
@@ -254,12 +289,14 @@ fn windows_of_one_cell_match_plain_loops() {
 
 #[test]
 fn bits_do_not_depend_on_the_threads() {
-    for [images, channels, side, filters] in [[4, 8, 44, 2], [2, 70, 20, 9], [1, 64, 9, 48]] {
+    let layers = [[4, 8, 44, 2, 1], [2, 70, 20, 9, 1], [1, 64, 9, 48, 1], [4, 40, 28, 40, 40]];
+    for [images, channels, side, filters, groups] in layers {
         let x = random::<f32>(&[images, channels, side, side], 1);
-        let w = random(&[filters, channels, 3, 3], 2);
+        let w = random(&[filters, channels / groups, 3, 3], 2);
+        let options = ConvOptions::default().padding(1).groups(groups);
         let run = || {
-            let y = nn::conv(&x, &w, ConvOptions::default().padding(1)).unwrap();
-            (nn::conv_backward(&y, &x, &w, ConvOptions::default().padding(1)).unwrap(), y)
+            let y = nn::conv(&x, &w, options).unwrap();
+            (nn::conv_backward(&y, &x, &w, options).unwrap(), y)
         };
         let single = with_threads(1, run);
         assert!([2, 5].into_iter().all(|threads| with_threads(threads, run) == single));

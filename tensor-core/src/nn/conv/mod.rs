@@ -1,23 +1,26 @@
 //! Convolution in one to three dimensions.
 //!
-//! This file checks the arguments and picks a route: [`direct`] or [`planar`] on the CPU where the
-//! shapes suit them, and otherwise [`unfolded`]. All work on [`blocks`], so the workspace is bounded.
-//! Half types are widened on their way in and rounded once at the end.
+//! This file checks the arguments and picks a route: [`direct`], [`depthwise`] or [`planar`] on the CPU
+//! where the shapes suit them, and otherwise [`unfolded`]. All work on [`blocks`], so the workspace is
+//! bounded. Half types are widened on their way in and rounded once at the end.
 #![allow(unsafe_code)]
 
 mod blocks;
+mod depthwise;
 mod direct;
 mod panel;
 mod planar;
 mod planes;
 mod shapes;
 mod shifts;
+mod taps;
 mod unfolded;
 mod weight;
 
 use super::staging::{Buffer, expect_shape, written};
 use super::window_options::ConvOptions;
 use crate::{AsView, AsViewMut, Device, Float, Result, Tensor};
+use depthwise::Depthwise;
 use direct::Direct;
 use planar::{Planar, are_finite};
 use shapes::Convolution;
@@ -83,6 +86,9 @@ pub fn conv_into<T: Float, D: Device>(
         if let Some(direct) = Direct::by_filters::<T::Real>(&conv)? {
             return direct.forward(x, weight, y);
         }
+        if let Some(depthwise) = Depthwise::over_input::<T::Real>(&conv)? {
+            return depthwise.forward(x, weight, y);
+        }
         if let Some(planar) = Planar::for_output::<T::Real>(&conv)? {
             return planar.forward(x, Buffer::default().adjacent(weight)?, y);
         }
@@ -142,6 +148,11 @@ pub fn conv_backward_input_into<T: Float, D: Device>(
     {
         if let Some(direct) = Direct::by_channels::<T::Real>(&conv)? {
             return direct.backward_input(grad, weight, dx);
+        }
+        if let Some(depthwise) = Depthwise::over_output::<T::Real>(&conv)?
+            && are_finite(Buffer::default().adjacent(weight)?)
+        {
+            return depthwise.backward_input(grad, weight, dx);
         }
         if let Some(planar) = Planar::for_input::<T::Real>(&conv)?
             && let weight = Buffer::default().adjacent(weight)?

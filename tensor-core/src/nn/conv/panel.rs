@@ -1,6 +1,6 @@
 //! The inner loop of direct convolution, and the copies into and out of its panels.
 //!
-//! A *panel* is a row-major matrix as wide as two registers, with one filter or channel in each
+//! A *panel* is a row-major matrix, here as wide as two registers, with one filter or channel in each
 //! column. The other factor is read one element at a time, through tables of offsets, so any
 //! stride and dilation costs the same and no window is ever copied.
 #![allow(unsafe_code)]
@@ -38,6 +38,11 @@ impl Offsets {
 
     pub fn len(&self) -> usize {
         self.list.len()
+    }
+
+    /// The first `count`, and the greatest of all.
+    pub fn first(&self, count: usize) -> (&[usize], usize) {
+        (&self.list[..count], self.list.last().copied().unwrap_or(0))
     }
 }
 

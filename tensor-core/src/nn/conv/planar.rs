@@ -1,5 +1,5 @@
 //! Convolution on the CPU where a group has too few filters to fill a register, as in
-//! depthwise layers and image filters.
+//! image filters, and in the depthwise layers that do not suit [their own route](super::depthwise).
 //!
 //! The input is copied to padded [`planes`](super::planes), one for each *phase*: each remainder of
 //! its positions by the stride. A result is then a weighted sum of [shifted runs](super::shifts) of

@@ -59,6 +59,7 @@ impl Convolution {
     }
 
     /// The terms of each output.
+    #[inline]
     pub fn depth(&self) -> usize {
         self.windows.channels / self.groups * self.windows.cells()
     }

@@ -1,6 +1,7 @@
 //! The weight's gradient on the CPU: its route, and the slabs of images that it is summed in.
 
 use super::blocks::{Block, Blocks};
+use super::depthwise::Depthwise;
 use super::direct::Direct;
 use super::planar::Planar;
 use super::shapes::Convolution;
@@ -9,7 +10,7 @@ use crate::cpu::pool;
 use crate::nn::window::Windows;
 use crate::{Expression, Float, Reduce, Result, Tensor, View, ViewMut};
 
-/// Threads share out the parts of a larger weight, or of one with more groups.
+/// Threads share out the parts of a larger weight.
 const SMALL_WEIGHT: usize = 4 << 10;
 const MOST_SLABS: usize = 16;
 /// A slab takes at least this long, beside which setting it up is quick.
@@ -24,7 +25,7 @@ pub(super) fn backward<T: Float>(
 ) -> Result<()> {
     let (images, nanoseconds) = (conv.windows.images, conv.nanoseconds());
     let most = images.min(MOST_SLABS).min(nanoseconds / SLAB_NANOSECONDS);
-    if most < 2 || dw.len() > SMALL_WEIGHT || conv.groups >= MOST_SLABS {
+    if most < 2 || dw.len() > SMALL_WEIGHT {
         return by_best_route(conv, grad, x, dw);
     }
     let (slabs, shape) = (1 << most.ilog2(), dw.shape());
@@ -49,6 +50,9 @@ fn by_best_route<T: Float, U: Float<Real = T::Real>>(
 ) -> Result<()> {
     if let Some(direct) = Direct::by_filters::<T::Real>(conv)? {
         return direct.backward_weight(grad, x, dw);
+    }
+    if let Some(depthwise) = Depthwise::over_input::<T::Real>(conv)? {
+        return depthwise.backward_weight(grad, x, dw);
     }
     if let Some(planar) = Planar::for_weight::<T::Real>(conv)?
         && planar.backward_weight(grad, x, dw.view_mut())?
