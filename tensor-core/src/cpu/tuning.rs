@@ -72,6 +72,7 @@ const ZEN_5: Tuning = Tuning {
     rows_ahead: [6, 4],
     copies_in_blocks: true,
     bands_look_ahead_from: Some([1_400_000, usize::MAX]),
+    chain_batch: 4 << 10,
     chain_prefetch_from: [22 << 20, usize::MAX],
     ..COMMON
 };
