@@ -36,6 +36,9 @@ struct Bands<'a> {
     /// Which of them is transposed.
     source: usize,
     shape: [usize; 2],
+    /// See [`Turn::depth`] and [`Turn::steps`].
+    depth: usize,
+    steps: [isize; MOST_STREAMS],
 }
 
 impl<'a> Bands<'a> {
@@ -65,7 +68,15 @@ impl<'a> Bands<'a> {
         };
         let isa = if covers(program.isa) { program.isa } else { program.isa.at_most_avx2() };
         let suits = (grids[source].size, grids[source].down) == (4, 1) && covers(isa);
-        suits.then_some(Self { kernel, isa, grids, source, shape })
+        suits.then_some(Self {
+            kernel,
+            isa,
+            grids,
+            source,
+            shape,
+            depth: 1,
+            steps: [0; MOST_STREAMS],
+        })
     }
 
     /// The rows of a band.
@@ -83,8 +94,9 @@ impl<'a> Bands<'a> {
         let (streams, is_first) = ([stream(0), stream(1), stream(2)], self.source == 0);
         let source = if is_first { streams[0].ptr.cast() } else { streams[1].ptr.cast() };
         let (stride, columns) = (self.grids[usize::from(!is_first)].across, self.shape[1]);
+        let (rows, Self { depth, steps, .. }) = (rows.len(), *self);
         let turn =
-            Turn { rows: rows.len(), columns, is_backwards, source, stride, is_first, ahead };
+            Turn { rows, columns, is_backwards, source, stride, is_first, ahead, depth, steps };
         // SAFETY: the caller's promise, and they are ragged only if the program can repeat.
         unsafe { self.kernel.run_turned(self.isa, &streams, &turn) };
     }
@@ -179,27 +191,20 @@ pub unsafe fn run_stack(
         return false;
     }
     let (count, in_matrix) = (outer.iter().product::<usize>(), rows / first.height());
-    let (axis, depth) = (outer.len() - 1, outer[outer.len() - 1]);
+    let axis = outer.len() - 1;
     let walks: [_; MOST_STREAMS] = std::array::from_fn(|k| &plan.walks[k.min(grids.len() - 1)]);
     let steps = walks.map(|walk| walk.strides[axis].wrapping_mul(walk.size as isize));
-    pool::share(count * in_matrix, nanoseconds, &|numbers| {
-        // Finding each matrix from its number would take as long as a small one does.
-        let (mut bands, mut position) = (first, depth);
-        for matrix in numbers.start / in_matrix..numbers.end.div_ceil(in_matrix) {
-            position += 1;
-            if position < depth {
-                (0..MOST_STREAMS).for_each(|k| {
-                    bands.grids[k].ptr = bands.grids[k].ptr.wrapping_offset(steps[k])
-                });
-            } else {
-                let index = plan.index_of(matrix, outer.len());
-                (0..MOST_STREAMS)
-                    .for_each(|k| bands.grids[k].ptr = walks[k].at(&index[..outer.len()]));
-                position = index[axis];
-            }
-            let before = matrix * in_matrix;
-            let own = numbers.start.saturating_sub(before)..in_matrix.min(numbers.end - before);
-            // SAFETY: the matrix is in the job, and each of its bands is run once.
+    pool::share(count * in_matrix, nanoseconds, &|Range { mut start, end }| {
+        while start < end {
+            let (index, band) = (plan.index_of(start / in_matrix, outer.len()), start % in_matrix);
+            let whole = if band == 0 { (end - start) / in_matrix } else { 0 };
+            // A struct update here crashes rustc 1.95.
+            let mut bands = first;
+            (bands.depth, bands.steps) = (whole.clamp(1, outer[axis] - index[axis]), steps);
+            (0..MOST_STREAMS).for_each(|k| bands.grids[k].ptr = walks[k].at(&index[..outer.len()]));
+            let own = band..in_matrix.min(band + end - start);
+            start += bands.depth * own.len();
+            // SAFETY: these matrices are in the job, and each of their bands is run once.
             unsafe { bands.run_rows(bands.rows_of(own), false, None) };
         }
     });

@@ -47,8 +47,13 @@ pub struct Turn {
     pub stride: isize,
     /// Whether it is the node's first load, rather than its second.
     pub is_first: bool,
-    /// How many rows and columns ahead to ask for lines. The columns are fewer than the turn's.
+    /// How many rows and columns ahead to ask for lines of the first matrix. The columns are fewer than
+    /// the turn's.
     pub ahead: Option<[usize; 2]>,
+    /// How many such matrices there are: at least 1.
+    pub depth: usize,
+    /// For each stream, the bytes from one matrix to the next.
+    pub steps: [isize; MOST_STREAMS],
 }
 
 /// The loop of some node, with the node's type erased.
@@ -78,29 +83,52 @@ impl<N: Node> Task for Turned<N> {
     const ALIGNS_FRAME: bool = false;
 
     #[inline(always)]
-    unsafe fn run<S: Simd>(&self, isa: S, streams: &Streams, turn: *const Turn) {
+    unsafe fn run<S: Simd>(&self, isa: S, first: &Streams, turn: *const Turn) {
         if const { S::LANES > 1 } {
             // SAFETY: the caller vouches for the turn, and each pass is within it.
             unsafe {
-                let Turn { rows, columns, is_backwards, source, stride, is_first, ahead } = *turn;
-                let (mut top, mut left, last) = (0, 0, rows - S::TURNED_ROWS);
-                while top < rows {
+                let Turn {
+                    rows,
+                    columns,
+                    is_backwards,
+                    mut source,
+                    stride,
+                    is_first,
+                    ahead,
+                    mut depth,
+                    ..
+                } = *turn;
+                let (mut top, mut left, last, mut streams) = (0, 0, rows - S::TURNED_ROWS, *first);
+                loop {
                     let row =
                         opaque(if is_backwards { last.saturating_sub(top) } else { top.min(last) });
                     let column = opaque(left.min(columns - S::LANES));
                     if let Some([down, across]) = ahead {
-                        look_ahead::<S>(streams, &*turn, [row + down, column + across]);
+                        look_ahead::<S>(first, &*turn, [row + down, column + across]);
                     }
                     let values =
                         isa.load_turned(source.offset(column as isize * stride).add(row), stride);
                     if const { N::FACTS.loads == 1 } || is_first {
-                        rows_of_pass::<_, _, 0>(&self.0, isa, streams, [row, column], values);
+                        rows_of_pass::<_, _, 0>(&self.0, isa, &streams, [row, column], values);
                     } else {
-                        rows_of_pass::<_, _, 1>(&self.0, isa, streams, [row, column], values);
+                        rows_of_pass::<_, _, 1>(&self.0, isa, &streams, [row, column], values);
                     }
                     left += S::LANES;
                     if left >= columns {
                         (left, top) = (0, top + S::TURNED_ROWS);
+                        if top >= rows {
+                            (top, depth) = (0, depth - 1);
+                            if depth == 0 {
+                                break;
+                            }
+                            let steps = &(*turn).steps;
+                            let next = |k: usize| Stream {
+                                ptr: streams[k].ptr.wrapping_offset(steps[k]),
+                                ..streams[k]
+                            };
+                            streams = [next(0), next(1), next(2)];
+                            source = source.wrapping_byte_offset(steps[usize::from(!is_first)]);
+                        }
                     }
                 }
             }
