@@ -48,8 +48,8 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     let batch = (TILE / job.count).min(BATCH).min(rows);
     let (capacity, state_bytes) = loops.room_for_rows([batch, job.count]);
     let results_len = batch.next_multiple_of(REGISTER_LANES);
-    let is_backwards = goes_backwards(loops, job, pool::pieces(nanoseconds));
     let fetches = Ahead::pays_for(loops, input_bytes(job), job.count);
+    let is_backwards = !fetches && goes_backwards(job, pool::pieces(nanoseconds));
     pool::share_in_turn(rows.div_ceil(batch), nanoseconds, is_backwards, &|batches| {
         with_scratch(state_bytes + results_len * output_bytes(job), |scratch| {
             let states = States::new(scratch, capacity);

@@ -154,13 +154,10 @@ impl<'a> Loops<'a> {
     }
 }
 
-/// Whether it is this job's turn to start from its last elements. It never is for one so large that
-/// it fetches ahead of itself.
-fn goes_backwards(loops: &Loops<'_>, job: &ReduceJob<'_>, pieces: usize) -> bool {
+/// Whether it is the turn of a job that does not prefetch to start from its last elements.
+fn goes_backwards(job: &ReduceJob<'_>, pieces: usize) -> bool {
     let bytes = input_bytes(job);
-    order::can_turn(pieces, Footprint::of(bytes))
-        && !Ahead::pays_for(loops, bytes, job.count)
-        && order::goes_backwards(bytes)
+    order::can_turn(pieces, Footprint::of(bytes)) && order::goes_backwards(bytes)
 }
 
 #[inline]

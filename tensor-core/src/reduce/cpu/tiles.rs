@@ -5,7 +5,7 @@
 use super::kernel::{Direction, Sweep};
 use super::states::{REGISTER_LANES, States, Work};
 use super::tiling::{Tile, Tiling};
-use super::{Ahead, Loops, goes_backwards, output_bytes};
+use super::{Ahead, Loops, output_bytes};
 use crate::Result;
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::grid::Grid;
@@ -26,7 +26,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     job.plan(&mut plan, loops.is_indexed)?;
     let nanoseconds = loops.estimate(job);
     let wanted = pool::pieces(nanoseconds);
-    let tiling = &Tiling::new(loops, isa, job, &mut plan, goes_backwards(loops, job, wanted));
+    let tiling = &Tiling::new(loops, isa, job, &mut plan, wanted);
     let (piles, height) = (tiling.piles, tiling.height);
     if piles >= wanted || height < 2 {
         pool::share_in_turn(piles, nanoseconds, tiling.is_backwards, &|piles| {

@@ -4,7 +4,7 @@
 //! reduced axes form a *pile*. The cuts depend on the layouts and the reducer alone.
 
 use super::kernel::Direction;
-use super::{Ahead, Loops, axes, input_bytes};
+use super::{Ahead, Loops, axes, goes_backwards, input_bytes};
 use crate::MAX_RANK;
 use crate::cpu::isa::Supported;
 use crate::cpu::stream::Stream;
@@ -63,16 +63,13 @@ pub(super) struct Tiling<'a> {
     pub fetches: bool,
 }
 
-// SAFETY: the addresses are only used by workers, whose callers keep their outputs apart.
-unsafe impl Sync for Tiling<'_> {}
-
 impl<'a> Tiling<'a> {
     pub fn new(
         loops: &'a Loops<'a>,
         isa: Supported,
         job: &'a ReduceJob<'a>,
         plan: &'a mut Plan,
-        is_backwards: bool,
+        pieces: usize,
     ) -> Self {
         let (inputs, pass) = (job.inputs.len(), loops.lanes);
         let row_axis = axes::arrange(plan, inputs, loops);
@@ -132,6 +129,8 @@ impl<'a> Tiling<'a> {
             true => 1,
             false => (grid[column_axis] / CALLS_FOR_ROW).clamp(1, MOST_JOINED),
         };
+        let fetches = Ahead::pays_for(loops, input_bytes(job), columns)
+            && !(loops.waits_for_memory && (is_buffered || direction == Direction::DownColumns));
         let mut tiling = Self {
             loops,
             isa,
@@ -148,10 +147,8 @@ impl<'a> Tiling<'a> {
             buffer_len,
             is_narrow,
             most_joined,
-            is_backwards,
-            fetches: Ahead::pays_for(loops, input_bytes(job), columns)
-                && !(loops.waits_for_memory
-                    && (is_buffered || direction == Direction::DownColumns)),
+            is_backwards: !fetches && goes_backwards(job, pieces),
+            fetches,
         };
         tiling.lanes = tiling.lanes_of(rows, columns);
         tiling
