@@ -1,7 +1,7 @@
 //! Cuts rows so that most of their stores are whole cache lines, which can also go past the cache.
 
 use super::cache::{CACHE_LINE, to_line};
-use super::stream::{Extent, Stream, shift};
+use super::stream::{Extent, Stream, shifted};
 
 /// Whether all rows start at the same place in a cache line.
 #[inline]
@@ -70,10 +70,10 @@ impl Cutter {
                 if is_needed {
                     let bypass_cache = extent.bypass_cache && part == (start..end);
                     let extent = Extent { rows, columns: part.len(), bypass_cache, ..extent };
-                    shift(streams, row, part.start);
-                    let extent = bypassing_if_aligned(extent, &streams[inputs..], lanes);
-                    run(streams, &extent);
-                    shift(streams, row.wrapping_neg(), part.start.wrapping_neg());
+                    shifted(streams, [row, part.start], |streams| {
+                        let extent = bypassing_if_aligned(extent, &streams[inputs..], lanes);
+                        run(streams, &extent);
+                    });
                 }
             }
         }

@@ -9,7 +9,7 @@ use super::kernel::{LONG_FROM, pass_len, takes_spaced};
 use super::matrices::{self, MOST_OPERANDS};
 use super::order::{can_turn, goes_backwards};
 use super::stream::Stream;
-use super::tiling::{Tiling, is_strided};
+use super::tiling::{self, Tiling, is_strided};
 use super::{Footprint, Tuning, bands, gathered, pool, tiles, turned};
 use crate::engine::copies::is_copy;
 use crate::engine::job::Job;
@@ -177,11 +177,12 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footpri
         // SAFETY: the plan pairs up the job's elements.
         return unsafe { flattened.run(nanoseconds, pieces) };
     }
-    let tiling = Tiling::new(program, &mut plan, footprint, facts, pieces);
-    // SAFETY: the plan pairs up the job's elements. Tiling has put a transposed axis last but one.
-    if unsafe { bands::run_stack(&program, tiling.plan, footprint, nanoseconds) } {
+    let is_transposed = tiling::arrange(&program, facts, &mut plan);
+    // SAFETY: the plan pairs up the job's elements.
+    if is_transposed && unsafe { bands::run_stack(&program, &plan, footprint, nanoseconds) } {
         return;
     }
+    let tiling = Tiling::new(program, &plan, is_transposed, footprint, facts, pieces);
     // SAFETY: the plan pairs up the job's elements, and each tile is run once.
     pool::share_in_turn(
         tiling.count(),

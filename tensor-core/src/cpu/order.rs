@@ -1,7 +1,7 @@
 //! The orders in which a program takes the elements of a matrix, to suit the caches.
 
 use super::flat::Program;
-use super::stream::{Extent, MAX_LANES, Stream, shift};
+use super::stream::{Extent, MAX_LANES, Stream, shift, shifted};
 use super::{Footprint, Tuning};
 use std::cell::Cell;
 
@@ -89,20 +89,10 @@ impl Program<'_> {
         unsafe {
             self.run_in_cache(streams, &Extent { columns, ..*extent });
             let ends = Extent { columns: extent.columns - columns, lookahead: None, ..*extent };
-            self.run_at(streams, [0, columns], &ends);
+            shifted(streams, [0, columns], |streams| {
+                self.kernel.run_loop(self.isa, streams, &ends)
+            });
         }
-    }
-
-    /// Calls the loop once, from this row and column on.
-    ///
-    /// # Safety
-    /// As [`run`](Self::run), from there.
-    #[inline(always)]
-    unsafe fn run_at(&self, streams: &mut [Stream], [row, column]: [usize; 2], extent: &Extent) {
-        shift(streams, row, column);
-        // SAFETY: the caller's promise.
-        unsafe { self.kernel.run_loop(self.isa, streams, extent) };
-        shift(streams, row.wrapping_neg(), column.wrapping_neg());
     }
 
     /// Runs [`PARTS`] of the rows, or of the only row, side by side, and then what they leave. The
@@ -145,7 +135,7 @@ impl Program<'_> {
             }
             let rest = Extent { rows: rows - done[0], columns: columns - done[1], ..*extent };
             if rest.rows > 0 && rest.columns > 0 {
-                self.run_at(streams, done, &rest);
+                shifted(streams, done, |streams| self.kernel.run_loop(self.isa, streams, &rest));
             }
         }
     }

@@ -38,6 +38,18 @@ pub fn shift(streams: &mut [Stream], rows: usize, columns: usize) {
     streams.iter_mut().for_each(|stream| stream.ptr = stream.at(rows, columns));
 }
 
+/// Lends `work` the streams from some row and column on.
+#[inline(always)]
+pub fn shifted(
+    streams: &mut [Stream],
+    [row, column]: [usize; 2],
+    work: impl FnOnce(&mut [Stream]),
+) {
+    shift(streams, row, column);
+    work(streams);
+    shift(streams, row.wrapping_neg(), column.wrapping_neg());
+}
+
 /// The steps that a loop's inputs can have, from the fewest. Outputs are always adjacent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Steps {

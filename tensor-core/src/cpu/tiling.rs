@@ -61,29 +61,21 @@ pub struct Tiling<'a> {
 }
 
 impl<'a> Tiling<'a> {
-    /// Chooses the tiles: at least about `pieces` of them, if the job is large enough.
+    /// Chooses the tiles of an [arranged](arrange) plan: at least about `pieces` of them, if the job is
+    /// large enough.
     pub fn new(
         mut program: Program<'a>,
-        plan: &'a mut Plan,
+        plan: &'a Plan,
+        is_transposed: bool,
         footprint: Footprint,
         facts: &Facts,
         pieces: usize,
     ) -> Self {
-        plan.pad_to(2);
-        let (last, lanes) = (plan.shape().len() - 1, program.lanes);
-        let is_narrow = is_narrow(&program, facts, plan);
-        let mut strided =
-            (0..plan.walks.len()).filter(|&position| is_strided(&program, plan, position));
-        let transposed = strided
-            .find_map(|position| plan.walks[position].faster_axis(last))
-            .filter(|&axis| !is_narrow || (axis < last - 1 && plan.shape()[axis] >= SQUARE / 2));
-        if let Some(axis) = transposed {
-            plan.move_axis(axis, last - 1);
-            // Its prefetches run ahead into the next tile.
-            program.is_backwards = false;
-        }
-        let is_packed = is_narrow || gains_from_packing(&program, plan, facts.cost >= LONG_FROM);
+        let lanes = program.lanes;
+        let is_packed = is_narrow(&program, facts, plan) || has_small_matrices(&program, plan);
 
+        // The prefetches of a transposed job run ahead into the next tile.
+        program.is_backwards &= !is_transposed;
         // Each of so many small tiles would start the prefetchers again.
         program.is_backwards &= !(is_packed && footprint == Footprint::Memory);
 
@@ -96,8 +88,8 @@ impl<'a> Tiling<'a> {
         let rows_ahead = Tuning::current().rows_ahead;
         let lookahead = match footprint {
             // The hardware does not follow so many short rows.
-            Footprint::Shared if transposed.is_some() => Some([rows_ahead[0], 0]),
-            Footprint::Memory if transposed.is_some() => Some([rows_ahead[1], 0]),
+            Footprint::Shared if is_transposed => Some([rows_ahead[0], 0]),
+            Footprint::Memory if is_transposed => Some([rows_ahead[1], 0]),
             _ => lookahead(&program, plan, footprint, facts),
         };
         let tile = [1; MAX_RANK];
@@ -107,8 +99,8 @@ impl<'a> Tiling<'a> {
             tile,
             is_packed,
             skips_loop: program.is_copy
-                && gains_from_skipping(&program, plan, is_packed, transposed.is_some(), footprint),
-            goes_down: transposed.is_some(),
+                && gains_from_skipping(&program, plan, is_packed, is_transposed, footprint),
+            goes_down: is_transposed,
             bypass_cache: bypasses_cache(footprint, facts),
             lookahead,
             aligns: false,
@@ -261,6 +253,20 @@ impl<'a> Tiling<'a> {
     }
 }
 
+/// Gives a plan at least two axes. If an operand is transposed, it makes the axis along which that is
+/// adjacent the last but one, and says so.
+pub fn arrange(program: &Program<'_>, facts: &Facts, plan: &mut Plan) -> bool {
+    plan.pad_to(2);
+    let last = plan.shape().len() - 1;
+    let mut strided = (0..plan.walks.len()).filter(|&position| is_strided(program, plan, position));
+    let axis =
+        strided.find_map(|position| plan.walks[position].faster_axis(last)).filter(|&axis| {
+            !is_narrow(program, facts, plan)
+                || (axis < last - 1 && plan.shape()[axis] >= SQUARE / 2)
+        });
+    axis.inspect(|&axis| plan.move_axis(axis, last - 1)).is_some()
+}
+
 /// Whether the rows of a job are too narrow to run one by one.
 pub fn is_narrow(program: &Program<'_>, facts: &Facts, plan: &Plan) -> bool {
     let columns = plan.shape()[plan.shape().len() - 1];
@@ -310,24 +316,10 @@ pub fn lookahead(
     }
 }
 
-/// Whether rows that are wide enough to run as they are should be packed all the same.
-fn gains_from_packing(program: &Program<'_>, plan: &Plan, is_long: bool) -> bool {
-    let [ref outer @ .., rows, columns] = *plan.shape() else { return false };
-    let matrix = if outer.is_empty() { usize::MAX } else { rows * columns };
-    let stacks = runs_in_place(program, plan);
-    if matrix < if stacks { SMALL_STACKED_MATRIX } else { SMALL_MATRIX } {
-        return true;
-    }
-    // Packing avoids a tail on each row, and is free if the only copy is of a repeated row, which
-    // serves several tiles.
-    let packs_freely = |walk: &Walk| {
-        let [down, across] = [walk.strides[outer.len()], walk.strides[outer.len() + 1]];
-        across == 1 && [0, columns as isize].contains(&down)
-    };
-    program.is_ragged(columns)
-        && columns <= BUFFERED_TILE / 4
-        && (matrix >= 4 * BUFFERED_TILE || is_long || !stacks)
-        && plan.walks.iter().all(packs_freely)
+/// Whether the job is a stack of matrices that are too small to run one by one.
+fn has_small_matrices(program: &Program<'_>, plan: &Plan) -> bool {
+    let [_, .., rows, columns] = *plan.shape() else { return false };
+    rows * columns < if runs_in_place(program, plan) { SMALL_STACKED_MATRIX } else { SMALL_MATRIX }
 }
 
 /// Whether a job that only copies is faster without its loop, which can store past the cache.
