@@ -6,7 +6,7 @@ use super::extended::Extended;
 use super::float::{Whole, add_multiple, bias, has_sign_bit, least_normal, pick, saturated};
 use super::float::{polynomial, two_to};
 use super::log::{decompose, decompose_any};
-use crate::lanes::{Int, Lanes, Rare, Real};
+use crate::lanes::{Int, Lanes, Mask, Rare, Real};
 
 /// x^y.
 #[inline(always)]
@@ -91,7 +91,8 @@ pub fn powi<L: Lanes, R: Real<Wide = L::F64>>(x: R, n: L::I32) -> R {
     let (zero, one) = (n.splat(0), x.splat(1.0));
     let (count, limit) = (super::int::abs(n), if R::DOUBLE { 8 } else { 32 });
     let (mut power, mut square, mut bit) = (one, x, 1);
-    while bit < limit {
+    // An exponent is mostly a small scalar, so these tests are predicted.
+    while bit < limit && n.splat(bit - 1).lt(count).maybe_any() {
         power = Real::select((count & n.splat(bit)).eq(zero), power, power * square);
         square = square * square;
         bit *= 2;
@@ -103,7 +104,9 @@ pub fn powi<L: Lanes, R: Real<Wide = L::F64>>(x: R, n: L::I32) -> R {
         let normal = x.splat(least_normal::<R>()).le(size) & size.lt(x.splat(f64::INFINITY));
         hard = hard | (n.lt(zero) & !normal);
     }
-    let power = Real::select(n.lt(zero), one / power, power);
+    if n.lt(zero).maybe_any() {
+        power = Real::select(n.lt(zero), one / power, power);
+    }
     R::narrow(power.except::<Power>(hard, x, Real::from_int(n)))
 }
 
