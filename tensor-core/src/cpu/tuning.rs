@@ -25,6 +25,8 @@ pub struct Tuning {
     pub elements_ahead: [u16; 2],
     /// How many rows ahead a transposing job prefetches from the shared cache, and from memory.
     pub rows_ahead: [u16; 2],
+    /// How far ahead a few rows times a row-major matrix prefetch that.
+    pub product_bytes_ahead: usize,
     /// Whether strided operands in the shared cache go faster in small blocks than in large tiles.
     /// That takes prefetchers that follow dozens of streams, and start again quickly.
     pub copies_in_blocks: bool,
@@ -46,6 +48,7 @@ const COMMON: Tuning = Tuning {
     streams_in_turns: 3,
     elements_ahead: [96, 256],
     rows_ahead: [6, 2],
+    product_bytes_ahead: 256,
     copies_in_blocks: false,
     bands_look_ahead_from: Some([900_000, 1_400_000]),
     chain_batch: 8 << 10,
@@ -70,6 +73,7 @@ const ZEN_5: Tuning = Tuning {
     streams_in_turns: 0,
     elements_ahead: [1024, 512],
     rows_ahead: [6, 4],
+    product_bytes_ahead: 1024,
     copies_in_blocks: true,
     bands_look_ahead_from: Some([1_400_000, usize::MAX]),
     chain_batch: 4 << 10,

@@ -8,7 +8,7 @@ use super::slabs::Finish;
 use super::terms::{DOT_ROWS, Form, MOST_ROWS, Reorder, Terms};
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::vector::is_dealt;
-use crate::cpu::{isa::Supported, pool, scratch::with_scratch};
+use crate::cpu::{Tuning, isa::Supported, pool, scratch::with_scratch};
 use crate::products::{Matrix, Product};
 use crate::{ComputesIn, Float};
 use std::marker::PhantomData;
@@ -146,7 +146,17 @@ impl Cuts {
                 if reorders(Form::Columns) {
                     isa.enter(&Reorder { first: a.at::<C>(0, 0), len: depth }, &(), self.form);
                 }
-                let terms = Terms::<B> { a, b, sums, rows, columns, depth, element: PhantomData };
+                let bytes_ahead = Tuning::current().product_bytes_ahead;
+                let terms = Terms::<B> {
+                    a,
+                    b,
+                    sums,
+                    rows,
+                    columns,
+                    depth,
+                    bytes_ahead,
+                    element: PhantomData,
+                };
                 isa.enter(&terms, &(), self.form);
             }
             if reorders(Form::Rows) {

@@ -1,7 +1,7 @@
 //! The inner loops of a [`streamed`](super::streamed) product: several columns or rows of the
 //! matrix go side by side, and each part of them meets all the rows of `a` at once.
 
-use crate::cpu::cache::{CACHE_LINE, prefetch};
+use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_lines};
 use crate::cpu::vector::{Vector, plus_product_of, read};
 use crate::products::Matrix;
 use crate::{Element, Float};
@@ -36,6 +36,8 @@ pub struct Terms<T> {
     pub rows: usize,
     pub columns: usize,
     pub depth: usize,
+    /// See [`Tuning::product_bytes_ahead`](crate::cpu::Tuning::product_bytes_ahead).
+    pub bytes_ahead: usize,
     pub element: PhantomData<T>,
 }
 
@@ -95,12 +97,12 @@ impl<T: Float> Terms<T> {
     }
 
     /// How far beyond `position` a stream asks for memory, if it reads runs of `len` elements that
-    /// start `stride` apart.
+    /// start `stride` apart. That is at least `bytes`, or a run.
     #[inline(always)]
-    fn ahead(position: usize, len: usize, stride: isize) -> isize {
+    fn ahead(position: usize, len: usize, stride: isize, bytes: usize) -> isize {
         // Half types take more instructions for each line, so fewer of their loads are in flight.
-        let bytes = if const { size_of::<T>() == 2 } { 512 } else { 256 };
-        let ahead = (bytes / size_of::<T>()).min(len);
+        let least = if const { size_of::<T>() == 2 } { 512 } else { 256 };
+        let ahead = (bytes.max(least) / size_of::<T>()).min(len);
         if position + ahead < len {
             ahead as isize
         } else {
@@ -108,12 +110,19 @@ impl<T: Float> Terms<T> {
         }
     }
 
+    /// Asks for `len` elements, `ahead` of `from`.
+    #[inline(always)]
+    fn ask_for(from: *const T, ahead: isize, len: usize) {
+        prefetch_lines(
+            from.wrapping_offset(ahead).cast(),
+            (len * size_of::<T>()).div_ceil(CACHE_LINE),
+        );
+    }
+
     /// [`Vector::load_two`], which also asks for as many elements `ahead`.
     #[inline(always)]
     unsafe fn fetch<S: Simd>(isa: S, from: *const T, ahead: isize) -> [Vector<S, T::Real>; 2] {
-        for line in 0..(2 * S::LANES * size_of::<T>()).div_ceil(CACHE_LINE) {
-            prefetch(from.wrapping_offset(ahead).wrapping_byte_add(line * CACHE_LINE));
-        }
+        Self::ask_for(from, ahead, 2 * S::LANES);
         // SAFETY: passed on from the caller.
         unsafe { Vector::load_two(isa, from) }
     }
@@ -142,7 +151,7 @@ impl<T: Float> Terms<T> {
         unsafe {
             if const { ROWS == 1 } {
                 while depth + 2 * S::LANES <= self.depth {
-                    let ahead = Self::ahead(depth, self.depth, self.b.across);
+                    let ahead = Self::ahead(depth, self.depth, self.b.across, 0);
                     let left = Vector::load_two(isa, rows[0].add(depth));
                     for j in 0..COLUMNS {
                         let right = Self::fetch(isa, columns[j].add(depth), ahead);
@@ -243,7 +252,7 @@ impl<T: Float> Terms<T> {
     ) -> usize {
         let mut column = 0;
         while column + 2 * S::LANES <= self.columns {
-            let ahead = Self::ahead(column, self.columns, self.b.down);
+            let ahead = Self::ahead(column, self.columns, self.b.down, 0);
             // SAFETY: these columns exist.
             unsafe {
                 let to = self.sums.ptr.cast::<T::Real>().add(column);
@@ -273,11 +282,11 @@ impl<T: Float> Terms<T> {
     ) -> usize {
         while column + S::LANES <= self.columns {
             let mut right = [Vector::splat(isa, T::Real::ZERO); COUNT];
-            let ahead = Self::ahead(column, self.columns, self.b.down);
+            let ahead = Self::ahead(column, self.columns, self.b.down, self.bytes_ahead);
             // SAFETY: these columns exist.
             unsafe {
                 for i in 0..COUNT {
-                    prefetch(rows[i].add(column).wrapping_offset(ahead));
+                    Self::ask_for(rows[i].add(column), ahead, S::LANES);
                     right[i] = Vector::load(isa, rows[i].add(column));
                 }
                 let mut to = self.sums.ptr.cast::<T::Real>().add(column);
