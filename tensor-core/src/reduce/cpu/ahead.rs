@@ -7,8 +7,6 @@ use crate::cpu::{Footprint, Tuning};
 
 /// The fewest elements that a loop fetches ahead of itself, pass by pass and series by series.
 const LEAD: [usize; 2] = [2 << 10, 1 << 10];
-/// The work between shorter rows holds up the hardware's own fetches, however light the fold.
-const SHORT_ROW: usize = 256;
 
 /// Two ranges of memory that the loop prefetches, a pass's worth for each pass. Any addresses
 /// will do.
@@ -29,9 +27,7 @@ impl Ahead {
     #[inline]
     pub(super) fn pays_for(loops: &Loops<'_>, bytes: usize, columns: usize) -> bool {
         Footprint::of(bytes) == Footprint::Memory
-            && (!loops.waits_for_memory
-                || columns < SHORT_ROW
-                || Tuning::current().has_distant_caches)
+            && (!loops.waits_for_memory || columns <= Tuning::current().longest_fetched_row)
     }
 
     /// What a loop over a matrix should fetch, if that [pays](Self::pays_for). `dense` has the inputs

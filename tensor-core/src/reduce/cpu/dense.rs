@@ -6,9 +6,10 @@ use super::{Ahead, Loops, goes_backwards, input_bytes, output_bytes};
 use crate::Result;
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
-use crate::cpu::pool;
+use crate::cpu::kernel::LONG_FROM;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::{Extent, Steps, Stream};
+use crate::cpu::{Footprint, pool};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::ReduceJob;
 use crate::device::slots::{Slots, Source};
@@ -20,6 +21,9 @@ type Streams = SmallVec<[Stream; 32]>;
 
 /// The most rows in one call of the loop.
 const BATCH: usize = 64;
+/// The most elements in several rows from memory. The loop fetches a whole batch ahead of itself,
+/// which the first-level cache must hold, and longer rows would take turns in the loop.
+const FAR_BATCH: usize = 4 << 10;
 /// The most bytes of rows that are copied to be padded, beside the stack that states take.
 const MOST_PADDED_BYTES: usize = 8 << 10;
 
@@ -45,7 +49,9 @@ pub(super) fn fits(job: &ReduceJob<'_>, loops: &Loops<'_>) -> bool {
 #[inline(never)]
 pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) {
     let (rows, nanoseconds) = (job.outputs[0].layout.len(), loops.estimate(job));
-    let batch = (TILE / job.count).min(BATCH).min(rows);
+    let is_far = Footprint::of(input_bytes(job)) == Footprint::Memory && loops.cost < LONG_FROM;
+    let room = if is_far { FAR_BATCH } else { TILE };
+    let batch = (room / job.count).clamp(1, BATCH).min(rows);
     let (capacity, state_bytes) = loops.room_for_rows([batch, job.count]);
     let results_len = batch.next_multiple_of(REGISTER_LANES);
     let fetches = Ahead::pays_for(loops, input_bytes(job), job.count);
