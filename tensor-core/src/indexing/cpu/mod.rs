@@ -7,7 +7,7 @@ mod scatter;
 
 use super::check::widen;
 use super::{Indexing, Picks, Update};
-use crate::cpu::isa::Supported;
+use crate::cpu::{isa::Supported, pool};
 use crate::engine::layout::MAX_RANK;
 use crate::engine::plan::Plan;
 use crate::engine::raw::RawView;
@@ -26,9 +26,13 @@ unsafe impl Indexing for Cpu {
         // SAFETY: passed on from the caller.
         let ids = unsafe { View::<I, Self>::from_raw(*ids, self) };
         let (isa, check) = (Supported::current()?, AreWithin(allowed.clone(), PhantomData));
-        Ok(match ids.as_slice() {
+        let are_within = |ids: &[I]| {
             // SAFETY: the task requires nothing.
-            Some(ids) if unsafe { isa.enter(&check, ids, ()) } => None,
+            let part = |part| unsafe { isa.enter(&check, &ids[part], ()) }.then_some(()).ok_or(());
+            pool::try_share(ids.len(), pool::estimate(ids.len(), 4), &part).is_ok()
+        };
+        Ok(match ids.as_slice() {
+            Some(ids) if are_within(ids) => None,
             _ => ids.iter().map(|&id| widen(id)).find(|id| !allowed.contains(id)),
         })
     }
