@@ -22,6 +22,10 @@ pub(super) const POSITION_AXES: [usize; 4] = [0, 3, 4, 5];
 /// One thread's buffers.
 pub(super) type Workspace<R, D = Cpu> = [Buffer<R, D>; 3];
 
+/// What a thread does for a block, and for its part of a destination.
+type Work<'a, const AXES: usize, T, D, W> =
+    &'a (dyn Fn(Block<AXES>, ViewMut<T, D>, &mut W) -> Result<()> + Sync);
+
 /// The most elements in one buffer on the CPU.
 pub(super) const fn most_elements<R>() -> usize {
     MOST_HOST_BYTES / 2 / size_of::<R>()
@@ -115,15 +119,24 @@ impl<const AXES: usize> Blocks<AXES> {
         (0..self.count()).map(move |number| self.block(number))
     }
 
+    /// As [`share`](Self::share), among as many threads as it is worth.
+    pub fn run<T: Element, W: Default>(
+        &self,
+        nanoseconds: usize,
+        destination: ViewMut<T>,
+        work: Work<AXES, T, Cpu, W>,
+    ) -> Result<()> {
+        self.share(pool::participants(nanoseconds), nanoseconds, destination, work)
+    }
+
     /// Calls `work` for each block, with its part of `destination` and its thread's workspace.
     /// `nanoseconds` is roughly the time that one core takes for them all.
-    #[allow(clippy::type_complexity)]
     pub fn share<T: Element, D: Device, W: Default>(
         &self,
         threads: usize,
         nanoseconds: usize,
         destination: ViewMut<T, D>,
-        work: &(dyn Fn(Block<AXES>, ViewMut<T, D>, &mut W) -> Result<()> + Sync),
+        work: Work<AXES, T, D, W>,
     ) -> Result<()> {
         assert_eq!(destination.shape(), self.whole);
         let run = |number: usize, workspace: &mut W| {

@@ -2,14 +2,12 @@
 //!
 //! A lane is a channel here, so none is spent on the edges of an image, and every load is aligned.
 //! The result and both gradients are each one [sum over a padded copy](super::taps) of a few images.
-//!
-//! Tensors are `[images, channels, 1, depth, height, width]` here.
 
 use super::blocks::{Block, Blocks, Workspace};
 use super::panel::{Offsets, Panels};
 use super::shapes::Convolution;
 use super::taps;
-use crate::cpu::{isa::Supported, pool};
+use crate::cpu::isa::Supported;
 use crate::engine::layout::volume;
 use crate::nn::staging::Buffer;
 use crate::{Cpu, Float, Result, Slice, View, ViewMut, s};
@@ -111,10 +109,6 @@ impl<'a> Depthwise<'a> {
         weight: View<T::Real>,
         y: ViewMut<T>,
     ) -> Result<()> {
-        let (x, y) = (
-            x.reshape(self.conv.grouped_input())?,
-            y.into_reshape_mut(self.conv.grouped_output())?,
-        );
         self.slide(x, weight.try_squeeze(1)?, y)
     }
 
@@ -125,10 +119,6 @@ impl<'a> Depthwise<'a> {
         weight: View<T::Real>,
         dx: ViewMut<T>,
     ) -> Result<()> {
-        let (grad, dx) = (
-            grad.reshape(self.conv.grouped_output())?,
-            dx.into_reshape_mut(self.conv.grouped_input())?,
-        );
         self.slide(grad, weight.try_squeeze(1)?.try_flip(1)?, dx)
     }
 
@@ -138,24 +128,22 @@ impl<'a> Depthwise<'a> {
         let work =
             |[images, channels, ..]: Block<6>, to: ViewMut<T>, space: &mut Workspace<T::Real>| {
                 let [padded_room, panel_room, weight_room] = space;
-                let (count, from) =
-                    (to.len() / channels.len(), from.try_slice(s![images, channels.clone()])?);
+                let (from, count) =
+                    (from.try_slice(s![images, channels.clone()])?, to.len() / channels.len());
                 let padded = self.padded(from, padded_room, panel_room)?;
                 let factors = weight_room.elements(self.cells.len() * width)?;
                 panels.pack(weight.try_slice_axis(0, channels.clone())?.try_t()?, factors)?;
                 let sums = panel_room.elements(count * width)?;
-                taps::sum(
-                    panels,
-                    channels.len(),
-                    padded,
-                    [(&self.windows, count), (&self.cells, self.cells.len())],
-                    factors,
-                    sums,
-                );
+                let tables = [(&self.windows, count), (&self.cells, self.cells.len())];
+                taps::sum(panels, channels.len(), padded, tables, factors, sums);
                 panels.unpack(sums, to.try_into_permute_mut(CHANNELS_LAST)?)
             };
-        let shape = to.shape().try_into().expect("it was reshaped");
-        self.share(Blocks::whole(shape).cut(0, self.batch, 1).cut(1, width, width), to, &work)
+        let shape = to.shape().try_into().expect("it is grouped");
+        Blocks::whole(shape).cut(0, self.batch, 1).cut(1, width, width).run(
+            self.nanoseconds(),
+            to,
+            &work,
+        )
     }
 
     pub fn backward_weight<T: Float, U: Float<Real = T::Real>>(
@@ -165,36 +153,26 @@ impl<'a> Depthwise<'a> {
         dw: ViewMut<U>,
     ) -> Result<()> {
         let Self { conv, panels: panels @ Panels { width, .. }, batch, .. } = *self;
-        let (x, grad) = (x.reshape(conv.grouped_input())?, grad.reshape(conv.grouped_output())?);
         let work = |[channels, ..]: Block<6>, dw: ViewMut<U>, space: &mut Workspace<T::Real>| {
             let [padded_room, panel_room, sums_room] = space;
             let len = self.cells.len() * width;
             let (totals, sums) = sums_room.zeros(2 * len)?.split_at_mut(len);
             for first in (0..conv.windows.images).step_by(batch) {
                 let part = s![first..conv.windows.images.min(first + batch), channels.clone()];
-                let (padded, grad) = (
-                    self.padded(x.try_slice(part)?, padded_room, panel_room)?,
-                    grad.try_slice(part)?,
-                );
+                let padded = self.padded(x.try_slice(part)?, padded_room, panel_room)?;
+                let grad = grad.try_slice(part)?;
                 let count = grad.len() / channels.len();
                 let factors = panel_room.elements(count * width)?;
                 panels.pack(grad.try_permute(CHANNELS_LAST)?, factors)?;
-                taps::sum(
-                    panels,
-                    channels.len(),
-                    padded,
-                    [(&self.cells, self.cells.len()), (&self.windows, count)],
-                    factors,
-                    sums,
-                );
+                let tables = [(&self.cells, self.cells.len()), (&self.windows, count)];
+                taps::sum(panels, channels.len(), padded, tables, factors, sums);
                 totals.iter_mut().zip(&*sums).for_each(|(total, &sum)| *total = *total + sum);
             }
             let totals = View::from(&*totals).reshape([self.cells.len(), width])?;
             let totals = totals.try_slice_axis(1, ..channels.len())?.try_t()?;
             panels.copy(totals.reshape(dw.shape())?, dw)
         };
-        let shape = conv.grouped_weight();
-        self.share(Blocks::whole(shape).cut(0, width, width), dw.into_reshape_mut(shape)?, &work)
+        Blocks::whole(conv.grouped_weight()).cut(0, width, width).run(self.nanoseconds(), dw, &work)
     }
 
     /// Copies some images to their places in `room`, which starts as zeros and holds nothing else.
@@ -221,16 +199,9 @@ impl<'a> Depthwise<'a> {
         Ok(elements)
     }
 
-    #[allow(clippy::type_complexity)]
-    fn share<T: Float>(
-        &self,
-        blocks: Blocks<6>,
-        to: ViewMut<T>,
-        work: &(dyn Fn(Block<6>, ViewMut<T>, &mut Workspace<T::Real>) -> Result<()> + Sync),
-    ) -> Result<()> {
-        // The copies take as long as the sums.
-        let nanoseconds = self.conv.nanoseconds().saturating_mul(2);
-        blocks.share(pool::participants(nanoseconds), nanoseconds, to, work)
+    /// The copies take as long as the sums.
+    fn nanoseconds(&self) -> usize {
+        self.conv.nanoseconds().saturating_mul(2)
     }
 }
 

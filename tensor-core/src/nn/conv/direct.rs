@@ -7,8 +7,7 @@
 //! | the weight's gradient | windows of the gradient | filters | the padded input |
 //! | the input's gradient | filters of one cell of the weight | channels | the gradient |
 //!
-//! Tensors are `[images, groups, channels, depth, height, width]` here. Threads decide only how the
-//! filters and channels of a *result* are cut, so they change no sum.
+//! Threads decide only how the filters and channels of a *result* are cut, so they change no sum.
 
 use super::blocks::{Block, Blocks, POSITION_AXES, Workspace, most_elements, room};
 use super::panel::{Offsets, Panels, Scattered};
@@ -100,7 +99,7 @@ impl<'a> Direct<'a> {
         y: ViewMut<T>,
     ) -> Result<()> {
         let Self { conv, panels, blocks } = *self;
-        let (x, width) = (x.reshape(conv.grouped_input())?, panels.width);
+        let width = panels.width;
         let work = |block: Block<6>, y: ViewMut<T>, space: &mut Workspace<T::Real>| {
             let [left_room, panel_room, sums_room] = space;
             let [images, group, filters, patch @ ..] = block;
@@ -118,7 +117,7 @@ impl<'a> Direct<'a> {
             }
             self.unpack_all(sums, y.try_into_permute_mut(CHANNELS_LAST)?)
         };
-        let (threads, y) = (self.threads(), y.into_reshape_mut(conv.grouped_output())?);
+        let threads = self.threads();
         blocks.spread(2, width, threads).share(threads, conv.nanoseconds(), y, &work)
     }
 
@@ -129,8 +128,7 @@ impl<'a> Direct<'a> {
         dw: ViewMut<U>,
     ) -> Result<()> {
         let Self { conv, panels, blocks } = *self;
-        let (x, width) = (x.reshape(conv.grouped_input())?, panels.width);
-        let grad = grad.reshape(conv.grouped_output())?;
+        let width = panels.width;
         let windows = blocks.along(POSITION_AXES);
         let work = |part: Block<6>, dw: ViewMut<U>, space: &mut Workspace<T::Real>| {
             let [left_room, panel_room, sums_room] = space;
@@ -161,7 +159,6 @@ impl<'a> Direct<'a> {
         let parts = Blocks::whole(conv.grouped_weight()).cut(0, 1, 1).cut(1, most_filters, width);
         let parts = parts.cut(2, most_terms / conv.windows.cells(), 1);
         let parts = parts.spread(2, fewest_channels.next_power_of_two(), threads);
-        let dw = dw.into_reshape_mut(conv.grouped_weight())?;
         parts.spread(1, width, threads).share(threads, conv.nanoseconds(), dw, &work)
     }
 
@@ -175,7 +172,6 @@ impl<'a> Direct<'a> {
         let Self { conv, panels, blocks } = *self;
         let ([channels, filters], cells, width) =
             (conv.in_each_group(), conv.windows.cells(), panels.width);
-        let grad = grad.reshape(conv.grouped_output())?;
         let weight = weight.reshape([conv.groups, filters, channels, cells])?;
         let (columns, pitch) = (Offsets::new(0, &[(filters, 1)]), odd_lines(filters));
         let work = |block: Block<6>, dx: ViewMut<T>, space: &mut Workspace<T::Real>| {
@@ -211,7 +207,7 @@ impl<'a> Direct<'a> {
             }
             Ok(())
         };
-        let (threads, dx) = (self.threads(), dx.into_reshape_mut(conv.grouped_input())?);
+        let threads = self.threads();
         blocks.spread(2, width, threads).share(threads, conv.nanoseconds(), dx, &work)
     }
 

@@ -3,6 +3,8 @@
 //! This file checks the arguments and picks a route: [`direct`], [`depthwise`] or [`planar`] on the CPU
 //! where the shapes suit them, and otherwise [`unfolded`]. All work on [`blocks`], so the workspace is
 //! bounded. Half types are widened on their way in and rounded once at the end.
+//!
+//! The routes of the CPU take *grouped* tensors: `[images, groups, channels, depth, height, width]`.
 #![allow(unsafe_code)]
 
 mod blocks;
@@ -83,6 +85,7 @@ pub fn conv_into<T: Float, D: Device>(
     let mut widened = Buffer::default();
     let weight = widened.stage(weight, &conv.weight_matrices())?;
     if let (Some(x), Some(weight), Some(y)) = (x.on_host(), weight.on_host(), y.on_host_mut()) {
+        let (x, y) = (x.reshape(conv.grouped_input())?, y.into_reshape_mut(conv.grouped_output())?);
         if let Some(direct) = Direct::by_filters::<T::Real>(&conv)? {
             return direct.forward(x, weight, y);
         }
@@ -146,6 +149,8 @@ pub fn conv_backward_input_into<T: Float, D: Device>(
     if let (Some(grad), Some(weight), Some(dx)) =
         (grad.on_host(), weight.on_host(), dx.on_host_mut())
     {
+        let grad = grad.reshape(conv.grouped_output())?;
+        let dx = dx.into_reshape_mut(conv.grouped_input())?;
         if let Some(direct) = Direct::by_channels::<T::Real>(&conv)? {
             return direct.backward_input(grad, weight, dx);
         }

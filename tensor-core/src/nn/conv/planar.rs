@@ -5,15 +5,14 @@
 //! its positions by the stride. A result is then a weighted sum of [shifted runs](super::shifts) of
 //! those. The input's gradient is such a sum too, for each of its own phases.
 //!
-//! Tensors are `[images, groups, channels, depth, height, width]` here. The blocks depend on the
-//! shapes alone, so threads change no sum.
+//! The blocks depend on the shapes alone, so threads change no sum.
 
 use super::blocks::{Block, Blocks, POSITION_AXES, Workspace, most_elements, room};
 use super::panel::Panels;
 use super::planes::Frame;
 use super::shapes::Convolution;
 use super::shifts::{Terms, partial_sums};
-use crate::cpu::{isa::Supported, pool, vector::sum_by_halves};
+use crate::cpu::{isa::Supported, vector::sum_by_halves};
 use crate::engine::layout::volume;
 use crate::nn::staging::Buffer;
 use crate::{Cpu, Float, Result, Slice, View, ViewMut, s};
@@ -92,7 +91,7 @@ impl<'a> Planar<'a> {
     /// `weight` is row-major.
     pub fn forward<T: Float>(&self, x: View<T>, weight: &[T::Real], y: ViewMut<T>) -> Result<()> {
         let Self { conv, panels, .. } = *self;
-        let ([channels, filters], x) = (conv.in_each_group(), x.reshape(conv.grouped_input())?);
+        let [channels, filters] = conv.in_each_group();
         let work = |block: Block<6>, y: ViewMut<T>, space: &mut Workspace<T::Real>| {
             let [sources_room, results_room, _] = space;
             let [images, groups, _, patch @ ..] = block;
@@ -110,7 +109,7 @@ impl<'a> Planar<'a> {
             }
             planes.drain(panels, results, y)
         };
-        self.share(self.blocks, y.into_reshape_mut(conv.grouped_output())?, &work)
+        self.blocks.run(self.nanoseconds(), y, &work)
     }
 
     /// `weight` is row-major and finite: windows that do not exist multiply it by zero.
@@ -122,7 +121,7 @@ impl<'a> Planar<'a> {
     ) -> Result<()> {
         let Self { conv, panels, .. } = *self;
         let ([channels, filters], cells) = (conv.in_each_group(), conv.windows.cells());
-        let (grad, strides) = (grad.reshape(conv.grouped_output())?, conv.strides());
+        let strides = conv.strides();
         let work = |block: Block<6>, mut dx: ViewMut<T>, space: &mut Workspace<T::Real>| {
             let [sources_room, results_room, _] = space;
             let [images, groups, _, patch @ ..] = block;
@@ -167,7 +166,7 @@ impl<'a> Planar<'a> {
             }
             Ok(())
         };
-        self.share(self.blocks, dx.into_reshape_mut(conv.grouped_input())?, &work)
+        self.blocks.run(self.nanoseconds(), dx, &work)
     }
 
     /// Says whether all of `dw` is finite. If not, an input that is not may have reached cells that
@@ -180,7 +179,6 @@ impl<'a> Planar<'a> {
     ) -> Result<bool> {
         let Self { conv, panels, .. } = *self;
         let ([_, filters], cells) = (conv.in_each_group(), conv.windows.cells());
-        let (x, grad) = (x.reshape(conv.grouped_input())?, grad.reshape(conv.grouped_output())?);
         let (width, is_finite) = (partial_sums::<T::Real>(), AtomicBool::new(true));
         let [_, most_groups, _, patch @ ..] = self.blocks.largest;
         let fitting = most_elements::<T::Real>() / (filters * cells * width);
@@ -217,7 +215,7 @@ impl<'a> Planar<'a> {
             is_finite.fetch_and(are_finite(totals), Relaxed);
             panels.copy(View::from(&*totals).reshape(dw.shape())?, dw)
         };
-        self.share(parts, dw.into_reshape_mut(conv.grouped_weight())?, &work)?;
+        parts.run(self.nanoseconds(), dw, &work)?;
         Ok(is_finite.into_inner())
     }
 
@@ -258,16 +256,9 @@ impl<'a> Planar<'a> {
         Ok((elements, terms))
     }
 
-    #[allow(clippy::type_complexity)]
-    fn share<T: Float>(
-        &self,
-        blocks: Blocks<6>,
-        to: ViewMut<T>,
-        work: &(dyn Fn(Block<6>, ViewMut<T>, &mut Workspace<T::Real>) -> Result<()> + Sync),
-    ) -> Result<()> {
-        // Each multiplication has a load of its own, and the copies take about as long again.
-        let nanoseconds = self.conv.nanoseconds().saturating_mul(4);
-        blocks.share(pool::participants(nanoseconds), nanoseconds, to, work)
+    /// Each multiplication has a load of its own, and the copies take about as long again.
+    fn nanoseconds(&self) -> usize {
+        self.conv.nanoseconds().saturating_mul(4)
     }
 }
 

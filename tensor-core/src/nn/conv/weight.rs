@@ -48,16 +48,20 @@ fn by_best_route<T: Float, U: Float<Real = T::Real>>(
     x: View<T>,
     mut dw: ViewMut<U>,
 ) -> Result<()> {
-    if let Some(direct) = Direct::by_filters::<T::Real>(conv)? {
-        return direct.backward_weight(grad, x, dw);
-    }
-    if let Some(depthwise) = Depthwise::over_input::<T::Real>(conv)? {
-        return depthwise.backward_weight(grad, x, dw);
-    }
-    if let Some(planar) = Planar::for_weight::<T::Real>(conv)?
-        && planar.backward_weight(grad, x, dw.view_mut())?
     {
-        return Ok(());
+        let (grad, x) = (grad.reshape(conv.grouped_output())?, x.reshape(conv.grouped_input())?);
+        let dw = dw.reshape_mut(conv.grouped_weight())?;
+        if let Some(direct) = Direct::by_filters::<T::Real>(conv)? {
+            return direct.backward_weight(grad, x, dw);
+        }
+        if let Some(depthwise) = Depthwise::over_input::<T::Real>(conv)? {
+            return depthwise.backward_weight(grad, x, dw);
+        }
+        if let Some(planar) = Planar::for_weight::<T::Real>(conv)?
+            && planar.backward_weight(grad, x, dw)?
+        {
+            return Ok(());
+        }
     }
     unfolded::backward_weight(conv, grad, x, dw)
 }
