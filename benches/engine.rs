@@ -104,6 +104,15 @@ fn types(shape: &[usize]) {
         |o| tensor!(o = (k + l).maximum(l)),
         by_hand!(|o| each!(o, [k = flat(&k), l = flat(&l)] => (k + l).max(l))),
     );
+    compare(
+        "i64 by a scalar",
+        shape,
+        |o| o.assign(&k / black_box(1000i64)),
+        by_hand!(|o| {
+            let divisor = black_box(1000);
+            each!(o, [k = flat(&k)] => k / divisor)
+        }),
+    );
     let (u, v) = (i.cast::<u8>().eval(), j.cast::<u8>().eval());
     compare(
         "u8",

@@ -27,7 +27,7 @@ PEERS = {
     "row_cumsum": (lambda a, b: a.cumsum(1),) * 2,
     "row_top5": (lambda a, b: a.topk(5, 1), None),
     "row_top100": (lambda a, b: a.topk(100, 1), None),
-    "row_sort": (lambda a, b: a.sort(dim=1, stable=True), lambda a, b: a.argsort(1, kind="stable")),
+    "row_sort": (lambda a, b: a.sort(dim=1, stable=True), lambda a, b: a.argsort(1)),
 }
 
 

@@ -25,7 +25,7 @@ const TABLE: &[Row] = &[
     ("row_cumsum", ROWS, |a, _| _ = black_box(a.cumsum(1))),
     ("row_top5", &[[4096, 64], [64, 50_000]], |a, _| _ = black_box(a.topk(5, 1))),
     ("row_top100", &[[64, 50_000]], |a, _| _ = black_box(a.topk(100, 1))),
-    ("row_sort", &[[512, 512]], |a, _| _ = black_box(a.sort(1))),
+    ("row_sort", &[[4096, 64], [512, 512], [1, 1_000_000]], |a, _| _ = black_box(a.sort(1))),
 ];
 
 fn main() {
