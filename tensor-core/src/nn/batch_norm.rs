@@ -199,21 +199,13 @@ pub fn batch_norm_backward<T: Float, D: Device>(
     let mean = channels.along("the saved mean", saved.mean.view())?;
     let inverse_std = channels.along("the saved deviation", saved.inverse_std.view())?;
 
-    // Each factor that is applied once for a channel is one operand fewer for every element.
-    let (g, centred) = (g.cast::<T::Real>(), x.cast::<T::Real>() - mean);
-    let (mut dgamma, dbeta) =
-        (reduce::sum(g * centred), reduce::sum(g)).try_axes(&channels.others)?;
-    let (mut tilt, shift) = (dgamma.reshape_mut(&channels.shape)?, dbeta.reshape(&channels.shape)?);
-    let (gamma, share) = (gamma.cast::<T::Real>(), 1.0 / channels.count as f64);
-    let mut slope = Tensor::<T::Real, D>::zeros_on(&channels.shape, x.device())?;
-    let mut scale = Tensor::<T::Real, D>::zeros_on(&channels.shape, x.device())?;
-    try_tensor! {
-        tilt *= inverse_std;
-        slope = tilt * inverse_std;
-        scale = gamma * inverse_std;
-    }?;
+    let (g, normal) = (g.cast::<T::Real>(), (x.cast::<T::Real>() - mean) * inverse_std);
+    let (dgamma, dbeta) = (reduce::sum(g * normal), reduce::sum(g)).try_axes(&channels.others)?;
+    let scale = (gamma.cast::<T::Real>() * inverse_std).try_eval()?;
     let dx = if saved.is_of_batch {
-        tensor!((g - (shift + centred * slope) * share) * scale).cast::<T>().try_eval()?
+        let (tilt, shift) = (dgamma.reshape(&channels.shape)?, dbeta.reshape(&channels.shape)?);
+        let share = 1.0 / channels.count as f64;
+        tensor!((g - (shift + normal * tilt) * share) * scale).cast::<T>().try_eval()?
     } else {
         (g * &scale).cast::<T>().try_eval()?
     };
