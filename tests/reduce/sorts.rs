@@ -11,7 +11,7 @@ fn random(i: usize) -> u64 {
 }
 
 /// The bits of elements, by their position.
-const PATTERNS: [fn(usize) -> u64; 5] = [
+const PATTERNS: [fn(usize) -> u64; 7] = [
     random,
     // Few values, far apart.
     |i| random(random(i) as usize % 5),
@@ -20,6 +20,8 @@ const PATTERNS: [fn(usize) -> u64; 5] = [
     // Clusters within clusters, and an outlier now and then.
     |i| random(i) >> [0, 34, 34, 58, 58, 58, 58][i % 7],
     |i| i as u64 / 3,
+    |i| 9000 - i as u64,
+    |i| 9000 - i as u64 / 3,
 ];
 
 /// NaN is highest, and the zeros are equal.
@@ -43,11 +45,12 @@ fn check<T: Number>(from_bits: fn(u64) -> T, to_bits: fn(T) -> u64) {
     let mut isas = Vec::from_iter(Isa::available()).into_iter().cycle();
     for (shape, axis) in shapes {
         let len = shape[axis as usize];
-        for (pattern, threads) in PATTERNS.into_iter().zip([1, 3, 1, 3, 1]) {
+        for (pattern, threads) in PATTERNS.into_iter().zip([1, 3].into_iter().cycle()) {
             let values = Vec::from_iter((0..shape.iter().product()).map(pattern).map(from_bits));
             let lines = naive::groups(&values, shape, &[axis]);
             let (x, isa) = (Tensor::from_vec(shape, values).unwrap(), isas.next().unwrap());
-            for top in [None, Some(len.div_ceil(3)), Some(len.div_ceil(20))] {
+            for top in [None, Some(len.div_ceil(2)), Some(len.div_ceil(3)), Some(len.div_ceil(20))]
+            {
                 let run = || top.map_or_else(|| x.sort(axis), |k| x.topk(k, axis).unwrap());
                 let (values, indices) = with_isa(isa, || with_threads(threads, run));
                 let values = naive::groups(&values.to_vec(), values.shape(), &[axis]);

@@ -83,7 +83,7 @@ impl<'a> Depthwise<'a> {
         let bytes = volume([d, h, w, lanes, size_of::<R>()]);
         let suits = lanes > 1
             && conv.in_each_group() == [1, 1]
-            && conv.windows.cells() > 1
+            && conv.windows.cells() >= conv.spacing().max(2)
             && conv.groups >= lanes - lanes / 4
             && bytes <= MOST_BYTES
             && !is_better_planar(conv, lanes);
@@ -205,11 +205,12 @@ impl<'a> Depthwise<'a> {
     }
 }
 
-/// That route wastes few lanes on one long row. With little to sum, it also gains by not transposing
-/// channels that push each other out of the cache, and by sharing a few large images among threads.
+/// That route wastes few lanes on one long row. With little to sum in large images, it also gains where
+/// channels push each other out of the cache or leave lanes idle, and has more blocks for threads.
 fn is_better_planar(conv: &Convolution, lanes: usize) -> bool {
     let ([d, h, w], positions) = (conv.windows.inputs(), conv.windows.positions());
     let is_light = conv.spacing() == 1 && conv.windows.cells() <= 9 && positions >= 1 << 10;
-    let are_few = conv.windows.images * conv.groups < 4 * lanes;
+    let are_few = conv.windows.images * conv.groups < 4 * lanes
+        || conv.groups.next_multiple_of(lanes) - conv.groups > conv.groups / 3;
     (d * h == 1 && w >= 24) || (is_light && (positions.is_multiple_of(512) || are_few))
 }

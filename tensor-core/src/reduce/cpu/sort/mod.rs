@@ -5,7 +5,7 @@ mod line;
 mod network;
 mod radix;
 
-use crate::cpu::{buffer::reserved, pool};
+use crate::cpu::{buffer::reserved, isa::Supported, pool};
 use crate::device::reduce::SortJob;
 use crate::{Element, Result};
 use highest::Entry;
@@ -15,20 +15,20 @@ use std::ops::Range;
 /// # Safety
 /// The job is valid, and its elements are `T`s.
 pub(super) unsafe fn run<T: Element>(job: &SortJob<'_>) -> Result<()> {
-    let (len, kept) = (job.line().0, job.kept);
+    let (isa, len, kept) = (Supported::current()?, job.line().0, job.kept);
     let each = pool::estimate(len, 8).saturating_add(pool::estimate(kept.len, 200));
     let nanoseconds = each.saturating_mul(kept.count());
-    if network::suits(job) {
+    if network::suits(isa, job) {
         // SAFETY: the job is valid, and each group is run once.
         return pool::try_share(
             kept.count().div_ceil(network::LANES),
             nanoseconds,
-            &|groups| unsafe { network::run::<T>(job, groups) },
+            &|groups| unsafe { network::run::<T>(isa, job, groups) },
         );
     }
     // SAFETY: the job is valid, and each line is run once.
     pool::try_share(kept.count(), nanoseconds, &|numbers| unsafe {
-        if kept.len == len || (kept.len > highest::FEW && len <= 4 * kept.len) {
+        if kept.len == len || (kept.len > highest::FEW && len <= 2 * kept.len) {
             let mut sorter = radix::Sorter::new(len)?;
             for line in numbers.map(|number| Line::<T>::of(job, number)) {
                 sorter.sort(0..len, move |index| line.key_of(line.at(index)));

@@ -28,17 +28,25 @@ const FEWEST_LINES: usize = 4;
 #[repr(align(64))]
 struct Row<E>([E; LANES]);
 
-/// Whether a job is fastest here.
+/// Whether a job is fastest here. Selecting takes time for each result, where a group takes it for
+/// every element of all its lanes.
 #[inline]
-pub fn suits(job: &SortJob<'_>) -> bool {
-    let len = job.line().0;
-    len <= LONGEST.min(24 * job.kept.len) && job.kept.count() >= FEWEST_LINES
+pub fn suits(isa: Supported, job: &SortJob<'_>) -> bool {
+    let (len, lines) = (job.line().0, job.kept.count().min(LANES));
+    isa.lanes() > 1
+        && lines >= FEWEST_LINES
+        && len <= LONGEST
+        && len * len.ilog2() as usize <= 10 * lines * job.kept.len
 }
 
 /// # Safety
 /// As [`Line::of`], for each line of these groups, and the job [`suits`].
-pub unsafe fn run<T: Element>(job: &SortJob<'_>, groups: Range<usize>) -> Result<()> {
-    let (isa, len) = (Supported::current()?, job.line().0);
+pub unsafe fn run<T: Element>(
+    isa: Supported,
+    job: &SortJob<'_>,
+    groups: Range<usize>,
+) -> Result<()> {
+    let len = job.line().0;
     let (mut elements, mut entries) = (reserved(len)?, reserved(len)?);
     elements.resize(len, Row([T::from_word(0); LANES]));
     entries.resize(len, Row([0; LANES]));
@@ -157,7 +165,8 @@ impl<T: Element> Group<'_, T> {
     fn settle_ties(&mut self, dropped: [u32; LANES], sorter: &mut Option<Sorter>) -> Result<()> {
         let (len, index_bits) = (self.entries.len(), index_bits(self.entries.len()));
         // Where the last run of each lane ended.
-        let mut ends = dropped.map(|bits| if bits == 0 { u32::MAX } else { 0 });
+        let is_settled = |lane: usize| dropped[lane] == 0 || lane >= self.lines.len();
+        let mut ends: [u32; LANES] = from_fn(|lane| if is_settled(lane) { u32::MAX } else { 0 });
         for place in 0..self.lines[0].kept.min(len - 1) {
             let (Row(own), Row(next)) = (self.entries[place], self.entries[place + 1]);
             let starts = |lane: usize, end: u32| {

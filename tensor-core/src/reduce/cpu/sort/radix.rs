@@ -67,6 +67,9 @@ impl Round<'_> {
         if keys.is_sorted() {
             return;
         }
+        if keys.is_sorted_by(|a, b| a > b) {
+            return entries.reverse();
+        }
         let (least, most) =
             keys.iter().fold((u64::MAX, 0), |(least, most), &key| (key.min(least), key.max(most)));
         let (span, index_bits) = ((most - least).ilog2() + 1, self.index_bits);
