@@ -37,9 +37,9 @@ fn check<T: Number>(from_bits: fn(u64) -> T, to_bits: fn(T) -> u64) {
         (&[3, 21, 7], 1),
         (&[17, 64], 1),
         (&[130, 5], 0),
-        (&[4, 700], 1),
+        (&[6, 700], 1),
         (&[2, 40], 1),
-        (&[3, 300], 1),
+        (&[3, 500], 1),
         (&[2100], 0),
     ];
     let mut isas = Vec::from_iter(Isa::available()).into_iter().cycle();

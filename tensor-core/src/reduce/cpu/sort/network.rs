@@ -20,7 +20,7 @@ use tensor_ir::lanes::{Simd, Task};
 pub const LANES: usize = 16;
 /// The indices of longer lines leave too few bits for their keys.
 const LONGEST: usize = 2 << 10;
-/// Fewer lines leave too many lanes idle.
+/// Fewer lines leave too many lanes idle, and each doubling of their length past 128 needs one more.
 const FEWEST_LINES: usize = 4;
 
 /// One element of each line.
@@ -34,7 +34,7 @@ struct Row<E>([E; LANES]);
 pub fn suits(isa: Supported, job: &SortJob<'_>) -> bool {
     let (len, lines) = (job.line().0, job.kept.count().min(LANES));
     isa.lanes() > 1
-        && lines >= FEWEST_LINES
+        && lines >= FEWEST_LINES + (len / 128).max(1).ilog2() as usize
         && len <= LONGEST
         && len * len.ilog2() as usize <= 10 * lines * job.kept.len
 }

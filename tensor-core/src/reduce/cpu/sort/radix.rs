@@ -7,7 +7,7 @@ use crate::Result;
 use crate::cpu::buffer::{reserved, zeroed};
 
 /// Fewer entries than this are compared in less time than it takes to clear the counts.
-const FEWEST: usize = 48;
+const FEWEST: usize = 400;
 
 /// The most bits in a digit, each of whose values has a count to clear and to sum, and the most digits
 /// in one round.
