@@ -142,6 +142,13 @@ proptest! {
 }
 
 #[test]
+fn every_count_of_few_filters_matches_plain_loops() {
+    for filters in 1..=17 {
+        assert_matches_loops([1, 1, 2, filters], &[Axis::new(70, 3, 1, 1)], [Storage::RowMajor; 3]);
+    }
+}
+
+#[test]
 fn depthwise_blocks_of_images_and_of_channels_join_up() {
     let wide = Axis { dilation: 9, ..Axis::new(3, 2, 1, 8) };
     // The padding fills a block with few elements.

@@ -103,6 +103,17 @@ impl<R: Float<Real = R>> Task for Weigh<'_, R> {
         // SAFETY: each tile starts at a row that exists.
         unsafe {
             // Unaligned loads are what holds up one row, so several share them.
+            if const { S::LANES == 16 && size_of::<R>() == 4 } {
+                // AVX-512 has twice the registers, and its loads all straddle two cache lines.
+                while self.rows - row >= 5 && self.rows - row != 8 {
+                    self.tile::<S, 6, 4>(isa, row, sums);
+                    row = self.rows.min(row + 6);
+                }
+                while self.rows - row >= 4 {
+                    self.tile::<S, 4, 4>(isa, row, sums);
+                    row += 4;
+                }
+            }
             while row + 1 < self.rows {
                 self.tile::<S, 3, 4>(isa, row, sums);
                 row += 3;
