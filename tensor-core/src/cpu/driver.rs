@@ -178,8 +178,9 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footpri
         return unsafe { flattened.run(nanoseconds, pieces) };
     }
     let is_transposed = tiling::arrange(&program, facts, &mut plan);
+    // A stack of narrow matrices is not transposed for tiles, but may suit the turned loop.
     // SAFETY: the plan pairs up the job's elements.
-    if is_transposed && unsafe { bands::run_stack(&program, &plan, footprint, nanoseconds) } {
+    if unsafe { bands::run_stack(&program, &plan, footprint, nanoseconds) } {
         return;
     }
     let tiling = Tiling::new(program, &plan, is_transposed, footprint, facts, pieces);
