@@ -13,6 +13,8 @@ use tensor_ir::lanes::{Scalar, Simd};
 
 /// The passes of a shorter run take less time than merging the lanes of its bytes.
 pub const SHORTEST_RUN: usize = 16;
+/// Shorter rows from memory need the prefetches of the usual loop.
+pub const SHORTEST_FAR_ROW: usize = 2 << 10;
 
 /// Whether a fold can run here. Its state is then an extreme or a truth, which no order or
 /// repetition of the values changes.

@@ -208,6 +208,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
     let widest_lines = const { S::LANES * if F::FACTS.is_wide { 8 } else { 4 } / CACHE_LINE };
     let takes_bytes = const { bytewise::suits::<F, R>() }
         && !is_down
+        && (!fetches_passes || columns >= bytewise::SHORTEST_FAR_ROW)
         && streams[..F::FACTS.loads].iter().all(|stream| stream.step == 1);
     let mut part = 0;
     while part < R::LANES {
