@@ -25,9 +25,9 @@ pub struct Tuning {
     pub elements_ahead: [u16; 2],
     /// How many rows ahead a transposing job prefetches from the shared cache, and from memory.
     pub rows_ahead: [u16; 2],
-    /// The longest rows that a plain sum from memory prefetches. The work between rows holds up the
-    /// hardware's own fetches.
-    pub longest_fetched_row: usize,
+    /// The most bytes in the rows that a plain sum from memory prefetches. The work between rows holds
+    /// up the hardware's own fetches.
+    pub fetched_row_bytes: usize,
     /// How far ahead a few rows times a row-major matrix prefetch that.
     pub product_bytes_ahead: usize,
     /// Whether strided operands in the shared cache go faster in small blocks than in large tiles.
@@ -51,7 +51,7 @@ const COMMON: Tuning = Tuning {
     streams_in_turns: 3,
     elements_ahead: [96, 256],
     rows_ahead: [6, 2],
-    longest_fetched_row: 255,
+    fetched_row_bytes: 1 << 10,
     product_bytes_ahead: 256,
     copies_in_blocks: false,
     bands_look_ahead_from: Some([900_000, 1_400_000]),
@@ -65,7 +65,7 @@ const INTEL: Tuning = Tuning {
     has_slow_divider: true,
     streams_in_turns: 4,
     rows_ahead: [3, 2],
-    longest_fetched_row: usize::MAX,
+    fetched_row_bytes: usize::MAX,
     bands_look_ahead_from: None,
     chain_batch: 4 << 10,
     chain_prefetch_from: [4 << 20; 2],
@@ -78,7 +78,7 @@ const ZEN_5: Tuning = Tuning {
     streams_in_turns: 0,
     elements_ahead: [1024, 512],
     rows_ahead: [6, 4],
-    longest_fetched_row: 2048,
+    fetched_row_bytes: 16 << 10,
     product_bytes_ahead: 1024,
     copies_in_blocks: true,
     bands_look_ahead_from: Some([1_400_000, usize::MAX]),

@@ -1,9 +1,10 @@
 //! What the loop of a reduction prefetches.
 
-use super::Loops;
+use super::{Loops, input_bytes};
 use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_for_later, prefetch_staggered};
 use crate::cpu::stream::Stream;
 use crate::cpu::{Footprint, Tuning};
+use crate::device::reduce::ReduceJob;
 
 /// The fewest elements that a loop fetches ahead of itself, pass by pass and series by series.
 const LEAD: [usize; 2] = [2 << 10, 1 << 10];
@@ -23,11 +24,13 @@ pub struct Ahead {
 impl Ahead {
     pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0, is_in_series: false };
 
-    /// Whether a job with so many bytes of inputs, in rows of this length, gains from fetching them.
+    /// Whether a job, in rows of this length, gains from fetching its inputs.
     #[inline]
-    pub(super) fn pays_for(loops: &Loops<'_>, bytes: usize, columns: usize) -> bool {
-        Footprint::of(bytes) == Footprint::Memory
-            && (!loops.waits_for_memory || columns <= Tuning::current().longest_fetched_row)
+    pub(super) fn pays_for(loops: &Loops<'_>, job: &ReduceJob<'_>, columns: usize) -> bool {
+        let row_bytes =
+            || job.inputs.iter().map(|input| columns * input.dtype.size()).sum::<usize>();
+        Footprint::of(input_bytes(job)) == Footprint::Memory
+            && (!loops.waits_for_memory || row_bytes() <= Tuning::current().fetched_row_bytes)
     }
 
     /// What a loop over a matrix should fetch, if that [pays](Self::pays_for). `dense` has the inputs

@@ -54,7 +54,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     let batch = (room / job.count).clamp(1, BATCH).min(rows);
     let (capacity, state_bytes) = loops.room_for_rows([batch, job.count]);
     let results_len = batch.next_multiple_of(REGISTER_LANES);
-    let fetches = Ahead::pays_for(loops, input_bytes(job), job.count);
+    let fetches = Ahead::pays_for(loops, job, job.count);
     let is_backwards = !fetches && goes_backwards(job, pool::pieces(nanoseconds));
     pool::share_in_turn(rows.div_ceil(batch), nanoseconds, is_backwards, &|batches| {
         with_scratch(state_bytes + results_len * output_bytes(job), |scratch| {

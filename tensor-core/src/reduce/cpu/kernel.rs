@@ -123,9 +123,9 @@ impl<F: Fold> Task for Fused<F> {
     }
 }
 
-/// Compiles the loop of some folds a second time: for rows with columns, or for several rows if it is
-/// light. Knowing the direction halves the instructions between one row and the next, which
-/// outnumber those of a short row.
+/// Compiles the loop of some folds a second time: for rows with columns, or if it is light for several
+/// rows, or one that it prefetches. Knowing the direction halves the instructions between one row and
+/// the next, which outnumber those of a short row.
 ///
 /// # Safety
 /// As [`Kernel::sweep`].
@@ -144,7 +144,7 @@ unsafe fn sweep_matrix<F: Fold, S: Simd>(fold: &F, isa: S, streams: &[Stream], s
                 && F::FACTS.cost < LONG_FROM
                 && <F::Reducer as Reducer>::State::COUNT == 1
         } && sweep.direction == Direction::AlongRows
-            && sweep.rows > 1
+            && (sweep.rows > 1 || (sweep.ahead.size != 0 && !sweep.ahead.is_in_series))
         {
             fold_matrix::<F, F::Reducer, _, true>(fold, isa, streams, general);
         } else {

@@ -4,7 +4,7 @@
 //! reduced axes form a *pile*. The cuts depend on the layouts and the reducer alone.
 
 use super::kernel::Direction;
-use super::{Ahead, Loops, axes, goes_backwards, input_bytes};
+use super::{Ahead, Loops, axes, goes_backwards};
 use crate::MAX_RANK;
 use crate::cpu::isa::Supported;
 use crate::cpu::stream::Stream;
@@ -129,7 +129,7 @@ impl<'a> Tiling<'a> {
             true => 1,
             false => (grid[column_axis] / CALLS_FOR_ROW).clamp(1, MOST_JOINED),
         };
-        let fetches = Ahead::pays_for(loops, input_bytes(job), columns)
+        let fetches = Ahead::pays_for(loops, job, columns)
             && !(loops.waits_for_memory && (is_buffered || direction == Direction::DownColumns));
         let mut tiling = Self {
             loops,
