@@ -164,8 +164,8 @@ impl<T: Element> Group<'_, T> {
     #[inline(always)]
     fn settle_ties(&mut self, dropped: [u32; LANES], sorter: &mut Option<Sorter>) -> Result<()> {
         let (len, index_bits) = (self.entries.len(), index_bits(self.entries.len()));
-        // Where the last run of each lane ended.
         let is_settled = |lane: usize| dropped[lane] == 0 || lane >= self.lines.len();
+        // Where the last run of each lane ended.
         let mut ends: [u32; LANES] = from_fn(|lane| if is_settled(lane) { u32::MAX } else { 0 });
         for place in 0..self.lines[0].kept.min(len - 1) {
             let (Row(own), Row(next)) = (self.entries[place], self.entries[place + 1]);
