@@ -78,6 +78,12 @@ pub fn prefetch_lines(first: *const u8, lines: usize) {
     }
 }
 
+/// Asks for as many lines as `len` adjacent elements fill.
+#[inline(always)]
+pub fn prefetch_elements<T>(first: *const T, len: usize) {
+    prefetch_lines(first.cast(), (len * size_of::<T>()).div_ceil(CACHE_LINE));
+}
+
 /// As [`prefetch`], for a line that can wait in the second-level cache.
 #[inline(always)]
 pub fn prefetch_for_later<T>(_address: *const T) {

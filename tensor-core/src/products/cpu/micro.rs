@@ -4,7 +4,7 @@
 //! the second. A panel is a strip of `b`, as wide as a tile.
 
 use crate::Float;
-use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_lines};
+use crate::cpu::cache::{prefetch, prefetch_elements};
 use crate::cpu::copy::copy_short;
 use crate::cpu::vector::Vector;
 use crate::products::Matrix;
@@ -323,7 +323,7 @@ impl<T: Float> Task for Pack<T> {
                 unsafe {
                     let (from, to) = (from.add(panel * width), to.add(panel * self.to.stride));
                     let later = from.wrapping_offset(self.from.down.wrapping_mul(ROWS_AHEAD));
-                    prefetch_lines(later.cast(), (width * size_of::<T>()).div_ceil(CACHE_LINE));
+                    prefetch_elements(later, width);
                     let mut column = 0;
                     while column < width {
                         Vector::load(isa, from.add(column)).store(isa, to.add(column));

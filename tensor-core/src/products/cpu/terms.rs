@@ -1,7 +1,7 @@
 //! The inner loops of a [`streamed`](super::streamed) product: several columns or rows of the
 //! matrix go side by side, and each part of them meets all the rows of `a` at once.
 
-use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_lines};
+use crate::cpu::cache::{prefetch, prefetch_elements};
 use crate::cpu::vector::{Vector, plus_product_of, read};
 use crate::products::Matrix;
 use crate::{Element, Float};
@@ -110,19 +110,10 @@ impl<T: Float> Terms<T> {
         }
     }
 
-    /// Asks for `len` elements, `ahead` of `from`.
-    #[inline(always)]
-    fn ask_for(from: *const T, ahead: isize, len: usize) {
-        prefetch_lines(
-            from.wrapping_offset(ahead).cast(),
-            (len * size_of::<T>()).div_ceil(CACHE_LINE),
-        );
-    }
-
     /// [`Vector::load_two`], which also asks for as many elements `ahead`.
     #[inline(always)]
     unsafe fn fetch<S: Simd>(isa: S, from: *const T, ahead: isize) -> [Vector<S, T::Real>; 2] {
-        Self::ask_for(from, ahead, 2 * S::LANES);
+        prefetch_elements(from.wrapping_offset(ahead), 2 * S::LANES);
         // SAFETY: passed on from the caller.
         unsafe { Vector::load_two(isa, from) }
     }
@@ -286,7 +277,7 @@ impl<T: Float> Terms<T> {
             // SAFETY: these columns exist.
             unsafe {
                 for i in 0..COUNT {
-                    Self::ask_for(rows[i].add(column), ahead, S::LANES);
+                    prefetch_elements(rows[i].add(column).wrapping_offset(ahead), S::LANES);
                     right[i] = Vector::load(isa, rows[i].add(column));
                 }
                 let mut to = self.sums.ptr.cast::<T::Real>().add(column);
