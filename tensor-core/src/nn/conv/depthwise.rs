@@ -168,9 +168,7 @@ impl<'a> Depthwise<'a> {
                 taps::sum(panels, channels.len(), padded, tables, factors, sums);
                 totals.iter_mut().zip(&*sums).for_each(|(total, &sum)| *total = *total + sum);
             }
-            let totals = View::from(&*totals).reshape([self.cells.len(), width])?;
-            let totals = totals.try_slice_axis(1, ..channels.len())?.try_t()?;
-            panels.copy(totals.reshape(dw.shape())?, dw)
+            panels.unpack(totals, dw.try_into_permute_mut([1, 2, 3, 4, 5, 0])?)
         };
         Blocks::whole(conv.grouped_weight()).cut(0, width, width).run(self.nanoseconds(), dw, &work)
     }
@@ -210,7 +208,8 @@ impl<'a> Depthwise<'a> {
 fn is_better_planar(conv: &Convolution, lanes: usize) -> bool {
     let ([d, h, w], positions) = (conv.windows.inputs(), conv.windows.positions());
     let is_light = conv.spacing() == 1 && conv.windows.cells() <= 9 && positions >= 1 << 10;
-    let are_few = conv.windows.images * conv.groups < 4 * lanes
-        || conv.groups.next_multiple_of(lanes) - conv.groups > conv.groups / 3;
-    (d * h == 1 && w >= 24) || (is_light && (positions.is_multiple_of(512) || are_few))
+    let are_few = conv.windows.images * conv.groups < 4 * lanes;
+    let leaves_idle = conv.groups.next_multiple_of(lanes) - conv.groups > conv.groups / 3;
+    (d * h == 1 && w >= 24)
+        || (is_light && (positions.is_multiple_of(512) || are_few || leaves_idle))
 }
