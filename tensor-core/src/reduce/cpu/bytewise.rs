@@ -2,13 +2,12 @@
 //! [the loop of such a map](crate::cpu::bytewise), it is scalar code that the compiler turns into byte
 //! instructions, with four times the lanes.
 
-use super::states::machine;
+use super::states::{Byte, machine};
 use crate::cpu::bytewise::{self, Element};
 use crate::cpu::stream::Stream;
 use crate::device::fold::{Fold, Reducer};
-use crate::device::slots::{Sink, Slots, Source};
+use crate::device::slots::Slots;
 use std::cell::Cell;
-use tensor_ir::Type;
 use tensor_ir::lanes::{Scalar, Simd};
 
 /// The passes of a shorter run take less time than merging the lanes of its bytes.
@@ -34,6 +33,7 @@ pub unsafe fn fold_run<F: Fold<Reducer = R>, R: Reducer, S: Simd>(
     start: [usize; 2],
     len: usize,
 ) -> <R::State as Slots>::Of<S::Reg> {
+    // A state that is kept in a byte tells the compiler how narrow its lanes can be.
     let (m, mut state) = (machine(Scalar), Byte(Scalar, 0));
     R::State::write(R::identity(&m), &mut state);
     for lane in 0..len {
@@ -43,26 +43,4 @@ pub unsafe fn fold_run<F: Fold<Reducer = R>, R: Reducer, S: Simd>(
         R::State::write(R::accumulate(&m, R::State::read(&mut state), values, 0), &mut state);
     }
     R::State::read(&mut Byte(isa, state.1))
-}
-
-/// Holds a state in a byte, which tells the compiler how narrow its lanes can be.
-struct Byte<S>(S, u8);
-
-impl<S: Simd> Source<S::Reg> for Byte<S> {
-    #[inline(always)]
-    fn take<T: Type>(&mut self) -> S::Reg {
-        self.0.constant::<T>(self.1.into())
-    }
-
-    #[inline(always)]
-    fn absent(&mut self) -> S::Reg {
-        self.0.constant::<f64>(0)
-    }
-}
-
-impl Sink<u64> for Byte<Scalar> {
-    #[inline(always)]
-    fn put<T: Type>(&mut self, value: u64) {
-        self.1 = value as u8;
-    }
 }

@@ -2,7 +2,7 @@
 
 use super::ahead::Ahead;
 use super::bytewise;
-use super::states::{States, Zeros, machine};
+use super::states::{Byte, States, machine};
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::{LONG_FROM, takes_columns};
@@ -234,7 +234,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
             let mut carries = carried(run, last_run);
             loop {
                 let column = if nominal < last_column { nominal } else { last_column };
-                let (mut state, mut k) = (R::begin(&m, R::Input::read(&mut Zeros(isa))), 0);
+                let (mut state, mut k) = (R::begin(&m, R::Input::read(&mut Byte(isa, 0))), 0);
                 loop {
                     if const { S::LANES > 1 && bytewise::suits::<F, R>() }
                         && takes_bytes

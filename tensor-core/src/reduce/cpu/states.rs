@@ -9,7 +9,7 @@ use crate::device::slots::{Regs, Sink, Slots, Source};
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use tensor_ir::Type;
-use tensor_ir::lanes::{Simd, Task};
+use tensor_ir::lanes::{Scalar, Simd, Task};
 
 /// The most lanes in one register.
 pub const REGISTER_LANES: usize = 16;
@@ -341,17 +341,24 @@ impl<S: Simd> Sink<S::Reg> for Rounding<S> {
     }
 }
 
-/// Gives zeros.
-pub struct Zeros<S>(pub S);
+/// Gives every slot the bits of one byte, in all its lanes.
+pub struct Byte<S>(pub S, pub u8);
 
-impl<S: Simd> Source<S::Reg> for Zeros<S> {
+impl<S: Simd> Source<S::Reg> for Byte<S> {
     #[inline(always)]
     fn take<T: Type>(&mut self) -> S::Reg {
-        self.0.constant::<T>(0)
+        self.0.constant::<T>(self.1.into())
     }
 
     #[inline(always)]
     fn absent(&mut self) -> S::Reg {
-        self.take::<f64>()
+        self.0.constant::<f64>(0)
+    }
+}
+
+impl Sink<u64> for Byte<Scalar> {
+    #[inline(always)]
+    fn put<T: Type>(&mut self, value: u64) {
+        self.1 = value as u8;
     }
 }
