@@ -239,7 +239,7 @@ fn light_formulas_turn_either_input_in_registers() {
 }
 
 #[test]
-fn stacks_of_transposed_matrices_are_turned_one_by_one() {
+fn stacks_of_transposed_matrices_match_a_plain_loop() {
     for shape @ [_, depth, rows, columns] in
         [[1, 3, 8, 8], [3, 2, 16, 24], [2, 5, 19, 33], [7, 9, 40, 48]]
     {

@@ -114,22 +114,24 @@ impl<N: Node> Task for Turned<N> {
                         rows_of_pass::<_, _, 1>(&self.0, isa, &streams, [row, column], values);
                     }
                     left += S::LANES;
-                    if left >= columns {
-                        (left, top) = (0, top + S::TURNED_ROWS);
-                        if top >= rows {
-                            (top, depth) = (0, depth - 1);
-                            if depth == 0 {
-                                break;
-                            }
-                            let steps = &(*turn).steps;
-                            let next = |k: usize| Stream {
-                                ptr: streams[k].ptr.wrapping_offset(steps[k]),
-                                ..streams[k]
-                            };
-                            streams = [next(0), next(1), next(2)];
-                            source = source.wrapping_byte_offset(steps[usize::from(!is_first)]);
-                        }
+                    if left < columns {
+                        continue;
                     }
+                    (left, top) = (0, top + S::TURNED_ROWS);
+                    if top < rows {
+                        continue;
+                    }
+                    (top, depth) = (0, depth - 1);
+                    if depth == 0 {
+                        break;
+                    }
+                    let steps = &(*turn).steps;
+                    let next = |k: usize| Stream {
+                        ptr: streams[k].ptr.wrapping_offset(steps[k]),
+                        ..streams[k]
+                    };
+                    streams = [next(0), next(1), next(2)];
+                    source = source.wrapping_byte_offset(steps[usize::from(!is_first)]);
                 }
             }
         }
