@@ -278,6 +278,55 @@ fn half_types_are_rounded_once() {
     }
 }
 
+/// The bits of a product of `bf16`s on 1 and 3 threads, against those of the same values as `f32`.
+fn check_against_widened(a: View<bf16>, b: View<bf16>) {
+    let bits = |x: Tensor<f32>| x.iter().map(|x| x.to_bits()).collect::<Vec<_>>();
+    let expected = bits(a.cast::<f32>().eval().matmul(b.cast::<f32>().eval()).unwrap());
+    for threads in [1, 3] {
+        let got = with_threads(threads, || a.matmul_mixed(b).unwrap());
+        assert!(bits(got) == expected, "{:?} by {:?} on {threads}", a.shape(), b.shape());
+    }
+}
+
+#[test]
+fn blocks_of_bf16_give_the_bits_of_f32() {
+    use Storage::*;
+    for [m, n, k] in [[17, 9, 33], [50, 65, 1], [20, 330, 515], [67, 131, 130]] {
+        for storages in [[RowMajor; 2], [Transposed; 2], [RowMajor, Transposed], [Flipped, Gapped]]
+        {
+            let a = Stored::<bf16>::new(&[m, k], storages[0], |i| noise(i, 1));
+            let b = Stored::<bf16>::new(&[k, n], storages[1], |i| noise(i, 2));
+            check_against_widened(a.view(), b.view());
+        }
+    }
+}
+
+#[test]
+fn products_of_bf16_keep_subnormal_terms_and_sums() {
+    let scaled = |x: f64, power: i32| bf16::from_f64(x * 2f64.powi(power));
+    let (above_one, above_that) = (1.0 + 1.0 / 128.0, 1.0 + 2.0 / 128.0);
+    for (of_a, of_b) in [(-56, -56), (-56, -57), (-100, -13), (-60, -70), (-126, 20), (20, -126)] {
+        for (row, column, term) in [(0, 0, 0), (49, 199, 1), (99, 64, 32)] {
+            // These two terms cancel but for the product of their last places.
+            let (mut a, mut b) = (Tensor::zeros([100, 35]), Tensor::zeros([35, 200]));
+            (a[[row, term]], a[[row, term + 1]]) =
+                (scaled(above_one, of_a), scaled(-above_that, of_a));
+            (b[[term, column]], b[[term + 1, column]]) =
+                (scaled(above_one, of_b), scaled(1.0, of_b));
+            let mut expected = Tensor::<f32>::zeros([100, 200]);
+            expected[[row, column]] = 2f64.powi(of_a + of_b - 14) as f32;
+            assert!(expected[[row, column]] > 0.0);
+            assert!(a.matmul_mixed(&b).unwrap() == expected, "{of_a} {of_b}");
+            assert!(b.t().matmul_mixed(a.t()).unwrap() == expected.t(), "{of_a} {of_b}");
+        }
+    }
+    let (mut a, b) = (Tensor::<bf16>::ones([60, 40]), Tensor::full([40, 150], scaled(1.0, 100)));
+    a.slice_mut(s![50, ..]).fill(scaled(1.0, -130));
+    let expected = |row| 40.0 * 2f32.powi(if row == 50 { -30 } else { 100 });
+    let got = a.matmul_mixed(&b).unwrap();
+    assert!(indices(&[60, 150]).into_iter().all(|index| got[&index] == expected(index[0])));
+}
+
 #[test]
 fn a_mixed_product_rounds_nothing_to_a_half_type() {
     // Neither half type holds 2049, nor its sum.

@@ -27,7 +27,7 @@ mod memory;
 pub(crate) mod order;
 pub(crate) mod pass;
 pub(crate) mod pool;
-mod processor;
+pub(crate) mod processor;
 mod recycle;
 pub(crate) mod scratch;
 pub(crate) mod stream;

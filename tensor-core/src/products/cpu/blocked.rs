@@ -7,6 +7,8 @@
 
 use super::convert::convert;
 use super::micro::{Block, Pack, Panels, TILE_ROWS, tile_columns};
+#[cfg(target_arch = "x86_64")]
+use super::pairs;
 use crate::cpu::{isa::Supported, pool, scratch::with_scratch};
 use crate::products::{Matrix, Product};
 use crate::{ComputesIn, Element, Float};
@@ -34,12 +36,15 @@ const PADDING: usize = 16;
 struct Cuts {
     rows: usize,
     columns: usize,
+    /// Those of them that the panels hold in the compute type. In pairs, they hold all.
+    block_columns: usize,
     depth: usize,
     /// The columns of a tile.
     width: usize,
     buffers_a: bool,
     packs_b: bool,
     stages_c: bool,
+    takes_pairs: bool,
 }
 
 /// The length, a multiple of `unit`, that cuts `len` into at most `parts` nearly equal parts.
@@ -66,14 +71,34 @@ pub fn runs_in_place<A, B, C: Float>(isa: Supported, product: &Product) -> bool 
     product.k <= MOST_DEPTH && buffered::<A, B, C>(isa, product) == [false; 3]
 }
 
+#[inline]
+fn takes_pairs<A: Float, B: Float>(_isa: Supported, _product: &Product) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return pairs::suits::<A, B>(_isa, _product);
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Whether a product of a few rows is faster here all the same, since it is taken in pairs.
+#[inline]
+pub fn beats_streaming<A: Float, B: Float>(isa: Supported, product: &Product) -> bool {
+    product.m >= 2 * TILE_ROWS && takes_pairs::<A, B>(isa, product)
+}
+
 impl Cuts {
-    fn new<A, B, C: Float>(isa: Supported, product: &Product, nanoseconds: usize) -> Self {
+    fn new<A: Float, B: Float, C: Float>(
+        isa: Supported,
+        product: &Product,
+        nanoseconds: usize,
+    ) -> Self {
         let Product { m, n, k, .. } = *product;
         let (size, width) = (size_of::<C::Real>(), tile_columns::<C::Real>(isa.lanes()));
         let [buffers_a, packs_b, stages_c] = buffered::<A, B, C>(isa, product);
 
         let depth = part_of(k, k.div_ceil(MOST_DEPTH), 1);
-        let mut across = n.div_ceil((BLOCK_BYTES / size / depth).min(MOST_COLUMNS));
+        let takes_pairs = takes_pairs::<A, B>(isa, product);
+        let packed_size = if takes_pairs { size / 2 } else { size };
+        let mut across = n.div_ceil((BLOCK_BYTES / packed_size / depth).min(MOST_COLUMNS));
         let staged_rows = STAGED_BYTES / size / part_of(n, across, width);
         let mut down = if stages_c { m.div_ceil(staged_rows) } else { 1 };
 
@@ -90,27 +115,31 @@ impl Cuts {
                 down = down.max(down.next_multiple_of(wanted).min(m / (LEAST_SIDE / 2)));
             }
         }
+        let columns = part_of(n, across, width);
         Self {
             rows: part_of(m, down, TILE_ROWS),
-            columns: part_of(n, across, width),
+            columns,
+            block_columns: if takes_pairs { part_of(columns, 2, width) } else { columns },
             depth,
             width,
             buffers_a,
             packs_b,
             stages_c,
+            takes_pairs,
         }
     }
 
-    /// The elements from one packed panel to the next.
+    /// The elements from one packed panel to the next. Half as many words hold a panel of pairs.
     fn panel_stride(&self) -> usize {
-        self.depth * self.width + PADDING
+        let depth = if self.takes_pairs { self.depth.next_multiple_of(2) } else { self.depth };
+        depth * self.width + PADDING * (1 + usize::from(self.takes_pairs))
     }
 
     /// The elements in the buffers for `a`, `b` and `c`, each a whole number of cache lines.
     fn buffer_lens(&self) -> [usize; 3] {
         [
             usize::from(self.buffers_a) * BUFFERED_ROWS.min(self.rows) * (self.depth + PADDING),
-            usize::from(self.packs_b) * self.columns / self.width * self.panel_stride(),
+            usize::from(self.packs_b) * self.block_columns / self.width * self.panel_stride(),
             usize::from(self.stages_c) * self.rows * self.columns,
         ]
         .map(|len| len.next_multiple_of(PADDING))
@@ -196,11 +225,9 @@ impl<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float> Piece<'_, A, B, C
     /// # Safety
     /// The operands are valid over this piece and all of `k`, as for a [`Product`].
     unsafe fn compute(&self, a: Matrix, b: Matrix, c: Matrix) {
-        let Self { isa, product, cuts, rows, columns, buffers: [a_buffer, _, c_buffer], .. } =
-            *self;
+        let Self { isa, product, cuts, rows, columns, buffers: [.., c_buffer], .. } = *self;
         let (alpha, mut beta) = (C::Real::from_f64(product.alpha), C::Real::from_f64(product.beta));
         let sums = if cuts.stages_c { c_buffer } else { c };
-        let rows_at_once = if cuts.buffers_a { BUFFERED_ROWS } else { rows };
         // SAFETY: each block lies within the piece, and each buffer is filled before it is read.
         unsafe {
             if cuts.stages_c && beta != C::Real::ZERO {
@@ -208,15 +235,23 @@ impl<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float> Piece<'_, A, B, C
             }
             for start in (0..product.k).step_by(cuts.depth) {
                 let depth = cuts.depth.min(product.k - start);
-                let b = self.panels(b.from::<B>(start, 0), depth);
-                for row in (0..rows).step_by(rows_at_once) {
-                    let rows = rows_at_once.min(rows - row);
-                    let (mut a, c) = (a.from::<A>(row, start), sums.from::<C::Real>(row, 0));
-                    if cuts.buffers_a {
-                        convert::<A, C::Real>(isa, [rows, depth], a, a_buffer);
-                        a = a_buffer;
-                    }
-                    isa.enter(&Block { rows, columns, depth, alpha, beta, a, b, c }, &(), ());
+                let (a, b) = (a.from::<A>(0, start), b.from::<B>(start, 0));
+                #[allow(unused_mut, reason = "not every processor has pairs")]
+                let mut rest =
+                    Block { rows, columns, depth, alpha, beta, a, b: self.panels(b), c: sums };
+                #[cfg(target_arch = "x86_64")]
+                if const { pairs::are_factors::<A, B>() } && cuts.takes_pairs {
+                    rest = rest.rows_from::<A>(
+                        pairs::run(isa, &rest, b, self.buffers[0], BUFFERED_ROWS),
+                        rows,
+                    );
+                }
+                let mut left = 0;
+                while rest.rows > 0 && left < columns {
+                    let (columns, c) =
+                        (cuts.block_columns.min(columns - left), rest.c.from::<C::Real>(0, left));
+                    self.multiply(&Block { columns, c, ..rest }, b.from::<B>(0, left));
+                    left += columns;
                 }
                 beta = C::Real::ONE;
             }
@@ -226,25 +261,52 @@ impl<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float> Piece<'_, A, B, C
         }
     }
 
-    /// The first `depth` rows of `b` as panels.
+    /// Runs a block whose `a` is as it lies, and whose panels are yet to be filled from `b`.
     ///
     /// # Safety
-    /// Those rows are readable.
-    unsafe fn panels(&self, b: Matrix, depth: usize) -> Panels {
-        let Self { isa, cuts, columns, .. } = *self;
-        if !cuts.packs_b {
-            return Panels::in_place::<C::Real>(b, isa.lanes());
+    /// The block is part of this piece, with these elements of `b`, and fits the panels.
+    #[inline(always)]
+    unsafe fn multiply(&self, whole: &Block<C::Real>, b: Matrix) {
+        let Self { isa, cuts, buffers: [a_buffer, ..], .. } = *self;
+        let rows_at_once = if cuts.buffers_a { BUFFERED_ROWS } else { whole.rows };
+        // SAFETY: the caller's promise, and each buffer is filled before it is read.
+        unsafe {
+            if cuts.packs_b {
+                self.pack([whole.depth, whole.columns], b, whole.b);
+            }
+            for row in (0..whole.rows).step_by(rows_at_once) {
+                let mut block = whole.rows_from::<A>(row, rows_at_once);
+                if cuts.buffers_a {
+                    convert::<A, C::Real>(isa, [block.rows, block.depth], block.a, a_buffer);
+                    block.a = a_buffer;
+                }
+                isa.enter(&block, &(), ());
+            }
         }
-        let to = Panels { first: self.buffers[1], stride: cuts.panel_stride(), is_padded: true };
+    }
+
+    /// Where the panels of some rows of `b` are, once they are packed if they need to be.
+    fn panels(&self, b: Matrix) -> Panels {
+        match self.cuts.packs_b {
+            true => {
+                Panels { first: self.buffers[1], stride: self.cuts.panel_stride(), is_padded: true }
+            }
+            false => Panels::in_place::<C::Real>(b, self.isa.lanes()),
+        }
+    }
+
+    /// # Safety
+    /// `b` is readable over the shape, which fits the panels.
+    unsafe fn pack(&self, [depth, columns]: [usize; 2], b: Matrix, to: Panels) {
+        let Self { isa, cuts, .. } = *self;
         let whole = if b.across == 1 { columns / cuts.width } else { 0 };
-        // SAFETY: the buffer has room for every panel of a piece.
+        // SAFETY: the caller's promise.
         unsafe {
             if whole > 0 {
                 isa.enter(&Pack::<B> { from: b, to, element: PhantomData }, &(), [depth, whole]);
             }
             for index in whole..columns.div_ceil(cuts.width) {
-                let (panel, column) =
-                    (to.first.from::<C::Real>(0, index * to.stride), index * cuts.width);
+                let (panel, column) = (to.panel::<C::Real>(index), index * cuts.width);
                 let width = cuts.width.min(columns - column);
                 if width < isa.lanes() && !isa.has_parts() {
                     panel.at::<C::Real>(0, 0).write_bytes(0, depth * cuts.width);
@@ -252,6 +314,5 @@ impl<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float> Piece<'_, A, B, C
                 convert::<B, C::Real>(isa, [depth, width], b.from::<B>(0, column), panel);
             }
         }
-        to
     }
 }

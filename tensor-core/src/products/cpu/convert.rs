@@ -49,7 +49,7 @@ pub unsafe fn convert<F: Float, T: Float>(
 
 /// # Safety
 /// As [`copy_box`].
-unsafe fn copy<T>(isa: Supported, shape: [usize; 2], from: Matrix, to: Matrix) {
+pub unsafe fn copy<T>(isa: Supported, shape: [usize; 2], from: Matrix, to: Matrix) {
     let from = Strided { ptr: from.ptr, strides: &[from.down, from.across] };
     let to = Strided { ptr: to.ptr, strides: &[to.down, to.across] };
     // SAFETY: passed on from the caller.

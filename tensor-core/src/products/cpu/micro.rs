@@ -49,6 +49,12 @@ impl Panels {
     pub fn in_place<C>(first: Matrix, lanes: usize) -> Self {
         Self { first, stride: tile_columns::<C>(lanes), is_padded: false }
     }
+
+    /// One of them, whose elements are `C`s.
+    #[inline(always)]
+    pub fn panel<C>(&self, index: usize) -> Matrix {
+        self.first.from::<C>(0, index * self.stride)
+    }
 }
 
 /// `c = alpha * a b + beta * c`, in the compute type.
@@ -73,20 +79,52 @@ impl<C: Float<Real = C>> Task for Block<C> {
 
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, _: &(), _: ()) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.compute::<S, OneTerm>(isa) }
+    }
+}
+
+/// What a tile does with an element of each factor.
+pub trait Step {
+    /// Adds what the second and the third make to the first.
+    fn add<S: Simd, C: Float<Real = C>>(isa: S, operands: [Vector<S, C>; 3]) -> Vector<S, C>;
+}
+
+struct OneTerm;
+
+impl Step for OneTerm {
+    #[inline(always)]
+    fn add<S: Simd, C: Float<Real = C>>(_: S, [sum, a, b]: [Vector<S, C>; 3]) -> Vector<S, C> {
+        sum.plus_product(a, b)
+    }
+}
+
+impl<C: Float<Real = C>> Block<C> {
+    /// At most `most` of its rows, from `row` on. The elements of `a` are `A`s.
+    #[inline(always)]
+    pub fn rows_from<A>(&self, row: usize, most: usize) -> Self {
+        let (a, c) = (self.a.from::<A>(row, 0), self.c.from::<C>(row, 0));
+        Self { rows: most.min(self.rows - row), a, c, ..*self }
+    }
+
+    /// # Safety
+    /// As running it.
+    #[inline(always)]
+    pub unsafe fn compute<S: Simd, M: Step>(&self, isa: S) {
         let width = tile_columns::<C>(S::LANES);
         let (whole, end) = (self.columns / width, self.columns % width);
         // Only the tiles that this back end can have are compiled.
         macro_rules! by_vectors {
             ($($vectors:literal)*) => {$(
                 if const { $vectors * S::LANES == tile_columns::<C>(S::LANES) } && whole > 0 {
-                    self.tiles::<S, $vectors>(isa, whole, width);
+                    self.tiles::<S, M, $vectors>(isa, whole, width);
                 }
                 if const { $vectors * S::LANES <= tile_columns::<C>(S::LANES) && S::LANES > 1 }
                     && end.div_ceil(S::LANES) == $vectors
                 {
-                    let first = self.b.first.from::<C>(0, whole * self.b.stride);
+                    let first = self.b.panel::<C>(whole);
                     let (b, c) = (Panels { first, ..self.b }, self.c.from::<C>(0, whole * width));
-                    Self { b, c, ..*self }.tiles::<S, $vectors>(isa, 1, end);
+                    Self { b, c, ..*self }.tiles::<S, M, $vectors>(isa, 1, end);
                 }
             )*};
         }
@@ -95,13 +133,16 @@ impl<C: Float<Real = C>> Task for Block<C> {
             by_vectors!(4 3 2 1);
         }
     }
-}
 
-impl<C: Float<Real = C>> Block<C> {
     /// Computes the first `count` tiles of each row. Each has `width` columns, which take `VECTORS`
     /// vectors.
     #[inline(always)]
-    unsafe fn tiles<S: Simd, const VECTORS: usize>(&self, isa: S, count: usize, width: usize) {
+    unsafe fn tiles<S: Simd, M: Step, const VECTORS: usize>(
+        &self,
+        isa: S,
+        count: usize,
+        width: usize,
+    ) {
         let mut row = 0;
         while row < self.rows {
             let left = self.rows - row;
@@ -111,9 +152,9 @@ impl<C: Float<Real = C>> Block<C> {
             // SAFETY: these rows are within the block.
             unsafe {
                 if is_short {
-                    self.row_of_tiles::<S, SHORT_ROWS, VECTORS>(isa, row, [rows, width], count);
+                    self.row_of_tiles::<S, M, SHORT_ROWS, VECTORS>(isa, row, [rows, width], count);
                 } else {
-                    self.row_of_tiles::<S, TILE_ROWS, VECTORS>(isa, row, [rows, width], count);
+                    self.row_of_tiles::<S, M, TILE_ROWS, VECTORS>(isa, row, [rows, width], count);
                 }
             }
             row += rows;
@@ -127,7 +168,7 @@ impl<C: Float<Real = C>> Block<C> {
     /// pace: in a burst they would hold up the panels.
     #[inline(always)]
     #[allow(clippy::needless_range_loop, reason = "iterators are calls in an unoptimised build")]
-    unsafe fn row_of_tiles<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    unsafe fn row_of_tiles<S: Simd, M: Step, const ROWS: usize, const VECTORS: usize>(
         &self,
         isa: S,
         row: usize,
@@ -168,7 +209,7 @@ impl<C: Float<Real = C>> Block<C> {
                     while i < ROWS {
                         let (left, mut j) = (Vector::splat(isa, *a[i].add(depth + $ahead)), 0);
                         while j < VECTORS {
-                            sums[i][j] = sums[i][j].plus_product(left, right[j]);
+                            sums[i][j] = M::add(isa, [sums[i][j], left, right[j]]);
                             j += 1;
                         }
                         i += 1;

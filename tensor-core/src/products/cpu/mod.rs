@@ -8,6 +8,8 @@ mod blocked;
 mod convert;
 mod dots;
 mod micro;
+#[cfg(target_arch = "x86_64")]
+mod pairs;
 mod slabs;
 mod streamed;
 mod terms;
@@ -77,8 +79,10 @@ unsafe fn in_one_slab<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
     unsafe {
         match streamed::form_of([product.m, product.n, product.k], product.b) {
             _ if dots::suits(product) => dots::run::<A, B, C>(isa, product),
-            Some(form) => streamed::run::<A, B, C>(isa, product, form),
-            None => blocked::run::<A, B, C>(isa, product),
+            Some(form) if !blocked::beats_streaming::<A, B>(isa, product) => {
+                streamed::run::<A, B, C>(isa, product, form)
+            }
+            _ => blocked::run::<A, B, C>(isa, product),
         }
     }
 }
