@@ -113,6 +113,14 @@ impl<S: Simd, C: Float> Vector<S, C> {
         sum_by_halves(&mut lanes[..S::LANES])
     }
 
+    /// Adds the halves of each of two vectors, as [`total`](Self::total) does first, and deals the sums
+    /// out in turn.
+    #[inline(always)]
+    pub fn halved_with(self, other: Self) -> Self {
+        let [low, high] = S::zip::<C>(self.0, other.0);
+        Self(low, PhantomData).plus(Self(high, PhantomData))
+    }
+
     /// `self + a * b`.
     #[inline(always)]
     pub fn plus_product(self, a: Self, b: Self) -> Self {

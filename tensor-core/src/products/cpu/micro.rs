@@ -18,7 +18,7 @@ pub const TILE_ROWS: usize = 6;
 /// The rows of the tile that finishes a block.
 const SHORT_ROWS: usize = 4;
 /// The most lanes in a vector.
-const MOST_LANES: usize = 16;
+pub const MOST_LANES: usize = 16;
 
 /// The columns of a tile of `C`, on a back end with `lanes` lanes. They fill two registers of
 /// AVX2's sixteen, and four where there are thirty-two.

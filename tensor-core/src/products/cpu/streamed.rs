@@ -19,8 +19,10 @@ const UNIT: usize = 32;
 /// For one row, the most terms and the most sums that one call of a loop takes. Long runs of the
 /// matrix stream best, and this many stay in the second-level cache.
 const LONGEST: usize = 32 << 10;
-/// For several rows, the same of all of them together, unless that leaves each fewer than 1024.
+/// For several rows, the same of all of them together, which stay in the first-level cache.
 const BUFFER: usize = 6 << 10;
+/// The fewest that this leaves each row, in the two forms.
+const SHORTEST: [usize; 2] = [512, 1024];
 /// Each piece buffers `a` again, so pieces are not made narrower than this just to even out threads.
 const LEAST_WIDTH: usize = 256;
 /// Elements between the rows of a buffer, which keep them out of each other's cache sets.
@@ -83,7 +85,8 @@ impl Cuts {
         let (form, longest) = match m {
             1 if turns => (other, TURNED / run),
             1 => (form, LONGEST),
-            _ => (form, (BUFFER / m).max(1024)),
+            _ if form == Form::Columns => (form, (BUFFER / m).max(SHORTEST[0])),
+            _ => (form, (BUFFER / m).max(SHORTEST[1])),
         };
         // Cutting rows shortens the runs of adjacent memory, so they are cut no more than they
         // must be.

@@ -1,11 +1,13 @@
 //! The inner loops of a [`streamed`](super::streamed) product: several columns or rows of the
 //! matrix go side by side, and each part of them meets all the rows of `a` at once.
 
+use super::micro::MOST_LANES;
 use crate::cpu::cache::{prefetch, prefetch_elements};
 use crate::cpu::vector::{Vector, plus_product_of, read};
 use crate::products::Matrix;
 use crate::{Element, Float};
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use tensor_ir::lanes::{Simd, Task};
 
 /// The most rows of `a`. With more, packing pays.
@@ -52,7 +54,7 @@ impl<T: Float> Task for Terms<T> {
         unsafe {
             match (form, self.rows) {
                 (Form::Columns, 1) => self.by_columns::<S, 1, STREAMS>(isa),
-                (Form::Columns, _) if const { Self::IS_WIDE } => {
+                (Form::Columns, _) if const { Self::IS_WIDE && S::LANES < MOST_LANES } => {
                     self.by_columns::<S, DOT_ROWS, 1>(isa);
                 }
                 (Form::Columns, _) => self.by_columns::<S, DOT_ROWS, 3>(isa),
@@ -67,8 +69,11 @@ impl<T: Float> Task for Terms<T> {
 /// memory from one call to the next. All these require what running does.
 #[allow(clippy::needless_range_loop, reason = "iterators are calls in an unoptimised build")]
 impl<T: Float> Terms<T> {
-    /// A vector of `f64` takes two registers.
+    /// A vector of `f64` takes two registers. Only AVX-512 has enough for its usual tile of dot products.
     const IS_WIDE: bool = size_of::<T>() == 8;
+    /// The fewest bytes that a stream prefetches ahead by. Half types take more instructions for each
+    /// line, so fewer of their loads are in flight.
+    const LEAD: usize = if size_of::<T>() == 2 { 512 } else { 256 };
 
     #[inline(always)]
     unsafe fn by_columns<S: Simd, const ROWS: usize, const COLUMNS: usize>(&self, isa: S) {
@@ -97,12 +102,10 @@ impl<T: Float> Terms<T> {
     }
 
     /// How far beyond `position` a stream asks for memory, if it reads runs of `len` elements that
-    /// start `stride` apart. That is at least `bytes`, or a run.
+    /// start `stride` apart. That is `bytes`, or a run.
     #[inline(always)]
     fn ahead(position: usize, len: usize, stride: isize, bytes: usize) -> isize {
-        // Half types take more instructions for each line, so fewer of their loads are in flight.
-        let least = if const { size_of::<T>() == 2 } { 512 } else { 256 };
-        let ahead = (bytes.max(least) / size_of::<T>()).min(len);
+        let ahead = (bytes / size_of::<T>()).min(len);
         if position + ahead < len {
             ahead as isize
         } else {
@@ -142,7 +145,7 @@ impl<T: Float> Terms<T> {
         unsafe {
             if const { ROWS == 1 } {
                 while depth + 2 * S::LANES <= self.depth {
-                    let ahead = Self::ahead(depth, self.depth, self.b.across, 0);
+                    let ahead = Self::ahead(depth, self.depth, self.b.across, Self::LEAD);
                     let left = Vector::load_two(isa, rows[0].add(depth));
                     for j in 0..COLUMNS {
                         let right = Self::fetch(isa, columns[j].add(depth), ahead);
@@ -168,18 +171,34 @@ impl<T: Float> Terms<T> {
                 }
                 depth += S::LANES;
             }
-            let mut totals = [[T::Real::ZERO; COLUMNS]; ROWS];
-            for i in 0..ROWS {
-                for j in 0..COLUMNS {
-                    totals[i][j] = sums[i][j].total(isa);
+            // Lane `i` of each column is a sum for row `i % ROWS`.
+            let mut lanes = MaybeUninit::<[[T::Real; MOST_LANES]; COLUMNS]>::uninit();
+            let lanes = lanes.as_mut_ptr().cast::<[T::Real; MOST_LANES]>();
+            for j in 0..COLUMNS {
+                let to = lanes.add(j).cast::<T::Real>();
+                if const { ROWS == DOT_ROWS && S::LANES >= DOT_ROWS } {
+                    let even = sums[0][j].halved_with(sums[2][j]);
+                    even.halved_with(sums[1][j].halved_with(sums[3][j])).store(isa, to);
+                } else {
+                    for i in 0..ROWS {
+                        *to.add(i) = sums[i][j].total(isa);
+                    }
                 }
             }
-            for i in 0..if ROWS == 1 { 1 } else { ROWS.min(self.rows - row) } {
-                for j in 0..COLUMNS {
-                    let (column, mut sum) = (first + j * apart, totals[i][j]);
-                    if column >= self.columns {
-                        break;
+            for j in 0..COLUMNS {
+                let (column, totals) = (first + j * apart, lanes.add(j).cast::<T::Real>());
+                if column >= self.columns {
+                    break;
+                }
+                let mut half = if ROWS == 1 { 0 } else { S::LANES / 2 };
+                while half >= ROWS {
+                    for k in 0..half {
+                        *totals.add(k) = *totals.add(k) + *totals.add(k + half);
                     }
+                    half /= 2;
+                }
+                for i in 0..if ROWS == 1 { 1 } else { ROWS.min(self.rows - row) } {
+                    let mut sum = *totals.add(i);
                     for depth in depth..self.depth {
                         let (left, right) = (*rows[i].add(depth), read(columns[j].add(depth)));
                         sum = plus_product_of::<S, _>(sum, left, right);
@@ -243,7 +262,7 @@ impl<T: Float> Terms<T> {
     ) -> usize {
         let mut column = 0;
         while column + 2 * S::LANES <= self.columns {
-            let ahead = Self::ahead(column, self.columns, self.b.down, 0);
+            let ahead = Self::ahead(column, self.columns, self.b.down, Self::LEAD);
             // SAFETY: these columns exist.
             unsafe {
                 let to = self.sums.ptr.cast::<T::Real>().add(column);
@@ -273,7 +292,8 @@ impl<T: Float> Terms<T> {
     ) -> usize {
         while column + S::LANES <= self.columns {
             let mut right = [Vector::splat(isa, T::Real::ZERO); COUNT];
-            let ahead = Self::ahead(column, self.columns, self.b.down, self.bytes_ahead);
+            let ahead =
+                Self::ahead(column, self.columns, self.b.down, self.bytes_ahead.max(Self::LEAD));
             // SAFETY: these columns exist.
             unsafe {
                 for i in 0..COUNT {
