@@ -10,4 +10,5 @@ mod naive;
 mod refusals;
 mod sharing;
 mod sorts;
+mod truths;
 mod values;

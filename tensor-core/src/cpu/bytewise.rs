@@ -33,17 +33,18 @@ pub unsafe fn sweep<N: Node>(node: &N, streams: &[Stream], extent: Extent) {
     for_each_pass!(extent, LANES, const { N::FACTS.can_repeat() }, |row, column, shared| {
         // Stores wait here, so that the compiler need not prove that they miss the loads.
         let mut results = MaybeUninit::<[[u8; LANES]; MOST_STORES]>::uninit();
-        let (results, stored) = (results.as_mut_ptr().cast::<u8>(), Cell::new(0));
+        let results = results.as_mut_ptr().cast::<u8>();
+        let pending = Outputs { streams: outputs, results, stored: Cell::new(0) };
         let mut lane = 0;
         while lane < LANES {
             // SAFETY: the caller vouches for this lane of every stream.
-            let element = unsafe { Element::new(streams, [row, column], lane, &stored) };
-            node.run(&Element { outputs, results, ..element }, &Root);
+            let element = unsafe { Element::new(streams, [row, column], lane, Some(&pending)) };
+            node.run(&element, &Root);
             lane += 1;
         }
         let mut output = 0;
         while output < MOST_STORES {
-            if stored.get() >> output & 1 == 1 {
+            if pending.stored.get() >> output & 1 == 1 {
                 // SAFETY: each lane of this output was stored, and the caller vouches for its stream.
                 unsafe {
                     let to = (*outputs.add(output)).at(row, column);
@@ -56,13 +57,18 @@ pub unsafe fn sweep<N: Node>(node: &N, streams: &[Stream], extent: Extent) {
     });
 }
 
+/// The outputs of one pass.
+pub struct Outputs {
+    streams: *const Stream,
+    results: *mut u8,
+    /// Bit `k` is set once output `k` has been stored. The optimiser knows it.
+    stored: Cell<u8>,
+}
+
 /// Evaluates a node for one lane of a pass.
 pub struct Element<'a> {
     next_input: Cell<*const Stream>,
-    outputs: *const Stream,
-    results: *mut u8,
-    /// Bit `k` is set once output `k` has been stored. The optimiser knows it.
-    stored: &'a Cell<u8>,
+    outputs: Option<&'a Outputs>,
     row: usize,
     column: usize,
     lane: usize,
@@ -70,25 +76,20 @@ pub struct Element<'a> {
 
 impl<'a> Element<'a> {
     /// # Safety
-    /// It is used for one run of one node, whose loads have these streams, with this lane. The node has
-    /// no outputs unless [`sweep`] adds them.
+    /// It is used for one run of one node, whose loads have these streams, with this lane.
     #[inline(always)]
     pub unsafe fn new(
         streams: &'a [Stream],
         [row, column]: [usize; 2],
         lane: usize,
-        stored: &'a Cell<u8>,
+        outputs: Option<&'a Outputs>,
     ) -> Self {
-        let (outputs, results) = (std::ptr::null(), std::ptr::null_mut());
-        Self {
-            next_input: Cell::new(streams.as_ptr()),
-            outputs,
-            results,
-            stored,
-            row,
-            column,
-            lane,
-        }
+        Self { next_input: Cell::new(streams.as_ptr()), outputs, row, column, lane }
+    }
+
+    #[inline(always)]
+    fn outputs(&self) -> &Outputs {
+        self.outputs.expect("a node that stores is given outputs")
     }
 
     /// # Safety
@@ -142,15 +143,16 @@ impl<'n> Evaluator<'n> for Element<'_> {
     #[inline(always)]
     fn old<T: Type>(&self, output: usize) -> u64 {
         // SAFETY: an output that is read is readable.
-        unsafe { self.read::<T>(self.outputs.add(output)) }
+        unsafe { self.read::<T>(self.outputs().streams.add(output)) }
     }
 
     #[inline(always)]
     fn store<T: Type>(&self, output: usize, value: u64) {
         assert!(size_of::<T>() == 1 && output < MOST_STORES);
-        self.stored.set(self.stored.get() | 1 << output);
+        let Outputs { results, stored, .. } = self.outputs();
+        stored.set(stored.get() | 1 << output);
         // SAFETY: that keeps it within the results.
-        unsafe { Scalar.store(self.results.add(output * LANES + self.lane).cast::<T>(), value) }
+        unsafe { Scalar.store(results.add(output * LANES + self.lane).cast::<T>(), value) }
     }
 
     fn host<A: Type, B: Type, F>(&self, _: &'n F, _: u64) -> u64 {

@@ -31,6 +31,8 @@ pub trait Reducer: 'static {
     const IS_INDEXED: bool = false;
     /// Its name, if it has no result for no elements.
     const NEEDS_ELEMENTS: Option<&'static str> = None;
+    /// If its state is one `bool`, the value that no further element can change.
+    const DECISIVE: Option<bool> = None;
 
     /// The state of no elements.
     fn identity<M: Machine>(m: &M) -> Regs<Self::State, M>;

@@ -263,6 +263,7 @@ impl<const ALL: bool> Reducer for Truth<ALL> {
     const LANES: usize = 32;
     const RUN: usize = EXACT_RUN;
     const COST: u32 = 1;
+    const DECISIVE: Option<bool> = Some(!ALL);
 
     stages! {
         identity(m) { m.literal::<bool>(ALL as u64) }

@@ -206,10 +206,14 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
     let fetches_passes =
         const { IS_ROWS || !waits_for_memory::<F>() } && ahead.size != 0 && !is_in_series;
     let widest_lines = const { S::LANES * if F::FACTS.is_wide { 8 } else { 4 } / CACHE_LINE };
-    let takes_bytes = const { bytewise::suits::<F, R>() }
-        && !is_down
-        && (!fetches_passes || columns >= bytewise::SHORTEST_FAR_ROW)
+    let has_bytes = const { S::LANES > 1 && bytewise::suits::<F, R>() }
         && streams[..F::FACTS.loads].iter().all(|stream| stream.step == 1);
+    if const { bytewise::suits::<F, R>() } && has_bytes && is_down && columns >= bytewise::LANES {
+        // SAFETY: passed on from the caller.
+        return unsafe { bytewise::fold_columns(fold, streams, [rows, columns], states) };
+    }
+    let takes_bytes =
+        has_bytes && !is_down && (!fetches_passes || columns >= bytewise::SHORTEST_FAR_ROW);
     let mut part = 0;
     while part < R::LANES {
         // SAFETY: the table has a number for every lane.

@@ -79,6 +79,10 @@ pub(crate) struct Loops<'a> {
     /// Whether it loses accuracy in one long run, and so keeps the lanes along a line if it can.
     prefers_short_runs: bool,
     is_indexed: bool,
+    /// Whether it [suits](bytewise::suits) byte lanes.
+    is_bytewise: bool,
+    /// [`Reducer::DECISIVE`], unless a user's closure must see every element.
+    decisive: Option<bool>,
     /// The types in a state.
     slots: fn() -> DTypes,
     state_bytes: usize,
@@ -99,6 +103,8 @@ impl<'a> Loops<'a> {
             waits_for_memory: const { kernel::waits_for_memory::<F>() },
             prefers_short_runs: R::PEEKS,
             is_indexed: R::IS_INDEXED,
+            is_bytewise: const { bytewise::suits::<F, R>() },
+            decisive: if F::FACTS.calls_host { None } else { R::DECISIVE },
             slots: R::State::dtypes,
             state_bytes: R::State::BYTES,
             result_bytes: R::Output::BYTES,

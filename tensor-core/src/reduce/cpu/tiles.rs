@@ -17,6 +17,7 @@ use crate::device::reduce::ReduceJob;
 use crate::engine::job::PerOperand;
 use crate::engine::plan::Plan;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// # Safety
 /// The job is valid for the loops.
@@ -104,6 +105,20 @@ impl Tiling<'_> {
         }
     }
 
+    /// Whether these states of a tile are all of one result, which no other tile can then change.
+    ///
+    /// # Safety
+    /// So many are initialised.
+    #[inline]
+    unsafe fn are_decisive(&self, lanes: usize, mut states: States) -> bool {
+        let Some(decisive) = self.loops.decisive else { return false };
+        let has_one_result = lanes == self.loops.lanes && self.direction != Direction::DownColumns;
+        // SAFETY: the caller's promise, and each state is a `bool`.
+        has_one_result
+            && unsafe { std::slice::from_raw_parts(states.next_slot(1), lanes) }
+                .contains(&decisive.into())
+    }
+
     /// Lends `work` one thread's buffers.
     fn with_worker(&self, work: impl FnOnce(&mut Worker<'_>)) {
         let inputs = &self.plan.walks[..self.job.inputs.len()];
@@ -155,12 +170,15 @@ impl Worker<'_> {
         let tiling @ &Tiling { loops, isa, is_backwards, .. } = self.tiling;
         // SAFETY: each branch has one level fewer, and the second starts after the first's states.
         unsafe {
-            match levels.len() {
+            match if tiling.decided.load(Relaxed) == pile { 0 } else { levels.len() } {
                 0 => (loops.combine)(isa, &to, &Work::Clear(len)),
                 count if count == 1 || tiling.can_join(&levels) => {
                     let mut tile = tiling.locate(pile, levels.start);
                     tile.columns *= count;
-                    self.sweep(&tile, to)
+                    self.sweep(&tile, to);
+                    if tiling.are_decisive(len, to) {
+                        tiling.decided.store(pile, Relaxed);
+                    }
                 }
                 count => {
                     let middle = levels.start + (1 << (count - 1).ilog2());

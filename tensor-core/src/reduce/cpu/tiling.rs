@@ -11,6 +11,7 @@ use crate::cpu::stream::Stream;
 use crate::device::reduce::ReduceJob;
 use crate::engine::plan::{Plan, Walk};
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 
 type Index = [usize; MAX_RANK];
 
@@ -61,6 +62,8 @@ pub(super) struct Tiling<'a> {
     pub is_backwards: bool,
     /// Whether the loop fetches what is [ahead of](Self::ahead_of) a tile.
     pub fetches: bool,
+    /// The latest pile whose only result some thread has found to be decided.
+    pub decided: AtomicUsize,
 }
 
 impl<'a> Tiling<'a> {
@@ -97,7 +100,9 @@ impl<'a> Tiling<'a> {
             let rows = all_rows.min(BUFFERED_ROWS);
             (rows, 1 << (BUFFERED_TILE / rows).ilog2())
         } else if direction == Direction::DownColumns {
-            let rows = (TILE / all_columns).clamp(ROWS_DOWN, ROWS);
+            // Byte lanes take a few rows at a time by themselves.
+            let least = if loops.is_bytewise { ROWS } else { ROWS_DOWN };
+            let rows = (TILE / all_columns).clamp(least, ROWS);
             (1 << rows.ilog2(), COLUMNS_DOWN)
         } else {
             ((TILE / all_columns).clamp(1, ROWS), TILE)
@@ -147,8 +152,9 @@ impl<'a> Tiling<'a> {
             buffer_len,
             is_narrow,
             most_joined,
-            is_backwards: !fetches && goes_backwards(job, pieces),
+            is_backwards: !fetches && loops.decisive.is_none() && goes_backwards(job, pieces),
             fetches,
+            decided: AtomicUsize::new(usize::MAX),
         };
         tiling.lanes = tiling.lanes_of(rows, columns);
         tiling
@@ -218,6 +224,8 @@ impl<'a> Tiling<'a> {
         let last = self.plan.shape().len() - 1;
         levels.len() <= self.most_joined
             && levels.len().is_power_of_two()
+            // A fold that can stop then reads at most twice as far as it must.
+            && (self.loops.decisive.is_none() || levels.len() <= levels.start)
             && (levels.start % self.grid[last] + levels.len()) * TILE <= self.plan.shape()[last]
     }
 
