@@ -159,6 +159,8 @@ fn running_sums_have_the_bits_of_a_plain_loop_on_any_instruction_set_and_threads
             for (isa, threads) in Isa::available().flat_map(|isa| [(isa, 1), (isa, 3)]) {
                 let sums = with_isa(isa, || with_threads(threads, || x.cumsum(axis)));
                 assert!(sums.to_vec() == expected, "{shape:?} along {axis} on {isa}");
+                let in_place = with_isa(isa, || with_threads(threads, || (&x * 1.0).cumsum(axis)));
+                assert!(in_place == sums, "{shape:?} along {axis} on {isa}");
             }
         }
     }

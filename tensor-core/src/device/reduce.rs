@@ -18,11 +18,11 @@ pub unsafe trait ReduceBackend {
     /// `job` was collected from `fold`, and upholds its invariants on this device.
     unsafe fn reduce<F: Fold>(&self, fold: &F, job: &ReduceJob<'_>) -> Result<()>;
 
-    /// Replaces each line by its running sums.
+    /// Writes the running sums of each line.
     ///
     /// # Safety
-    /// `data` has that shape and is ours to read and write. It holds `f32`, `f64` or `i64`.
-    unsafe fn scan(&self, data: *mut u8, dtype: DType, lines: Lines) -> Result<()>;
+    /// `job` upholds its invariants on this device.
+    unsafe fn scan(&self, job: &ScanJob) -> Result<()>;
 
     /// Writes the first elements of each line, in the job's order.
     ///
@@ -105,6 +105,25 @@ impl Lines {
         self.outer * self.inner
     }
 }
+
+/// The operands of a `cumsum`.
+///
+/// # Invariants
+/// The terms are readable and the sums writable. They are the same array, or apart.
+#[derive(Clone, Copy)]
+pub struct ScanJob {
+    /// The elements.
+    pub terms: *const u8,
+    /// Where their running sums go.
+    pub sums: *mut u8,
+    /// That of both: `f32`, `f64` or `i64`.
+    pub dtype: DType,
+    /// The shape of both.
+    pub lines: Lines,
+}
+
+// SAFETY: it is only a description; using the addresses takes `unsafe` code of its own.
+unsafe impl Sync for ScanJob {}
 
 /// The operands of a sort or a `topk`.
 ///

@@ -2,7 +2,7 @@
 
 use super::cpu::top;
 use super::job::joint_layout;
-use crate::device::reduce::{Lines, ReduceBackend, SortJob};
+use crate::device::reduce::{Lines, ReduceBackend, ScanJob, SortJob};
 use crate::engine::Backend;
 use crate::engine::copies::source_of;
 use crate::engine::job::{Job, Operands, PerOperand};
@@ -23,12 +23,23 @@ fn shape_and_device<N: Node, D: Device>(node: &N) -> Result<(Layout, &D)> {
 type Totals<E> = Tensor<<<E as Expression>::Elem as Element>::Total, <E as Expression>::Device>;
 
 pub(super) fn cumsum<E: Expression>(x: E, axis: isize) -> Result<Totals<E>> {
-    let axis = shape_and_device::<_, E::Device>(&x.into_node())?.0.axis(axis)?;
-    let mut sums = x.cast::<<E::Elem as Element>::Sum>().try_eval()?;
+    let node = x.into_node();
+    let (layout, device) = shape_and_device::<_, E::Device>(&node)?;
+    let axis = layout.axis(axis)?;
+    let dtype = <E::Elem as Element>::Sum::DTYPE;
+    let stored = source_of(&node).filter(|view| {
+        view.dtype == dtype && view.layout.is_row_major() && view.layout.same_shape(&layout)
+    });
+    let mut sums = match stored {
+        // SAFETY: the scan fills it, unless it is empty.
+        Some(_) => unsafe { Tensor::uninit(Layout::row_major(layout.shape(), dtype)?, device)? },
+        None => x.cast::<<E::Elem as Element>::Sum>().try_eval()?,
+    };
     if !sums.is_empty() {
-        let (data, lines) = (sums.as_mut_ptr(), Lines::of(sums.shape(), axis));
-        // SAFETY: the tensor is ours, row-major and not empty.
-        unsafe { sums.device().scan(data.cast(), sums.raw().dtype, lines)? };
+        let (to, lines) = (sums.as_mut_ptr().cast(), Lines::of(sums.shape(), axis));
+        let job = ScanJob { terms: stored.map_or(to, |view| view.ptr), sums: to, dtype, lines };
+        // SAFETY: the sums are ours, and the terms are those or borrowed. Both are row-major.
+        unsafe { device.scan(&job)? };
     }
     if const { matches!(E::Elem::DTYPE, DType::F16 | DType::BF16) } {
         return sums.cast().try_eval();

@@ -38,5 +38,5 @@ pub use methods::Reduce;
 pub mod backend {
     pub use super::stages::{Stages, Values};
     pub use crate::device::fold::{Fold, Reducer};
-    pub use crate::device::reduce::{Lines, ReduceBackend, ReduceJob, SortJob};
+    pub use crate::device::reduce::{Lines, ReduceBackend, ReduceJob, ScanJob, SortJob};
 }

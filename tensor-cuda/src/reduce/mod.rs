@@ -10,9 +10,9 @@ mod sort;
 use crate::Cuda;
 use crate::capture::Capture;
 use std::any::TypeId;
-use tensor_core::reduce::backend::{Fold, Lines, ReduceBackend, ReduceJob, Reducer};
-use tensor_core::reduce::backend::{SortJob, Stages, Values};
-use tensor_core::{DType, Element, Result};
+use tensor_core::reduce::backend::{Fold, ReduceBackend, ReduceJob, Reducer};
+use tensor_core::reduce::backend::{ScanJob, SortJob, Stages, Values};
+use tensor_core::{Element, Result};
 
 /// The threads in a block.
 const THREADS: usize = 256;
@@ -30,9 +30,9 @@ unsafe impl ReduceBackend for Cuda {
         unsafe { fold::run(self, &Capture::of(&Values(*fold)), &reducer, job) }
     }
 
-    unsafe fn scan(&self, data: *mut u8, dtype: DType, lines: Lines) -> Result<()> {
+    unsafe fn scan(&self, job: &ScanJob) -> Result<()> {
         // SAFETY: passed on from the caller.
-        unsafe { scan::run(self, data, dtype, lines) }
+        unsafe { scan::run(self, job) }
     }
 
     unsafe fn sort<T: Element>(&self, job: &SortJob<'_>) -> Result<()> {

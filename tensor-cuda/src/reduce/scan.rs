@@ -1,10 +1,10 @@
-//! Running sums, in place. Long lines are cut into chunks: one launch totals those, the totals are
+//! Running sums. Long lines are cut into chunks: one launch totals those, the totals are
 //! scanned in turn, and another launch scans each chunk from the total before it.
 
 use super::THREADS;
 use crate::Cuda;
 use tensor_core::engine::Contents;
-use tensor_core::reduce::backend::Lines;
+use tensor_core::reduce::backend::{Lines, ScanJob};
 use tensor_core::{DType, Result};
 use tensor_ir::ptx::{Arguments, Kernel, Ty, WARP};
 
@@ -24,7 +24,7 @@ struct Variant {
 
 /// # Safety
 /// As `ReduceBackend::scan`.
-pub unsafe fn run(gpu: &Cuda, data: *mut u8, dtype: DType, lines: Lines) -> Result<()> {
+pub unsafe fn run(gpu: &Cuda, job @ &ScanJob { dtype, lines, .. }: &ScanJob) -> Result<()> {
     // Neighbouring threads should read neighbouring elements, along a line or across lines.
     let lanes = if lines.inner < 8 && lines.len >= 16 { WARP as usize } else { 1 };
     let chunks = lines.len.div_ceil(lanes * STEPS);
@@ -33,7 +33,8 @@ pub unsafe fn run(gpu: &Cuda, data: *mut u8, dtype: DType, lines: Lines) -> Resu
     let totals =
         gpu.buffer(if chunks > 1 { units * dtype.size() } else { 0 }, Contents::Unspecified)?;
     let mut arguments = Arguments::new();
-    arguments.pointer(data).pointer(totals.ptr()).index(ty, units).index(ty, lines.len);
+    arguments.pointer(job.terms.cast_mut()).pointer(job.sums).pointer(totals.ptr());
+    arguments.index(ty, units).index(ty, lines.len);
     arguments.divisor(ty, chunks).divisor(ty, lines.inner);
     let launch = |totals_only: bool| {
         let variant = Variant { dtype, ty, lanes, totals_only };
@@ -44,21 +45,23 @@ pub unsafe fn run(gpu: &Cuda, data: *mut u8, dtype: DType, lines: Lines) -> Resu
     };
     if chunks > 1 {
         launch(true)?;
+        let (sums, lines) = (totals.ptr(), Lines { len: chunks, ..lines });
         // SAFETY: the buffer is ours, and has that shape.
-        unsafe { run(gpu, totals.ptr(), dtype, Lines { len: chunks, ..lines })? };
+        unsafe { run(gpu, &ScanJob { terms: sums, sums, dtype, lines })? };
     }
     launch(false)
 }
 
 fn build(k: &Kernel, Variant { dtype, ty, lanes, totals_only }: Variant) {
-    let (data, totals) = (k.output("data", dtype), k.output("totals", dtype));
+    // The terms may be the sums, so they are not read as constants.
+    let [terms, sums, totals] = ["terms", "sums", "totals"].map(|name| k.output(name, dtype));
     let (units, len) = (k.param("units", ty), k.param("len", ty));
     let (chunks, inner) = (k.divisor("chunks", ty), k.divisor("inner", ty));
     let (lane, shift) = (k.thread() & (lanes - 1), lanes.ilog2());
     k.for_(k.global_thread(ty) >> shift, units, k.global_threads(ty) >> shift, |unit| {
         let (row, column) = inner.div_rem(unit);
         let (outer, chunk) = chunks.div_rem(row);
-        let line = data.at((outer * len).mul_add(inner.value, column));
+        let line = (outer * len).mul_add(inner.value, column);
         let carry = k.var(match totals_only {
             true => k.literal(dtype, 0),
             false => totals.at(unit - inner.value).when(chunk.gt(0)).load(),
@@ -66,14 +69,14 @@ fn build(k: &Kernel, Variant { dtype, ty, lanes, totals_only }: Variant) {
         let start = chunk * (lanes * STEPS);
         k.for_(start, (start + lanes * STEPS).min(len), lanes, |first| {
             let index = first + lane.to(ty);
-            let element = line.at(index * inner.value).when(index.lt(len));
-            let mut sum = element.load();
+            let (offset, exists) = (index.mul_add(inner.value, line), index.lt(len));
+            let mut sum = terms.at(offset).when(exists).load();
             for distance in (0..shift).map(|level| 1u32 << level) {
                 sum = lane.ge(distance).select(sum + sum.shuffle_up(distance), sum);
             }
             let sum = carry.get() + sum;
             if !totals_only {
-                element.store(sum);
+                sums.at(offset).when(exists).store(sum);
             }
             carry.set(if lanes == 1 { sum } else { sum.shuffle(lanes - 1) });
         });

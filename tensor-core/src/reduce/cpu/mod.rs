@@ -26,9 +26,9 @@ use crate::cpu::kernel::takes_columns;
 use crate::cpu::stream::{Extent, Stream};
 use crate::cpu::{order, pool};
 use crate::device::fold::{Fold, Reducer};
-use crate::device::reduce::{Lines, ReduceBackend, ReduceJob, SortJob};
+use crate::device::reduce::{ReduceBackend, ReduceJob, ScanJob, SortJob};
 use crate::device::slots::{DTypes, Slots};
-use crate::{Cpu, DType, Element, Result};
+use crate::{Cpu, Element, Result};
 use kernel::{Direction, Kernel, Sweep};
 use states::{Combine, Work};
 
@@ -50,9 +50,9 @@ unsafe impl ReduceBackend for Cpu {
     }
 
     #[inline]
-    unsafe fn scan(&self, data: *mut u8, dtype: DType, lines: Lines) -> Result<()> {
+    unsafe fn scan(&self, job: &ScanJob) -> Result<()> {
         // SAFETY: passed on from the caller.
-        unsafe { scan::run(data, dtype, lines) }
+        unsafe { scan::run(job) }
     }
 
     unsafe fn sort<T: Element>(&self, job: &SortJob<'_>) -> Result<()> {
