@@ -3,7 +3,7 @@
 use crate::naive;
 use std::cmp::Ordering;
 use tensor_core::prelude::*;
-use tensor_core::{Isa, bf16, with_isa, with_threads};
+use tensor_core::{Isa, bf16, s, with_isa, with_threads};
 
 fn random(i: usize) -> u64 {
     let mixed = (i as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -82,6 +82,31 @@ fn integers_match_a_stable_sort() {
     check(|bits| bits as i64, |x| x as u64);
     check(|bits| bits as i32, |x| x as u64);
     check(|bits| bits as u8, u64::from);
+}
+
+#[test]
+fn long_lines_that_threads_share_match_a_stable_sort() {
+    // Mostly one value, a period, and two ascending halves.
+    let more: [fn(usize) -> u64; 3] =
+        [|i| (i / 50_000 == 1).into(), |i| i as u64 % 31, |i| i as u64 % 100_000];
+    for (number, pattern) in PATTERNS[..1].iter().chain(&more).enumerate() {
+        let (len, lines, threads) = if number == 2 { (131_075, 2, 4) } else { (196_613, 1, 3) };
+        let values = Vec::from_iter((0..len * lines).map(|i| pattern(i) as i64));
+        let x = Tensor::from_vec([len, lines], values.clone()).unwrap();
+        let (sorted, top) = with_threads(threads, || (x.sort(0), x.topk(len / 5 * 3, 0).unwrap()));
+        for line in 0..lines {
+            let column = |x: &Tensor<i64>| x.slice(s![.., line]).to_vec();
+            let mut want = Vec::from_iter(values[line..].iter().step_by(lines).copied().zip(0..));
+            want.sort();
+            assert!(
+                column(&sorted.0).into_iter().zip(column(&sorted.1)).eq(want.clone()),
+                "{number}"
+            );
+            want.sort_by_key(|&(value, _)| std::cmp::Reverse(value));
+            want.truncate(len / 5 * 3);
+            assert!(column(&top.0).into_iter().zip(column(&top.1)).eq(want), "{number}");
+        }
+    }
 }
 
 #[test]

@@ -29,10 +29,17 @@ pub(crate) fn collected<V>(len: usize, items: impl IntoIterator<Item = V>) -> Re
     Ok(vector)
 }
 
-/// Appends to a vector whose final length is not known.
+/// Makes room for `more` elements in a vector whose final length is not known.
+#[inline]
+pub(crate) fn reserve<V>(vector: &mut Vec<V>, more: usize) -> Result<()> {
+    let len = vector.len();
+    vector.try_reserve(more).map_err(|_| refused::<V>(len.saturating_add(len.max(more))))
+}
+
+/// Appends to such a vector.
 #[inline]
 pub(crate) fn push<V>(vector: &mut Vec<V>, item: V) -> Result<()> {
-    vector.try_reserve(1).map_err(|_| refused::<V>(vector.len().saturating_mul(2)))?;
+    reserve(vector, 1)?;
     vector.push(item);
     Ok(())
 }

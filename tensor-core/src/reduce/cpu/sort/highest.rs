@@ -47,7 +47,7 @@ pub fn select<T: Element, E: Entry>(line: &Line<T>, entries: &mut Vec<E>) {
     }
     thin(entries, line.kept);
     entries.sort_unstable();
-    line.put_all(entries.iter().map(|entry| entry.index()));
+    line.put_from(0, entries.iter().map(|entry| entry.index()));
 }
 
 /// Keeps the first `k` in order, and leaves the last of those last if it drops any.

@@ -44,7 +44,8 @@ pub struct Line<T> {
 
 impl<T: Element> Line<T> {
     /// # Safety
-    /// The job is valid while this is used, its elements are `T`s, and nothing else runs this line of it.
+    /// The job is valid while this is used, its elements are `T`s, and nothing else writes the
+    /// results that this does.
     #[inline(always)]
     pub unsafe fn of(job: &SortJob<'_>, number: usize) -> Self {
         let ((len, stride), kept) = (job.line(), job.kept);
@@ -143,10 +144,10 @@ impl<T: Element> Line<T> {
         }
     }
 
-    /// Writes the results, which are the first of the elements with these indices.
+    /// Writes the elements with these indices as the results from `first` on, as far as those go.
     #[inline(always)]
-    pub fn put_all(self, indices: impl Iterator<Item = usize>) {
-        (0..self.kept)
+    pub fn put_from(self, first: usize, indices: impl Iterator<Item = usize>) {
+        (first..self.kept)
             .zip(indices)
             .for_each(|(place, index)| self.put(place, index, self.at(index)));
     }

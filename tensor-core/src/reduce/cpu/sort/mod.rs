@@ -3,6 +3,7 @@
 mod highest;
 mod line;
 mod network;
+mod parts;
 mod radix;
 
 use crate::cpu::{buffer::reserved, isa::Supported, pool};
@@ -26,13 +27,25 @@ pub(super) unsafe fn run<T: Element>(job: &SortJob<'_>) -> Result<()> {
             &|groups| unsafe { network::run::<T>(isa, job, groups) },
         );
     }
+    let sorts_whole = kept.len == len || (kept.len > highest::FEW && len <= 2 * kept.len);
+    // SAFETY: the job is valid, and nothing is written through this line.
+    let first = unsafe { Line::<T>::of(job, 0) };
+    let parts = parts::count(first, kept.count(), pool::participants(nanoseconds));
+    if sorts_whole && parts > 1 {
+        // SAFETY: the job is valid, and each part is run once and has results of its own.
+        return pool::try_share(kept.count() * parts, nanoseconds, &|mut units| unsafe {
+            units.try_for_each(|unit| {
+                parts::sort(Line::<T>::of(job, unit / parts), unit % parts, parts)
+            })
+        });
+    }
     // SAFETY: the job is valid, and each line is run once.
     pool::try_share(kept.count(), nanoseconds, &|numbers| unsafe {
-        if kept.len == len || (kept.len > highest::FEW && len <= 2 * kept.len) {
+        if sorts_whole {
             let mut sorter = radix::Sorter::new(len)?;
             for line in numbers.map(|number| Line::<T>::of(job, number)) {
                 sorter.sort(0..len, move |index| line.key_of(line.at(index)));
-                line.put_all(sorter.sorted());
+                line.put_from(0, sorter.sorted());
             }
         } else if const { size_of::<T>() <= 4 } && u32::try_from(len).is_ok() {
             select::<T, u64>(job, numbers)?;

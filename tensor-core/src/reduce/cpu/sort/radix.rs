@@ -4,7 +4,7 @@
 //! those leave ties, each run of them is sorted again in the same way.
 
 use crate::Result;
-use crate::cpu::buffer::{reserved, zeroed};
+use crate::cpu::buffer::{reserve, reserved, zeroed};
 
 /// Fewer entries than this are compared in less time than it takes to clear the counts.
 const FEWEST: usize = 400;
@@ -29,18 +29,56 @@ impl Sorter {
     /// It takes indices below `len`.
     #[inline]
     pub fn new(len: usize) -> Result<Self> {
+        Self::with_room(len, len)
+    }
+
+    /// As [`new`](Self::new), if about `room` of them will be [chosen](Self::sort_chosen).
+    #[inline]
+    pub fn with_room(len: usize, room: usize) -> Result<Self> {
         let counts = zeroed(if len < FEWEST { 0 } else { 2 << digits_for(len).0 })?;
         let index_bits = len.ilog2() + 1;
-        Ok(Self { entries: reserved(len)?, keys: reserved(len)?, counts, index_bits })
+        Ok(Self { entries: reserved(room)?, keys: reserved(room)?, counts, index_bits })
     }
 
     /// Orders some ascending indices by their keys.
     #[inline]
     pub fn sort(&mut self, indices: impl Iterator<Item = usize>, key: impl Fn(usize) -> i64) {
+        self.entries.clear();
+        self.entries.extend(indices.map(|index| index as u64));
+        self.sort_entries(key);
+    }
+
+    /// As [`sort`](Self::sort), for the chosen indices below `len`. It asks about each once.
+    #[inline]
+    pub fn sort_chosen(
+        &mut self,
+        len: usize,
+        mut is_chosen: impl FnMut(usize) -> bool,
+        key: impl Fn(usize) -> i64,
+    ) -> Result<()> {
+        const BLOCK: usize = 256;
+        self.entries.clear();
+        self.keys.clear();
+        let mut block = [0; BLOCK];
+        for first in (0..len).step_by(BLOCK) {
+            let mut count = 0;
+            // A branch for each index would often be mispredicted.
+            for index in first..len.min(first + BLOCK) {
+                block[count % BLOCK] = index as u64;
+                count += usize::from(is_chosen(index));
+            }
+            reserve(&mut self.entries, count)?;
+            self.entries.extend_from_slice(&block[..count]);
+        }
+        reserve(&mut self.keys, self.entries.len())?;
+        self.sort_entries(key);
+        Ok(())
+    }
+
+    #[inline]
+    fn sort_entries(&mut self, key: impl Fn(usize) -> i64) {
         let Self { entries, keys, counts, index_bits } = self;
         let key = move |index: usize| (key(index) ^ i64::MIN) as u64;
-        entries.clear();
-        entries.extend(indices.map(|index| index as u64));
         keys.clear();
         keys.extend(entries.iter().map(|&index| key(index as usize)));
         Round { index_bits: *index_bits, key: &{ key }, counts }.sort(entries, keys);
