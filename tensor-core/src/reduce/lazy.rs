@@ -38,6 +38,12 @@ impl<R, D, N: Copy> Clone for Pending<R, D, N> {
     }
 }
 
+impl<R, D, N> std::fmt::Debug for Pending<R, D, N> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Pending").finish_non_exhaustive()
+    }
+}
+
 macro_rules! constructors {
     ($(
         $(#[$doc:meta])*
