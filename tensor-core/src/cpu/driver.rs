@@ -197,7 +197,82 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footpri
 mod tests {
     use super::*;
     use crate::DType;
+    use crate::cpu::kernel::Kernel;
+    use crate::cpu::stream::Extent;
+    use crate::cpu::turned::{Streams, Turn, TurnedKernel};
     use crate::engine::layout::Layout;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    /// Loops that only count their calls: the plain one, and the turned one.
+    #[derive(Default)]
+    struct Counted([AtomicUsize; 2]);
+
+    impl Kernel for Counted {
+        unsafe fn run_loop(&self, _: Supported, _: &[Stream], _: &Extent) {
+            self.0[0].fetch_add(1, Relaxed);
+        }
+    }
+
+    impl TurnedKernel for Counted {
+        unsafe fn run_turned(&self, _: Supported, _: &Streams, _: &Turn) {
+            self.0[1].fetch_add(1, Relaxed);
+        }
+    }
+
+    /// The calls that `out = dense + other` makes, where the other has these axes.
+    fn calls(isa: Supported, axes: &[(usize, isize)]) -> [usize; 2] {
+        let facts = Facts {
+            loads: 2,
+            word_loads: 2,
+            stores: 1,
+            cost: 4,
+            is_bytewise: false,
+            ..Facts::NONE
+        };
+        let dense =
+            Layout::row_major(&Vec::from_iter(axes.iter().map(|axis| axis.0)), DType::F32).unwrap();
+        let layouts = [dense, Layout::from_axes(axes.iter().copied(), DType::F32).unwrap(), dense];
+        let mut memory = layouts.map(|_| vec![0f32; dense.len()]);
+        let views: [_; 3] = std::array::from_fn(|k| RawView {
+            ptr: memory[k].as_mut_ptr().cast(),
+            layout: layouts[k],
+            dtype: DType::F32,
+        });
+        let (loops, bytes) = (Counted::default(), 3 * 4 * dense.len());
+        let program = Program {
+            kernel: &loops,
+            turned: Some(&loops),
+            isa,
+            lanes: pass_len(&facts, isa.lanes()),
+            inputs: 2,
+            reads_old: 0,
+            can_repeat: true,
+            is_copy: false,
+            copies_halves: false,
+            takes_spaced: true,
+            broadcasts: false,
+            is_backwards: false,
+        };
+        let job = Job { inputs: &[&views[0], &views[1]], outputs: &[&views[2]], reads_old: 0 };
+        // SAFETY: each view is within a vector of its own.
+        unsafe { run_laid_out(&program, &facts, &job, bytes, bytes < Footprint::CORE_BYTES) };
+        loops.0.map(AtomicUsize::into_inner)
+    }
+
+    /// Any route gives the right values, so only this shows that a job has lost its fast one.
+    #[test]
+    fn common_layouts_take_their_own_routes() {
+        let isa = Supported::current().unwrap();
+        if isa.lanes() == 1 {
+            return;
+        }
+        assert_eq!(calls(isa, &[(64, 1), (64, 64)]), [0, 1], "a transposed matrix");
+        assert_eq!(calls(isa, &[(250, 64), (8, 1), (8, 8)]), [0, 1], "a stack of them");
+        assert_eq!(calls(isa, &[(64, 0), (64, 1)]), [1, 0], "a row");
+        assert_eq!(calls(isa, &[(64, 1), (64, 0)]), [1, 0], "a column");
+        assert!(matches!(calls(isa, &[(10_000, 0), (3, 1)]), [1..10, 0]), "a narrow row");
+        assert!(matches!(calls(isa, &[(10_000, 1), (3, 0)]), [1..25, 0]), "a narrow column");
+    }
 
     #[test]
     fn only_inputs_that_mostly_overlap_an_earlier_one_are_shared() {
