@@ -1,5 +1,6 @@
 //! The fused loop, which is compiled for each expression and instruction set.
 
+use super::fused::Fused;
 use super::isa::Supported;
 use super::pass::Pass;
 use super::stream::{Extent, Steps, Stream, for_each_pass};
@@ -104,17 +105,14 @@ impl<N: Node> Kernel for N {
     unsafe fn run_loop(&self, isa: Supported, streams: &[Stream], extent: &Extent) {
         let spares_divider =
             const { waits_for_divider(&N::FACTS) } && Tuning::current().has_slow_divider;
-        // SAFETY: `Fused` is transparent, and the caller's promise is what its task requires.
-        unsafe {
-            isa.enter(&*(&raw const *self).cast::<Fused<N>>(), streams, (extent, spares_divider))
-        }
+        // SAFETY: the caller's promise is what the task requires.
+        unsafe { isa.enter(Fused::<Map, _>::of(self), streams, (extent, spares_divider)) }
     }
 }
 
-#[repr(transparent)]
-struct Fused<N>(N);
+enum Map {}
 
-impl<N: Node> Task for Fused<N> {
+impl<N: Node> Task for Fused<Map, N> {
     type Shared = [Stream];
     /// The extent, and whether to spare the divider. The first is by address, because copying what
     /// was just written field by field stalls the processor.
@@ -132,13 +130,13 @@ impl<N: Node> Task for Fused<N> {
         unsafe {
             let extent = Extent { spares_divider, ..*extent };
             if const { S::LANES > 1 && bytewise::suits(&N::FACTS) } {
-                bytewise::sweep(&self.0, streams, extent);
+                bytewise::sweep(&self.node, streams, extent);
             } else if const { interleaving(&N::FACTS, S::LANES) == 4 } {
-                sweep(&self.0, isa.double().double(), isa, streams, extent);
+                sweep(&self.node, isa.double().double(), isa, streams, extent);
             } else if const { interleaving(&N::FACTS, S::LANES) == 2 } {
-                sweep(&self.0, isa.double(), isa.double().double(), streams, extent);
+                sweep(&self.node, isa.double(), isa.double().double(), streams, extent);
             } else {
-                sweep(&self.0, isa, isa, streams, extent);
+                sweep(&self.node, isa, isa, streams, extent);
             }
         }
     }

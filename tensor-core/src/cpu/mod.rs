@@ -18,6 +18,7 @@ mod crew;
 mod driver;
 mod flat;
 mod flattened;
+pub(crate) mod fused;
 mod gathered;
 pub(crate) mod grid;
 pub(crate) mod isa;

@@ -3,6 +3,7 @@
 //! Going through a buffer doubles the stores, and those hold up so light a formula.
 
 use super::cache::{CACHE_LINE, prefetch};
+use super::fused::Fused;
 use super::isa::Supported;
 use super::pass::Pass;
 use super::stream::{Extent, Steps, Stream};
@@ -67,15 +68,14 @@ pub trait TurnedKernel: Sync {
 
 impl<N: Node> TurnedKernel for N {
     unsafe fn run_turned(&self, isa: Supported, streams: &Streams, turn: &Turn) {
-        // SAFETY: `Turned` is transparent, and the caller's promise is what its task requires.
-        unsafe { isa.enter(&*(&raw const *self).cast::<Turned<N>>(), streams, turn) }
+        // SAFETY: the caller's promise is what the task requires.
+        unsafe { isa.enter(Fused::<Turned, _>::of(self), streams, turn) }
     }
 }
 
-#[repr(transparent)]
-struct Turned<N>(N);
+enum Turned {}
 
-impl<N: Node> Task for Turned<N> {
+impl<N: Node> Task for Fused<Turned, N> {
     type Shared = Streams;
     type Own = *const Turn;
     type Output = ();
@@ -109,9 +109,9 @@ impl<N: Node> Task for Turned<N> {
                     let values =
                         isa.load_turned(source.offset(column as isize * stride).add(row), stride);
                     if const { N::FACTS.loads == 1 } || is_first {
-                        rows_of_pass::<_, _, 0>(&self.0, isa, &streams, [row, column], values);
+                        rows_of_pass::<_, _, 0>(&self.node, isa, &streams, [row, column], values);
                     } else {
-                        rows_of_pass::<_, _, 1>(&self.0, isa, &streams, [row, column], values);
+                        rows_of_pass::<_, _, 1>(&self.node, isa, &streams, [row, column], values);
                     }
                     left += S::LANES;
                     if left < columns {

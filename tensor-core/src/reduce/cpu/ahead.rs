@@ -1,9 +1,9 @@
 //! What the loop of a reduction prefetches.
 
-use super::{Loops, input_bytes};
+use super::Loops;
+use crate::cpu::Tuning;
 use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_for_later, prefetch_staggered};
 use crate::cpu::stream::Stream;
-use crate::cpu::{Footprint, Tuning};
 use crate::device::reduce::ReduceJob;
 
 /// The fewest elements that a loop fetches ahead of itself, pass by pass and series by series.
@@ -24,13 +24,12 @@ pub struct Ahead {
 impl Ahead {
     pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0, is_in_series: false };
 
-    /// Whether a job, in rows of this length, gains from fetching its inputs.
+    /// Whether a job in memory, in rows of this length, gains from fetching its inputs.
     #[inline]
     pub(super) fn pays_for(loops: &Loops<'_>, job: &ReduceJob<'_>, columns: usize) -> bool {
         let row_bytes =
             || job.inputs.iter().map(|input| columns * input.dtype.size()).sum::<usize>();
-        Footprint::of(input_bytes(job)) == Footprint::Memory
-            && (!loops.waits_for_memory || row_bytes() <= Tuning::current().fetched_row_bytes)
+        !loops.waits_for_memory || row_bytes() <= Tuning::current().fetched_row_bytes
     }
 
     /// What a loop over a matrix should fetch, if that [pays](Self::pays_for). `dense` has the inputs

@@ -2,14 +2,14 @@
 
 use super::states::{REGISTER_LANES, Results, States};
 use super::tiling::TILE;
-use super::{Ahead, Loops, goes_backwards, input_bytes, output_bytes};
+use super::{Ahead, Inputs, Loops, output_bytes};
 use crate::Result;
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
+use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::{Extent, Steps, Stream};
-use crate::cpu::{Footprint, pool};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::ReduceJob;
 use crate::device::slots::{Slots, Source};
@@ -38,7 +38,7 @@ pub(super) fn fits(job: &ReduceJob<'_>, loops: &Loops<'_>) -> bool {
     let is_transposed = job.count < loops.shortest_row && results.len() > job.count;
     job.count <= TILE
         && !is_transposed
-        && (job.count >= loops.lanes || input_bytes(job) <= MOST_PADDED_BYTES)
+        && (job.count >= loops.lanes || Inputs::of(job).bytes <= MOST_PADDED_BYTES)
         && kept.map(|(len, _)| len).product::<usize>() == results.len()
         && are_dense(job.inputs, len)
         && job.outputs.iter().all(|view| view.layout.is_row_major())
@@ -49,13 +49,14 @@ pub(super) fn fits(job: &ReduceJob<'_>, loops: &Loops<'_>) -> bool {
 #[inline(never)]
 pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) {
     let (rows, nanoseconds) = (job.outputs[0].layout.len(), loops.estimate(job));
-    let is_far = Footprint::of(input_bytes(job)) == Footprint::Memory && loops.cost < LONG_FROM;
+    let inputs = Inputs::of(job);
+    let is_far = inputs.are_in_memory() && loops.cost < LONG_FROM;
     let room = if is_far { FAR_BATCH } else { TILE };
     let batch = (room / job.count).clamp(1, BATCH).min(rows);
     let (capacity, state_bytes) = loops.room_for_rows([batch, job.count]);
     let results_len = batch.next_multiple_of(REGISTER_LANES);
-    let fetches = Ahead::pays_for(loops, job, job.count);
-    let is_backwards = !fetches && goes_backwards(job, pool::pieces(nanoseconds));
+    let fetches = inputs.are_in_memory() && Ahead::pays_for(loops, job, job.count);
+    let is_backwards = !fetches && inputs.go_backwards(pool::pieces(nanoseconds));
     pool::share_in_turn(rows.div_ceil(batch), nanoseconds, is_backwards, &|batches| {
         with_scratch(state_bytes + results_len * output_bytes(job), |scratch| {
             let states = States::new(scratch, capacity);

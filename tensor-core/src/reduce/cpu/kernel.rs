@@ -4,6 +4,7 @@ use super::ahead::Ahead;
 use super::bytewise;
 use super::states::{Byte, States, machine};
 use crate::cpu::cache::CACHE_LINE;
+use crate::cpu::fused::Fused;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::{LONG_FROM, takes_columns};
 use crate::cpu::pass::{Pass, rarely};
@@ -90,15 +91,14 @@ pub trait Kernel: Sync {
 
 impl<F: Fold> Kernel for F {
     unsafe fn sweep(&self, isa: Supported, streams: &[Stream], sweep: &Sweep) {
-        // SAFETY: `Fused` is transparent, and the caller's promise is what its task requires.
-        unsafe { isa.enter(&*(&raw const *self).cast::<Fused<F>>(), streams, sweep) }
+        // SAFETY: the caller's promise is what the task requires.
+        unsafe { isa.enter(Fused::<Folding, _>::of(self), streams, sweep) }
     }
 }
 
-#[repr(transparent)]
-struct Fused<F>(F);
+enum Folding {}
 
-impl<F: Fold> Task for Fused<F> {
+impl<F: Fold> Task for Fused<Folding, F> {
     type Shared = [Stream];
     /// By address, like the extent of a map.
     type Own = *const Sweep;
@@ -113,11 +113,11 @@ impl<F: Fold> Task for Fused<F> {
         unsafe {
             let sweep = *sweep;
             if const { 4 * S::LANES <= F::Reducer::LANES && !F::FACTS.is_wide } {
-                sweep_matrix(&self.0, isa.double().double(), streams, sweep);
+                sweep_matrix(&self.node, isa.double().double(), streams, sweep);
             } else if const { 2 * S::LANES <= F::Reducer::LANES } {
-                sweep_matrix(&self.0, isa.double(), streams, sweep);
+                sweep_matrix(&self.node, isa.double(), streams, sweep);
             } else {
-                sweep_matrix(&self.0, isa, streams, sweep);
+                sweep_matrix(&self.node, isa, streams, sweep);
             }
         }
     }

@@ -160,16 +160,30 @@ impl<'a> Loops<'a> {
     }
 }
 
-/// Whether it is the turn of a job that does not prefetch to start from its last elements.
-fn goes_backwards(job: &ReduceJob<'_>, pieces: usize) -> bool {
-    let bytes = input_bytes(job);
-    order::can_turn(pieces, Footprint::of(bytes)) && order::goes_backwards(bytes)
+/// How much the inputs of a job are, and so where.
+#[derive(Clone, Copy)]
+struct Inputs {
+    bytes: usize,
+    footprint: Footprint,
 }
 
-#[inline]
-fn input_bytes(job: &ReduceJob<'_>) -> usize {
-    let bytes = job.inputs.iter().map(|view| view.layout.len() * view.dtype.size());
-    bytes.fold(0, usize::saturating_add)
+impl Inputs {
+    #[inline]
+    fn of(job: &ReduceJob<'_>) -> Self {
+        let each = job.inputs.iter().map(|view| view.layout.len() * view.dtype.size());
+        let bytes = each.fold(0, usize::saturating_add);
+        Self { bytes, footprint: Footprint::of(bytes) }
+    }
+
+    #[inline]
+    fn are_in_memory(self) -> bool {
+        self.footprint == Footprint::Memory
+    }
+
+    /// Whether it is the turn of a job that does not prefetch to start from its last elements.
+    fn go_backwards(self, pieces: usize) -> bool {
+        order::can_turn(pieces, self.footprint) && order::goes_backwards(self.bytes)
+    }
 }
 
 /// The size of one element of each output, together.

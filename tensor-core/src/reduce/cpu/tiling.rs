@@ -4,7 +4,7 @@
 //! reduced axes form a *pile*. The cuts depend on the layouts and the reducer alone.
 
 use super::kernel::Direction;
-use super::{Ahead, Loops, axes, goes_backwards};
+use super::{Ahead, Inputs, Loops, axes};
 use crate::MAX_RANK;
 use crate::cpu::isa::Supported;
 use crate::cpu::stream::Stream;
@@ -134,7 +134,9 @@ impl<'a> Tiling<'a> {
             true => 1,
             false => (grid[column_axis] / CALLS_FOR_ROW).clamp(1, MOST_JOINED),
         };
-        let fetches = Ahead::pays_for(loops, job, columns)
+        let all_inputs = Inputs::of(job);
+        let fetches = all_inputs.are_in_memory()
+            && Ahead::pays_for(loops, job, columns)
             && !(loops.waits_for_memory && (is_buffered || direction == Direction::DownColumns));
         let mut tiling = Self {
             loops,
@@ -152,7 +154,7 @@ impl<'a> Tiling<'a> {
             buffer_len,
             is_narrow,
             most_joined,
-            is_backwards: !fetches && loops.decisive.is_none() && goes_backwards(job, pieces),
+            is_backwards: !fetches && loops.decisive.is_none() && all_inputs.go_backwards(pieces),
             fetches,
             decided: AtomicUsize::new(usize::MAX),
         };
