@@ -2,6 +2,7 @@
 
 use crate::naive::{self, Case, assert_near};
 use proptest::prelude::*;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tensor_core::prelude::*;
 use tensor_core::{Isa, for_each_tuning, s, with_isa, with_threads};
 
@@ -102,6 +103,28 @@ fn narrow_rows_are_reduced_down_their_columns() {
         order: vec![0, 1, 2],
         axes: vec![0, 1],
     });
+}
+
+/// Each matrix is padded by the next. A broadcast operand sends the same sum through tiles.
+#[test]
+fn stacks_of_small_matrices_match_a_plain_loop_and_the_order_of_tiles() {
+    let narrow = [[8, 16, 8], [70, 13, 10], [9, 300, 17], [30, 7, 31]];
+    let wide = [[1, 4, 32], [1, 30, 100], [17, 4, 33], [11, 161, 63], [5, 2, 511], [3, 32, 512]];
+    for shape @ [outer, len, inner] in narrow.into_iter().chain(wide) {
+        check(&Case::dense(&shape, &[1]));
+        let x = Tensor::from_vec(shape, naive::noise(outer * len * inner)).unwrap();
+        let (third, ones) = (&x / 3.0, Tensor::ones([inner]));
+        assert_eq!(third.sum_axes([1]), (third * &ones).sum_axes([1]), "{shape:?}");
+        let wide = x.cast::<f64>() / 3.0;
+        assert_eq!(wide.sum_axes([1]), (wide * ones.cast::<f64>()).sum_axes([1]), "{shape:?}");
+
+        let calls = AtomicUsize::new(0);
+        x.map(|_| calls.fetch_add(1, Relaxed) as i64).max_axes([1]);
+        assert_eq!(calls.into_inner(), x.len(), "{shape:?}");
+    }
+    check(&Case::dense(&[3, 4, 5, 6, 2, 9], &[2, 3]));
+    check(&Case::dense(&[200, 3, 40], &[0, 2]));
+    check(&Case::dense(&[20, 9, 2, 40], &[1, 3]));
 }
 
 /// Their columns run through two axes. Some end with a tile that is narrower than a pass.

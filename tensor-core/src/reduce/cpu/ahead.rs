@@ -1,6 +1,6 @@
 //! What the loop of a reduction prefetches.
 
-use super::Loops;
+use super::{Inputs, Loops};
 use crate::cpu::Tuning;
 use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_for_later, prefetch_staggered};
 use crate::cpu::stream::Stream;
@@ -15,7 +15,8 @@ const LEAD: [usize; 2] = [2 << 10, 1 << 10];
 pub struct Ahead {
     /// Where they start.
     pub starts: [*const u8; 2],
-    /// The size of their elements; or 0, if nothing is prefetched.
+    /// The bytes for each lane: the size of an element, or less if passes have padding. If it is 0,
+    /// nothing is prefetched.
     pub size: usize,
     /// Whether a series of runs is fetched at once, before it, rather than pass by pass.
     pub is_in_series: bool,
@@ -24,12 +25,34 @@ pub struct Ahead {
 impl Ahead {
     pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0, is_in_series: false };
 
-    /// Whether a job in memory, in rows of this length, gains from fetching its inputs.
+    /// Whether a job, in rows of this length, gains from fetching its inputs.
     #[inline]
-    pub(super) fn pays_for(loops: &Loops<'_>, job: &ReduceJob<'_>, columns: usize) -> bool {
+    pub(super) fn pays_for(
+        loops: &Loops<'_>,
+        job: &ReduceJob<'_>,
+        inputs: Inputs,
+        columns: usize,
+    ) -> bool {
         let row_bytes =
             || job.inputs.iter().map(|input| columns * input.dtype.size()).sum::<usize>();
-        !loops.waits_for_memory || row_bytes() <= Tuning::current().fetched_row_bytes
+        inputs.are_far(columns)
+            && (!loops.waits_for_memory || row_bytes() <= Tuning::current().fetched_row_bytes)
+    }
+
+    /// The same for one that goes down columns, which series do not suit.
+    #[inline]
+    pub(super) fn pays_down(
+        loops: &Loops<'_>,
+        job: &ReduceJob<'_>,
+        inputs: Inputs,
+        columns: usize,
+    ) -> bool {
+        Self::pays_for(loops, job, inputs, columns) && !Self::goes_in_series(loops)
+    }
+
+    #[inline]
+    fn goes_in_series(loops: &Loops<'_>) -> bool {
+        loops.waits_for_memory && Tuning::current().has_distant_caches
     }
 
     /// What a loop over a matrix should fetch, if that [pays](Self::pays_for). `dense` has the inputs
@@ -42,11 +65,18 @@ impl Ahead {
     ) -> Self {
         let Some(first) = dense.next() else { return Self::NOTHING };
         let other = dense.find(|other| other.step == first.step && other.ptr != first.ptr);
-        let is_in_series = loops.waits_for_memory && Tuning::current().has_distant_caches;
+        let is_in_series = Self::goes_in_series(loops);
         // Rows take turns, so only the next matrix is sure to be ahead.
         let lead = LEAD[usize::from(is_in_series)].max(if rows == 1 { 0 } else { rows * columns });
-        let starts = [first, other.unwrap_or(first)].map(|stream| stream.at(0, lead).cast_const());
-        Self { starts, size: first.step, is_in_series }
+        // The first range goes only as far as the second-level cache, so a lone input is the second.
+        let starts = match other {
+            Some(other) => [first.at(0, lead), other.at(0, lead)],
+            None if is_in_series => [first.at(0, lead); 2],
+            None => [first.ptr, first.at(0, lead)],
+        };
+        let starts = starts.map(<*mut u8>::cast_const);
+        let size = (first.step * columns).div_ceil(columns.next_multiple_of(loops.lanes));
+        Self { starts, size, is_in_series }
     }
 
     /// Whether a fold of this cost has the time to fetch even what the shared cache holds.
@@ -66,17 +96,10 @@ impl Ahead {
         self.skip(len);
     }
 
-    /// Fetches as much as the next `len` elements take. It is cold to leave the loop its registers.
-    #[cold]
-    #[inline(never)]
+    /// Fetches as much as the next `len` elements take.
+    #[inline(always)]
     pub(super) fn fetch_series(&mut self, len: usize) {
-        let [first, second] = self.starts;
-        for offset in (0..len * self.size).step_by(CACHE_LINE) {
-            prefetch_staggered(first.wrapping_add(offset));
-            if second != first {
-                prefetch_staggered(second.wrapping_add(offset));
-            }
-        }
+        fetch_staggered(self.starts[0], self.starts[1], len * self.size);
         self.skip(len);
     }
 
@@ -84,5 +107,17 @@ impl Ahead {
     fn skip(&mut self, len: usize) {
         let [first, second] = self.starts;
         self.starts = [first.wrapping_add(len * self.size), second.wrapping_add(len * self.size)];
+    }
+}
+
+/// It is cold to leave the loop its registers.
+#[cold]
+#[inline(never)]
+fn fetch_staggered(first: *const u8, second: *const u8, bytes: usize) {
+    for offset in (0..bytes).step_by(CACHE_LINE) {
+        prefetch_staggered(first.wrapping_add(offset));
+        if second != first {
+            prefetch_staggered(second.wrapping_add(offset));
+        }
     }
 }

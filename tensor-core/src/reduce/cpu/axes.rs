@@ -7,7 +7,11 @@ use crate::engine::plan::Plan;
 /// Each row of a whole sum costs as much as copying this many elements.
 const SHORT_ROW: usize = 160;
 /// Each pile costs as much as copying this many, or so many rows that are narrower than a pass.
-const SMALL_PILE: usize = 512;
+pub const SMALL_PILE: usize = 512;
+/// Tiles of fewer elements take their rows from a farther axis, if that is much longer. That skips
+/// through memory, which pays only in a job that stays in the cache.
+const SMALL_TILE: usize = 1 << 10;
+const SMALL_JOB: usize = 512 << 10;
 /// So few adjacent elements are dealt out to rows faster than they are copied side by side.
 const FEW_COLUMNS: usize = 4;
 /// So many kept columns fill enough of a pass to be faster than their transpose.
@@ -81,7 +85,14 @@ fn choose_rows(plan: &mut Plan, inputs: usize) {
     let is_reduced = |axis: usize| is_reduced(plan, inputs, axis);
     let rows = if is_reduced(last) {
         // An input that must be transposed is read in runs along the rows.
-        plan.walks[..inputs].iter().find_map(|walk| walk.faster_axis(last)).or(last.checked_sub(1))
+        let transposed = plan.walks[..inputs].iter().find_map(|walk| walk.faster_axis(last));
+        transposed.or_else(|| {
+            let (shape, nearest) = (plan.shape(), last.checked_sub(1)?);
+            let is_small = shape[nearest] * shape[last] < SMALL_TILE
+                && shape.iter().product::<usize>() <= SMALL_JOB;
+            let longer = (0..nearest).rfind(|&axis| shape[axis] >= 4 * shape[nearest]);
+            longer.filter(|_| is_small).or(Some(nearest))
+        })
     } else {
         (0..last).rfind(|&axis| is_reduced(axis))
     };

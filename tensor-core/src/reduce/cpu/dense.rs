@@ -8,7 +8,7 @@ use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
 use crate::cpu::pool;
-use crate::cpu::scratch::with_scratch;
+use crate::cpu::scratch::{with_inner_scratch, with_scratch};
 use crate::cpu::stream::{Extent, Steps, Stream};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::ReduceJob;
@@ -17,7 +17,7 @@ use crate::engine::raw::RawView;
 use smallvec::SmallVec;
 use tensor_ir::Type;
 
-type Streams = SmallVec<[Stream; 32]>;
+pub(super) type Streams = SmallVec<[Stream; 32]>;
 
 /// The most rows in one call of the loop.
 const BATCH: usize = 64;
@@ -50,12 +50,12 @@ pub(super) fn fits(job: &ReduceJob<'_>, loops: &Loops<'_>) -> bool {
 pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) {
     let (rows, nanoseconds) = (job.outputs[0].layout.len(), loops.estimate(job));
     let inputs = Inputs::of(job);
-    let is_far = inputs.are_in_memory() && loops.cost < LONG_FROM;
+    let is_far = inputs.are_far(job.count) && loops.cost < LONG_FROM;
     let room = if is_far { FAR_BATCH } else { TILE };
     let batch = (room / job.count).clamp(1, BATCH).min(rows);
     let (capacity, state_bytes) = loops.room_for_rows([batch, job.count]);
     let results_len = batch.next_multiple_of(REGISTER_LANES);
-    let fetches = inputs.are_in_memory() && Ahead::pays_for(loops, job, job.count);
+    let fetches = Ahead::pays_for(loops, job, inputs, job.count);
     let is_backwards = !fetches && inputs.go_backwards(pool::pieces(nanoseconds));
     pool::share_in_turn(rows.div_ceil(batch), nanoseconds, is_backwards, &|batches| {
         with_scratch(state_bytes + results_len * output_bytes(job), |scratch| {
@@ -68,15 +68,12 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
                     true => Ahead::of_matrix(loops, streams.iter().copied(), [len, job.count]),
                     false => Ahead::NOTHING,
                 };
-                let mut results = loops.results(job, results);
+                let results = loops.results(job, results);
                 // SAFETY: these rows are in each operand, and the arrays were sized for a batch,
                 // which is run once.
                 unsafe {
                     reduce_rows(loops, isa, &mut streams, [len, job.count], ahead, states, results);
-                    for output in job.outputs {
-                        let (size, to) = (output.dtype.size(), output.address(first as isize));
-                        results.array.next_slot(size).copy_to_nonoverlapping(to, len * size);
-                    }
+                    results.copy_out(job.outputs, first, len);
                 }
             }
         })
@@ -154,14 +151,14 @@ unsafe fn reduce_rows(
 /// # Safety
 /// Each stream has that many adjacent elements.
 #[inline(never)]
-unsafe fn with_padding(
+pub(super) unsafe fn with_padding(
     streams: &mut [Stream],
     len: usize,
     padding: usize,
     work: &dyn Fn(&[Stream]),
 ) {
     let room = |stream: &Stream| ((len + padding) * stream.step).next_multiple_of(CACHE_LINE);
-    with_scratch(streams.iter().map(room).sum(), |mut free| {
+    with_inner_scratch(streams.iter().map(room).sum(), |mut free| {
         for stream in &mut *streams {
             // SAFETY: the scratch has this room for each, and zeros are elements of every type.
             unsafe {
@@ -190,7 +187,7 @@ impl Source<()> for Firsts<'_> {
 }
 
 #[inline(always)]
-fn are_dense(inputs: &[&RawView], len: usize) -> bool {
+pub(super) fn are_dense(inputs: &[&RawView], len: usize) -> bool {
     let mut are_dense = true;
     for view in inputs {
         are_dense &= view.layout.is_row_major() && view.layout.len() == len;
@@ -200,7 +197,12 @@ fn are_dense(inputs: &[&RawView], len: usize) -> bool {
 
 /// Pushes the stream of each input, as rows of `columns` elements from number `first` on.
 #[inline(always)]
-fn push_streams(streams: &mut Streams, inputs: &[&RawView], first: usize, columns: usize) {
+pub(super) fn push_streams(
+    streams: &mut Streams,
+    inputs: &[&RawView],
+    first: usize,
+    columns: usize,
+) {
     for view in inputs {
         let (step, ptr) = (view.dtype.size(), view.address((first * columns) as isize));
         streams.push(Stream { ptr, step, row_stride: (columns * step) as isize });

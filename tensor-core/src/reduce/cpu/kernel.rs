@@ -17,7 +17,7 @@ use tensor_ir::{Machine, op};
 /// The most [`Reducer::LANES`].
 const MOST_STATES: usize = 32;
 /// The least [`Reducer::RUN`].
-const LEAST_RUN: usize = 32;
+pub const LEAST_RUN: usize = 32;
 
 static LANE_NUMBERS: [i32; MOST_STATES] = {
     let (mut numbers, mut lane) = ([0; MOST_STATES], 0);
@@ -79,6 +79,12 @@ pub struct Sweep {
 /// its fetches behind.
 pub const fn waits_for_memory<F: Fold>() -> bool {
     F::Reducer::COST == 1 && F::Reducer::RUN == LEAST_RUN && F::FACTS.cost < 9
+}
+
+/// Whether the passes of a run are compiled a second time, to fetch. A test in each would slow the
+/// lightest loop along one long row.
+const fn has_fetching_copy<F: Fold, S: Simd>(is_rows: bool) -> bool {
+    waits_for_memory::<F>() && !is_rows && S::LANES > 1 && !cfg!(debug_assertions)
 }
 
 /// The loop of some fold, with the fold's type erased.
@@ -202,9 +208,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
     };
 
     let is_in_series = const { waits_for_memory::<F>() } && ahead.is_in_series;
-    // A test in each pass would slow the lightest loop, which needs none along one long row.
-    let fetches_passes =
-        const { IS_ROWS || !waits_for_memory::<F>() } && ahead.size != 0 && !is_in_series;
+    let fetches_passes = ahead.size != 0 && !is_in_series;
     let widest_lines = const { S::LANES * if F::FACTS.is_wide { 8 } else { 4 } / CACHE_LINE };
     let has_bytes = const { S::LANES > 1 && bytewise::suits::<F, R>() }
         && streams[..F::FACTS.loads].iter().all(|stream| stream.step == 1);
@@ -239,44 +243,47 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
             loop {
                 let column = if nominal < last_column { nominal } else { last_column };
                 let (mut state, mut k) = (R::begin(&m, R::Input::read(&mut Byte(isa, 0))), 0);
-                loop {
-                    if const { S::LANES > 1 && bytewise::suits::<F, R>() }
-                        && takes_bytes
-                        && len >= bytewise::SHORTEST_RUN
-                    {
-                        // SAFETY: the parts share out the run, which is whole passes of this row.
-                        state = unsafe {
-                            bytewise::fold_run(
-                                fold,
-                                isa,
-                                streams,
-                                [row, column + part * len],
-                                S::LANES * len,
-                            )
-                        };
-                        break;
-                    }
-                    let (row, at) = (row + k * row_step, column + part + k * column_step);
-                    if fetches_passes {
-                        if const { !Ahead::suits(F::FACTS.cost.saturating_add(R::COST)) } {
-                            rarely();
+                macro_rules! fold_run {
+                    ($fetches:expr) => {
+                        loop {
+                            let (row, at) = (row + k * row_step, column + part + k * column_step);
+                            if $fetches {
+                                if const { !Ahead::suits(F::FACTS.cost.saturating_add(R::COST)) } {
+                                    rarely();
+                                }
+                                ahead.fetch_pass(S::LANES, widest_lines);
+                            }
+                            let extent = Extent::new(rows, columns.max(at), sweep.steps);
+                            let loads = F::FACTS.loads;
+                            // SAFETY: these lanes are in the matrix, or in its padding.
+                            let pass = unsafe { Pass::new(isa, streams, loads, row, at, extent) };
+                            let values = fold
+                                .values(&pass.skipping((nominal - column).saturating_sub(part)));
+                            if const { R::PEEKS } && k == 0 {
+                                state = R::begin(&m, values);
+                            }
+                            state = R::accumulate(&m, state, values, m.literal::<i32>(k as u64));
+                            k += 1;
+                            // Unrolling would cost a short row more than it saves.
+                            if len == if IS_ROWS { opaque(k) } else { k } {
+                                break;
+                            }
                         }
-                        ahead.fetch_pass(S::LANES, widest_lines);
-                    }
-                    let extent = Extent::new(rows, columns.max(at), sweep.steps);
-                    // SAFETY: these lanes are in the matrix, or in its padding.
-                    let pass = unsafe { Pass::new(isa, streams, F::FACTS.loads, row, at, extent) };
-                    let values =
-                        fold.values(&pass.skipping((nominal - column).saturating_sub(part)));
-                    if const { R::PEEKS } && k == 0 {
-                        state = R::begin(&m, values);
-                    }
-                    state = R::accumulate(&m, state, values, m.literal::<i32>(k as u64));
-                    k += 1;
-                    // Unrolling would cost a short row more than it saves.
-                    if len == if IS_ROWS { opaque(k) } else { k } {
-                        break;
-                    }
+                    };
+                }
+                if const { S::LANES > 1 && bytewise::suits::<F, R>() }
+                    && takes_bytes
+                    && len >= bytewise::SHORTEST_RUN
+                {
+                    let start = [row, column + part * len];
+                    // SAFETY: the parts share out the run, which is whole passes of this row.
+                    state =
+                        unsafe { bytewise::fold_run(fold, isa, streams, start, S::LANES * len) };
+                } else if const { has_fetching_copy::<F, S>(IS_ROWS) } && fetches_passes {
+                    rarely();
+                    fold_run!(true);
+                } else {
+                    fold_run!(const { !has_fetching_copy::<F, S>(IS_ROWS) } && fetches_passes);
                 }
 
                 let stride =

@@ -1,7 +1,8 @@
 //! Reductions on the CPU.
 //!
 //! [`kernel`] folds a matrix into states, and [`states`] merges and finishes those. [`dense`] hands
-//! them rows of adjacent elements, and any other job is cut up by [`tiling`] and run by [`tiles`].
+//! them rows of adjacent elements, and [`stacks`] small matrices. Any other job is cut up by [`tiling`]
+//! and run by [`tiles`].
 //! The reducer fixes the number of lanes and the layouts fix the rest, so neither the instruction
 //! set nor the threads can change a result.
 
@@ -12,6 +13,7 @@ pub(super) mod dense;
 mod kernel;
 mod scan;
 mod sort;
+mod stacks;
 mod states;
 mod tiles;
 mod tiling;
@@ -20,11 +22,10 @@ pub(super) mod top;
 pub(crate) use ahead::Ahead;
 pub(crate) use states::{Results, States};
 
-use crate::cpu::Footprint;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::takes_columns;
 use crate::cpu::stream::{Extent, Stream};
-use crate::cpu::{order, pool};
+use crate::cpu::{Footprint, Tuning, order, pool};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::{ReduceBackend, ReduceJob, ScanJob, SortJob};
 use crate::device::slots::{DTypes, Slots};
@@ -44,7 +45,7 @@ unsafe impl ReduceBackend for Cpu {
                 dense::run(&loops, isa, job);
                 Ok(())
             } else {
-                tiles::run(&loops, isa, job)
+                run_laid_out(&loops, isa, job)
             }
         }
     }
@@ -59,6 +60,18 @@ unsafe impl ReduceBackend for Cpu {
         // SAFETY: passed on from the caller.
         unsafe { sort::run::<T>(job) }
     }
+}
+
+/// # Safety
+/// The job is valid for the loops.
+#[inline(never)]
+unsafe fn run_laid_out(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        let Some(lines) = stacks::of(job, loops) else { return tiles::run(loops, isa, job) };
+        stacks::run(loops, isa, job, lines);
+    }
+    Ok(())
 }
 
 /// The loops of a fold, with its type erased, and what their callers need to know.
@@ -79,9 +92,11 @@ pub(crate) struct Loops<'a> {
     /// Whether it loses accuracy in one long run, and so keeps the lanes along a line if it can.
     prefers_short_runs: bool,
     is_indexed: bool,
+    /// Whether it calls a user's closure, which must see each element once.
+    calls_host: bool,
     /// Whether it [suits](bytewise::suits) byte lanes.
     is_bytewise: bool,
-    /// [`Reducer::DECISIVE`], unless a user's closure must see every element.
+    /// [`Reducer::DECISIVE`], unless it calls a closure.
     decisive: Option<bool>,
     /// The types in a state.
     slots: fn() -> DTypes,
@@ -103,6 +118,7 @@ impl<'a> Loops<'a> {
             waits_for_memory: const { kernel::waits_for_memory::<F>() },
             prefers_short_runs: R::PEEKS,
             is_indexed: R::IS_INDEXED,
+            calls_host: F::FACTS.calls_host,
             is_bytewise: const { bytewise::suits::<F, R>() },
             decisive: if F::FACTS.calls_host { None } else { R::DECISIVE },
             slots: R::State::dtypes,
@@ -124,6 +140,15 @@ impl<'a> Loops<'a> {
             array,
             divisors: job.divisors,
             is_unrounded: output_bytes(job) != self.result_bytes,
+        }
+    }
+
+    /// # Safety
+    /// Both arrays have room for so many states. They may overlap.
+    unsafe fn copy_states(&self, len: usize, mut from: States, mut to: States) {
+        for size in (self.slots)().iter().map(|dtype| dtype.size()) {
+            // SAFETY: the caller's promise.
+            unsafe { from.next_slot(size).copy_to(to.next_slot(size), len * size) };
         }
     }
 
@@ -175,9 +200,18 @@ impl Inputs {
         Self { bytes, footprint: Footprint::of(bytes) }
     }
 
+    /// Whether they are far enough away to be prefetched, if they are taken in rows of this length.
+    /// The hardware does not follow the loop's turns among short rows, so those gain sooner.
     #[inline]
-    fn are_in_memory(self) -> bool {
-        self.footprint == Footprint::Memory
+    fn are_far(self, columns: usize) -> bool {
+        const LONG: usize = 384;
+        let from =
+            || (Tuning::current().shared_mebibytes << 20) / LONG * columns.clamp(LONG / 3, LONG);
+        match self.footprint {
+            Footprint::Core => false,
+            Footprint::Shared => self.bytes >= from(),
+            Footprint::Memory => true,
+        }
     }
 
     /// Whether it is the turn of a job that does not prefetch to start from its last elements.

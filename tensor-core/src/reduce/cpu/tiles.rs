@@ -17,7 +17,7 @@ use crate::device::reduce::ReduceJob;
 use crate::engine::job::PerOperand;
 use crate::engine::plan::Plan;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// # Safety
 /// The job is valid for the loops.
@@ -27,7 +27,8 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     job.plan(&mut plan, loops.is_indexed)?;
     let nanoseconds = loops.estimate(job);
     let wanted = pool::pieces(nanoseconds);
-    let tiling = &Tiling::new(loops, isa, job, &mut plan, wanted);
+    let decided = AtomicUsize::new(usize::MAX);
+    let tiling = &Tiling::new(loops, isa, job, &mut plan, &decided, wanted);
     let (piles, height) = (tiling.piles, tiling.height);
     if piles >= wanted || height < 2 {
         pool::share_in_turn(piles, nanoseconds, tiling.is_backwards, &|piles| {
@@ -62,7 +63,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
                     // SAFETY: each unit is run once, and has states of its own.
                     unsafe {
                         worker.fold(pile, lanes, levels, worker.states);
-                        tiling.copy_states(lanes, worker.states, of_pile(pile).skip(index * lanes));
+                        loops.copy_states(lanes, worker.states, of_pile(pile).skip(index * lanes));
                     }
                 }
             })
@@ -94,17 +95,6 @@ impl Shared {
 }
 
 impl Tiling<'_> {
-    /// # Safety
-    /// Both arrays have room for so many states, and they are apart.
-    unsafe fn copy_states(&self, lanes: usize, mut from: States, mut to: States) {
-        for size in (self.loops.slots)().iter().map(|dtype| dtype.size()) {
-            // SAFETY: the caller's promise.
-            unsafe {
-                from.next_slot(size).copy_to_nonoverlapping(to.next_slot(size), lanes * size)
-            };
-        }
-    }
-
     /// Whether these states of a tile are all of one result, which no other tile can then change.
     ///
     /// # Safety

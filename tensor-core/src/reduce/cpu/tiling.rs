@@ -63,7 +63,7 @@ pub(super) struct Tiling<'a> {
     /// Whether the loop fetches what is [ahead of](Self::ahead_of) a tile.
     pub fetches: bool,
     /// The latest pile whose only result some thread has found to be decided.
-    pub decided: AtomicUsize,
+    pub decided: &'a AtomicUsize,
 }
 
 impl<'a> Tiling<'a> {
@@ -72,6 +72,7 @@ impl<'a> Tiling<'a> {
         isa: Supported,
         job: &'a ReduceJob<'a>,
         plan: &'a mut Plan,
+        decided: &'a AtomicUsize,
         pieces: usize,
     ) -> Self {
         let (inputs, pass) = (job.inputs.len(), loops.lanes);
@@ -135,9 +136,12 @@ impl<'a> Tiling<'a> {
             false => (grid[column_axis] / CALLS_FOR_ROW).clamp(1, MOST_JOINED),
         };
         let all_inputs = Inputs::of(job);
-        let fetches = all_inputs.are_in_memory()
-            && Ahead::pays_for(loops, job, columns)
-            && !(loops.waits_for_memory && (is_buffered || direction == Direction::DownColumns));
+        let run = if is_packed { width } else { columns };
+        let fetches = match direction {
+            Direction::DownColumns => Ahead::pays_down(loops, job, all_inputs, run),
+            _ if is_buffered && loops.waits_for_memory => false,
+            _ => Ahead::pays_for(loops, job, all_inputs, run),
+        };
         let mut tiling = Self {
             loops,
             isa,
@@ -156,7 +160,7 @@ impl<'a> Tiling<'a> {
             most_joined,
             is_backwards: !fetches && loops.decisive.is_none() && all_inputs.go_backwards(pieces),
             fetches,
-            decided: AtomicUsize::new(usize::MAX),
+            decided,
         };
         tiling.lanes = tiling.lanes_of(rows, columns);
         tiling
@@ -197,6 +201,7 @@ impl<'a> Tiling<'a> {
             let stream = Stream::flat(tile.start(walk), walk.size);
             match walk.strides[row_axis..self.plan.shape().len()] {
                 [down, 1] if rows == 1 || down == columns as isize => Some(stream),
+                [down, between, 1] if down >= 8 && between == down * rows as isize => Some(stream),
                 // The tiles of these columns lie together, and each fetches its part of the next lot.
                 [1, across] if across == all_rows as isize => Some(Stream {
                     ptr: stream.at(0, (top + all_rows - rows) * columns - top),
