@@ -75,8 +75,13 @@ impl<F: Float, T: Float> Task for Rows<F, T> {
                     isa.store(to.add(column), isa.load(from.add(column)));
                     column += S::LANES;
                 }
-                for column in column..columns {
-                    Scalar.store(to.add(column), Scalar.load(from.add(column)));
+                if (1..columns).contains(&column) {
+                    let last = columns - S::LANES;
+                    isa.store(to.add(last), isa.load(from.add(last)));
+                } else {
+                    for column in column..columns {
+                        Scalar.store(to.add(column), Scalar.load(from.add(column)));
+                    }
                 }
             }
         }
