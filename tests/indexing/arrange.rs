@@ -1,6 +1,6 @@
 use crate::strided::{Storage, Stored, indices, noise, seeded, storage};
 use proptest::prelude::*;
-use tensor_core::prelude::*;
+use tensor_core::{prelude::*, s};
 
 fn check_tile(shape: &[usize], repeats: &[usize], storage: Storage) {
     let x = Stored::<f32>::new(shape, storage, |i| noise(i, 1));
@@ -67,4 +67,24 @@ fn concat_and_stack_join_in_order() {
     assert_eq!(pairs, Tensor::from([[[1.0, 3.0], [2.0, 4.0]], [[3.0, 1.0], [4.0, 2.0]]]));
     let scalars = Tensor::stack(0, &[Tensor::scalar(1.0f32), Tensor::scalar(2.0)]).unwrap();
     assert_eq!(scalars, Tensor::from([1.0, 2.0]));
+}
+
+#[test]
+fn many_narrow_rows_join_side_by_side() {
+    let (rows, widths) = (11_003, [3, 0, 1, 4]);
+    for storage in [Storage::RowMajor, Storage::Flipped, Storage::Gapped] {
+        let stored =
+            widths.map(|width| Stored::<f32>::new(&[rows, width], storage, |i| noise(i, 1)));
+        let parts = stored.each_ref().map(|part| part.view());
+        let joined = tensor_core::with_threads(3, || Tensor::concat(1, &parts)).unwrap();
+        let cells = |row| {
+            parts.iter().flat_map(move |part| (0..part.shape()[1]).map(move |k| part[[row, k]]))
+        };
+        assert!(
+            joined.shape() == [rows, 8] && joined.iter().copied().eq((0..rows).flat_map(cells))
+        );
+    }
+    let planes = Tensor::<i32>::iota(3 * 150 * 160).into_shape([3, 150, 160]).unwrap();
+    let pixels = Tensor::stack(2, &[0, 1, 2].map(|plane| planes.slice(s![plane]))).unwrap();
+    assert!(pixels == planes.permute([1, 2, 0]));
 }

@@ -1,5 +1,6 @@
 //! New tensors made of copies: joined, tiled or rolled. Each is a few assignments between views.
 
+use super::cpu::join as side_by_side;
 use super::lookup::Shape;
 use crate::engine::layout::{Layout, MAX_RANK};
 use crate::engine::raw::RawView;
@@ -58,6 +59,11 @@ fn join<T: Element, D: Device>(axis: isize, parts: &[View<T, D>]) -> Result<Tens
     // SAFETY: the parts cover the axis, and an assignment does not read its destination.
     let mut whole =
         unsafe { Tensor::uninit(Layout::row_major(&shape, T::DTYPE)?, first.device())? };
+    // SAFETY: the parts are borrowed, and the whole is new and has their joined shape.
+    if D::IS_HOST && unsafe { side_by_side::run(whole.raw(), along, parts.iter().map(View::raw))? }
+    {
+        return Ok(whole);
+    }
     let mut start = 0;
     for part in parts {
         let end = start + part.shape()[along];

@@ -2,6 +2,7 @@
 
 mod gather;
 mod halves;
+pub(super) mod join;
 mod runs;
 mod scatter;
 
