@@ -378,6 +378,36 @@ fn stacks_of_small_matrices_compute_each_element_once() {
 
 /// Two tiles in a row have as many elements, and the same start in the broadcast operand.
 #[test]
+fn permutations_of_short_axes_match_a_plain_loop() {
+    fn check<T: Number>(shape: &[usize], order: &[isize]) {
+        let x = (&Tensor::<i32>::iota(shape.iter().product()) % 251).cast::<T>().eval();
+        let x = x.into_shape(shape).unwrap();
+        for view in [x.permute(order), x.permute(order).flip(1)] {
+            let plain = Tensor::from_vec(view.shape(), view.iter().copied().collect()).unwrap();
+            let mut copy = Tensor::zeros(view.shape());
+            copy.assign(view);
+            assert!(copy.as_slice() == plain.as_slice(), "{shape:?} as {order:?}");
+            // The two permuted operands are adjacent along different axes.
+            let other = plain.t().eval();
+            copy.update(|old| old.minimum(view.maximum(other.t())));
+            assert!(copy.as_slice() == plain.as_slice(), "{shape:?} as {order:?}");
+        }
+    }
+    let cases: [(&[usize], &[isize]); 4] = [
+        (&[9, 3, 2, 4, 37], &[1, 4, 0, 3, 2]),
+        (&[70, 17, 5, 3], &[3, 0, 2, 1]),
+        (&[3, 2, 41, 6, 11], &[4, 2, 3, 1, 0]),
+        (&[301, 4, 4], &[0, 2, 1]),
+    ];
+    for (shape, order) in cases {
+        check::<u8>(shape, order);
+        check::<tensor_core::bf16>(shape, order);
+        check::<f32>(shape, order);
+        check::<i64>(shape, order);
+    }
+}
+
+#[test]
 fn a_broadcast_copy_is_not_reused_for_a_tile_of_another_shape() {
     let (numbers, few) = (Tensor::<i32>::iota(4 * 2 * 10 * 72), Tensor::<i32>::iota(8));
     let x = numbers.reshape([4, 2, 10, 72]).unwrap().permute([2, 3, 1, 0]);

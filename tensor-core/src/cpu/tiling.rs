@@ -117,7 +117,19 @@ impl<'a> Tiling<'a> {
         let (shape, lanes) = (self.plan.shape(), self.program.lanes);
         let bytes: usize = self.plan.walks.iter().map(|walk| walk.size).sum();
         let mut room = (self.scratch_bytes() / bytes).min(BUFFERED_TILE).min(share).max(1);
+        // An operand that is adjacent along an outer axis keeps a run of that, or else each of its lines
+        // would be fetched for several tiles.
+        for walk in self.plan.walks.iter().filter(|_| !self.goes_down) {
+            if let Some(axis) = walk.faster_axis(shape.len() - 1)
+                && self.tile[axis] == 1
+                && room >= SQUARE * SQUARE
+            {
+                self.tile[axis] = shape[axis].min(2 * SQUARE);
+                room /= self.tile[axis];
+            }
+        }
         for (axis, &len) in shape.iter().enumerate().rev() {
+            room *= self.tile[axis];
             // Short runs of a transposed operand leave room for longer ones of the others.
             let is_cut = self.goes_down && axis + 2 == shape.len() && len > 4 * SQUARE;
             let len = if is_cut { 2 * SQUARE } else { len };
@@ -262,7 +274,7 @@ pub fn arrange(program: &Program<'_>, facts: &Facts, plan: &mut Plan) -> bool {
     let axis =
         strided.find_map(|position| plan.walks[position].faster_axis(last)).filter(|&axis| {
             !is_narrow(program, facts, plan)
-                || (axis < last - 1 && plan.shape()[axis] >= SQUARE / 2)
+                || (axis < last - 1 && plan.shape()[axis].min(plan.shape()[last]) >= SQUARE / 2)
         });
     axis.inspect(|&axis| plan.move_axis(axis, last - 1)).is_some()
 }

@@ -1,5 +1,6 @@
 //! Copies a box of elements between any strides.
 
+mod gather;
 mod matrix;
 mod short;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -61,6 +62,9 @@ pub unsafe fn copy_box(isa: Supported, size: usize, shape: &[usize], from: Strid
             }
         }
         let axes = if rank > 2 { &mut axes[1..rank] } else { &mut axes[..2] };
+        if let Some(outer) = gather::outer_axes(axes) {
+            return gather::copy(size, axes, outer, from.ptr, to.ptr);
+        }
         choose_rows(axes);
         copy_matrices(isa, size, axes, from.ptr, to.ptr);
     }
