@@ -20,6 +20,7 @@ PEERS = {
     "sq_dist": (lambda a, b: (a - b).square().sum(), lambda a, b: np.square(a - b).sum()),
     "row_sums": (lambda a, b: a.sum(1),) * 2,
     "column_sums": (lambda a, b: a.sum(0),) * 2,
+    "middle_sums": (lambda a, b: a.reshape(-1, 8, a.shape[1]).sum(1),) * 2,
     "row_max": (lambda a, b: a.amax(1), lambda a, b: a.max(1)),
     "row_argmax": (lambda a, b: a.argmax(1),) * 2,
     "row_var": (lambda a, b: a.var(1, correction=0), lambda a, b: a.var(1)),

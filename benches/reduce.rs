@@ -18,11 +18,14 @@ const TABLE: &[Row] = &[
     ("sq_dist", SQUARES, |a, b| _ = black_box((a - b).square().sum())),
     ("row_sums", ALL, |a, _| _ = black_box(a.sum_axes([1]))),
     ("column_sums", ALL, |a, _| _ = black_box(a.sum_axes([0]))),
+    ("middle_sums", &[[4096, 24], [4096, 64], [65_536, 64]], |a, _| {
+        _ = black_box(a.reshape([a.shape()[0] / 8, 8, a.shape()[1]]).unwrap().sum_axes([1]))
+    }),
     ("row_max", ROWS, |a, _| _ = black_box(a.max_axes([1]))),
     ("row_argmax", ROWS, |a, _| _ = black_box(a.argmax_axis(1))),
     ("row_var", ROWS, |a, _| _ = black_box(a.var_axes([1]))),
     ("row_logsumexp", ROWS, |a, _| _ = black_box(a.logsumexp_axes([1]))),
-    ("row_cumsum", ROWS, |a, _| _ = black_box(a.cumsum(1))),
+    ("row_cumsum", &[[4096, 64], [512, 512], [1, 1_000_000]], |a, _| _ = black_box(a.cumsum(1))),
     ("row_top5", &[[4096, 64], [64, 50_000]], |a, _| _ = black_box(a.topk(5, 1))),
     ("row_top100", &[[64, 50_000]], |a, _| _ = black_box(a.topk(100, 1))),
     ("row_sort", &[[4096, 64], [512, 512], [1, 1_000_000]], |a, _| _ = black_box(a.sort(1))),

@@ -182,6 +182,16 @@ fn sums_larger_than_the_cache_have_the_same_bits_with_any_tuning() {
     assert_near(results[0].0, whole, x.len() as f64, 2.0);
     assert_near(results[0].1[rows - 1], last, columns as f64, 2.0);
     assert!(results.iter().all(|result| *result == results[0]));
+
+    let stack = x.reshape([columns, 55, 50]).unwrap();
+    let (middles, bottoms) = (stack.sum_axes([1]), stack.sum_axes([0, 1]));
+    assert!(middles.slice(in_cache) == stack.slice(in_cache).sum_axes([1]));
+    assert_near(
+        bottoms[[49]],
+        naive::sum(&stack.slice(s![.., .., 49]).to_vec()),
+        55.0 * 4001.0,
+        2.0,
+    );
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! New tensors made of copies: joined, tiled or rolled. Each is a few assignments between views.
+//! New tensors made of copies: joined, tiled or rolled. Each is a few assignments between views, but for
+//! narrow parts [on the CPU](side_by_side).
 
 use super::cpu::join as side_by_side;
 use super::lookup::Shape;

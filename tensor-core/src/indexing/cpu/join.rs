@@ -19,9 +19,10 @@ const FEWEST_BYTES: usize = 256 << 10;
 pub unsafe fn run<'a>(
     whole: &RawView,
     along: usize,
-    parts: impl ExactSizeIterator<Item = &'a RawView>,
+    parts: impl Iterator<Item = &'a RawView> + Clone,
 ) -> Result<bool> {
-    let (len, size, count) = (whole.layout.len(), whole.dtype.size(), parts.len());
+    let parts = parts.filter(|part| !part.layout.is_empty());
+    let (len, size, count) = (whole.layout.len(), whole.dtype.size(), parts.clone().count());
     if len * size < FEWEST_BYTES {
         return Ok(false);
     }
@@ -30,7 +31,7 @@ pub unsafe fn run<'a>(
     if columns * size / count >= CACHE_LINE {
         return Ok(false);
     }
-    let matrices = parts.filter(|part| !part.layout.is_empty()).map(|part| {
+    let matrices = parts.map(|part| {
         let width = part.layout.len() / rows;
         let [down, across] = *part.reshape([rows, width]).ok()?.layout.strides() else {
             return None;

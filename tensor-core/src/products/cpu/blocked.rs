@@ -36,7 +36,7 @@ const PADDING: usize = 16;
 struct Cuts {
     rows: usize,
     columns: usize,
-    /// Those of them that the panels hold in the compute type. In pairs, they hold all.
+    /// How many of those the panels hold once widened: half, if they were sized for pairs.
     block_columns: usize,
     depth: usize,
     /// The columns of a tile.

@@ -1,6 +1,6 @@
 //! Blocks of two `bf16` factors, by AVX-512's instruction for two terms at a time.
 //!
-//! It gives the bits of two multiply-adds, but flushes subnormals. So packing finds each factor's
+//! It gives the value of two multiply-adds, but flushes subnormals. So packing finds each factor's
 //! [`Least`] magnitude, and blocks in which that could matter are left to be widened.
 
 use super::convert::copy;
@@ -24,7 +24,7 @@ const PART: usize = tile_columns::<f32>(Avx512::LANES);
 const PART_WORDS: usize = 4 << 10;
 
 /// Whether the processor has the instruction, and is AMD's, where it costs what one multiply-add does.
-/// This chooses a route and so changes bits, which a [`Tuning`](crate::cpu::Tuning) must not.
+/// A few rows then leave the streamed route, which changes their bits, as a [`Tuning`](crate::cpu::Tuning) must not.
 static IS_FAST: LazyLock<bool> = LazyLock::new(|| {
     is_x86_feature_detected!("avx512bf16")
         && processor::vendor_and_family().is_some_and(|(vendor, _)| vendor == *b"Auth")

@@ -2,12 +2,13 @@
 
 use super::Loops;
 use crate::MAX_RANK;
+use crate::device::reduce::Lines;
 use crate::engine::plan::Plan;
 
 /// Each row of a whole sum costs as much as copying this many elements.
 const SHORT_ROW: usize = 160;
 /// Each pile costs as much as copying this many, or so many rows that are narrower than a pass.
-pub const SMALL_PILE: usize = 512;
+const SMALL_PILE: usize = 512;
 /// Tiles of fewer elements take their rows from a farther axis, if that is much longer. That skips
 /// through memory, which pays only in a job that stays in the cache.
 const SMALL_TILE: usize = 1 << 10;
@@ -50,18 +51,24 @@ fn pack_reduced(plan: &mut Plan, inputs: usize, pass: usize) -> bool {
 
 /// Packs small matrices that are each reduced down their columns, likewise.
 fn pack_kept(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) -> bool {
-    let (shape, last, pass) = (plan.shape(), plan.shape().len() - 1, loops.lanes);
+    let (shape, last) = (plan.shape(), plan.shape().len() - 1);
     let nearest = |wanted: bool| (0..last).rfind(|&axis| is_reduced(plan, inputs, axis) == wanted);
     let (Some(rows), Some(matrices)) = (nearest(true), nearest(false)) else { return false };
-    let suits = !is_reduced(plan, inputs, last)
-        && shape[matrices] * shape[last] >= pass
-        && !(loops.prefers_short_runs && shape[rows] >= pass && shape[last] < pass)
-        && shape[rows] * if shape[last] < pass { 1 } else { shape[last] } < SMALL_PILE;
+    let lines = Lines { outer: shape[matrices], len: shape[rows], inner: shape[last] };
+    let suits = !is_reduced(plan, inputs, last) && packs(loops, lines);
     if suits {
         plan.move_axis(matrices, last - 1);
         plan.move_axis(rows - usize::from(rows > matrices), last - 2);
     }
     suits
+}
+
+/// Whether a stack of such matrices goes down its columns, in packed tiles.
+pub fn packs(loops: &Loops<'_>, Lines { outer, len, inner }: Lines) -> bool {
+    let pass = loops.lanes;
+    outer * inner >= pass
+        && !(loops.prefers_short_runs && len >= pass && inner < pass)
+        && len * if inner < pass { 1 } else { inner } < SMALL_PILE
 }
 
 /// Puts last the innermost axis that is long enough, or else the longest.

@@ -1,23 +1,20 @@
 //! Reduces the last axes of row-major inputs, which needs no plan and no tiles.
 
+use super::batches::{Batches, Streams, are_dense, push_streams, with_padding};
 use super::states::{REGISTER_LANES, Results, States};
 use super::tiling::TILE;
-use super::{Ahead, Inputs, Loops, output_bytes};
+use super::{Ahead, Inputs, Loops};
 use crate::Result;
-use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
-use crate::cpu::pool;
-use crate::cpu::scratch::{with_inner_scratch, with_scratch};
+use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::{Extent, Steps, Stream};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::ReduceJob;
 use crate::device::slots::{Slots, Source};
 use crate::engine::raw::RawView;
-use smallvec::SmallVec;
+use std::ops::Range;
 use tensor_ir::Type;
-
-pub(super) type Streams = SmallVec<[Stream; 32]>;
 
 /// The most rows in one call of the loop.
 const BATCH: usize = 64;
@@ -48,36 +45,24 @@ pub(super) fn fits(job: &ReduceJob<'_>, loops: &Loops<'_>) -> bool {
 /// The job is valid for the loops, and [`fits`].
 #[inline(never)]
 pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) {
-    let (rows, nanoseconds) = (job.outputs[0].layout.len(), loops.estimate(job));
-    let inputs = Inputs::of(job);
+    let (units, inputs) = (job.outputs[0].layout.len(), Inputs::of(job));
     let is_far = inputs.are_far(job.count) && loops.cost < LONG_FROM;
     let room = if is_far { FAR_BATCH } else { TILE };
-    let batch = (room / job.count).clamp(1, BATCH).min(rows);
-    let (capacity, state_bytes) = loops.room_for_rows([batch, job.count]);
-    let results_len = batch.next_multiple_of(REGISTER_LANES);
+    let batch = (room / job.count).clamp(1, BATCH).min(units);
+    let (capacity, _) = loops.room_for_rows([batch, job.count]);
     let fetches = Ahead::pays_for(loops, job, inputs, job.count);
-    let is_backwards = !fetches && inputs.go_backwards(pool::pieces(nanoseconds));
-    pool::share_in_turn(rows.div_ceil(batch), nanoseconds, is_backwards, &|batches| {
-        with_scratch(state_bytes + results_len * output_bytes(job), |scratch| {
-            let states = States::new(scratch, capacity);
-            let results = States::new(scratch.wrapping_add(state_bytes), results_len);
-            for first in pool::in_turn(batches, is_backwards).map(|number| number * batch) {
-                let (len, mut streams) = (batch.min(rows - first), Streams::new());
-                push_streams(&mut streams, job.inputs, first, job.count);
-                let ahead = match fetches {
-                    true => Ahead::of_matrix(loops, streams.iter().copied(), [len, job.count]),
-                    false => Ahead::NOTHING,
-                };
-                let results = loops.results(job, results);
-                // SAFETY: these rows are in each operand, and the arrays were sized for a batch,
-                // which is run once.
-                unsafe {
-                    reduce_rows(loops, isa, &mut streams, [len, job.count], ahead, states, results);
-                    results.copy_out(job.outputs, first, len);
-                }
-            }
-        })
-    });
+    let work = |rows: Range<usize>, states: States, results: Results<'_>| {
+        let (shape, mut streams) = ([rows.len(), job.count], Streams::new());
+        push_streams(&mut streams, job.inputs, rows.start, job.count);
+        let ahead = match fetches {
+            true => Ahead::of_matrix(loops, streams.iter().copied(), shape),
+            false => Ahead::NOTHING,
+        };
+        // SAFETY: these rows are in each operand, and the arrays were sized for a batch.
+        unsafe { reduce_rows(loops, isa, &mut streams, shape, ahead, states, results) };
+    };
+    // SAFETY: passed on from the caller.
+    unsafe { Batches { units, batch, width: 1, capacity, fetches }.run(loops, job, inputs, work) }
 }
 
 /// Reduces all of a few adjacent elements, if that is what the inputs are, and says whether they
@@ -145,32 +130,6 @@ unsafe fn reduce_rows(
     }
 }
 
-/// Lends `work` a copy of each stream's `len` elements, with `padding` zeros after them. Each row is
-/// then the padding of the one before.
-///
-/// # Safety
-/// Each stream has that many adjacent elements.
-#[inline(never)]
-pub(super) unsafe fn with_padding(
-    streams: &mut [Stream],
-    len: usize,
-    padding: usize,
-    work: &dyn Fn(&[Stream]),
-) {
-    let room = |stream: &Stream| ((len + padding) * stream.step).next_multiple_of(CACHE_LINE);
-    with_inner_scratch(streams.iter().map(room).sum(), |mut free| {
-        for stream in &mut *streams {
-            // SAFETY: the scratch has this room for each, and zeros are elements of every type.
-            unsafe {
-                free.add(len * stream.step).write_bytes(0, padding * stream.step);
-                stream.ptr.copy_to_nonoverlapping(free, len * stream.step);
-            }
-            (stream.ptr, free) = (free, free.wrapping_add(room(stream)));
-        }
-        work(streams);
-    });
-}
-
 /// Copies the first result of each slot to a word. Its maker has written those results.
 struct Firsts<'a>(States, std::slice::IterMut<'a, u64>);
 
@@ -184,27 +143,4 @@ impl Source<()> for Firsts<'_> {
     }
 
     fn absent(&mut self) {}
-}
-
-#[inline(always)]
-pub(super) fn are_dense(inputs: &[&RawView], len: usize) -> bool {
-    let mut are_dense = true;
-    for view in inputs {
-        are_dense &= view.layout.is_row_major() && view.layout.len() == len;
-    }
-    are_dense
-}
-
-/// Pushes the stream of each input, as rows of `columns` elements from number `first` on.
-#[inline(always)]
-pub(super) fn push_streams(
-    streams: &mut Streams,
-    inputs: &[&RawView],
-    first: usize,
-    columns: usize,
-) {
-    for view in inputs {
-        let (step, ptr) = (view.dtype.size(), view.address((first * columns) as isize));
-        streams.push(Stream { ptr, step, row_stride: (columns * step) as isize });
-    }
 }

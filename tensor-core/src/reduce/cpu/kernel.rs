@@ -212,6 +212,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
     let widest_lines = const { S::LANES * if F::FACTS.is_wide { 8 } else { 4 } / CACHE_LINE };
     let has_bytes = const { S::LANES > 1 && bytewise::suits::<F, R>() }
         && streams[..F::FACTS.loads].iter().all(|stream| stream.step == 1);
+    // The constant keeps that loop out of the code of other folds.
     if const { bytewise::suits::<F, R>() } && has_bytes && is_down && columns >= bytewise::LANES {
         // SAFETY: passed on from the caller.
         return unsafe { bytewise::fold_columns(fold, streams, [rows, columns], states) };

@@ -8,6 +8,7 @@
 
 mod ahead;
 mod axes;
+mod batches;
 mod bytewise;
 pub(super) mod dense;
 mod kernel;
@@ -45,7 +46,7 @@ unsafe impl ReduceBackend for Cpu {
                 dense::run(&loops, isa, job);
                 Ok(())
             } else {
-                run_laid_out(&loops, isa, job)
+                run_others(&loops, isa, job)
             }
         }
     }
@@ -62,10 +63,12 @@ unsafe impl ReduceBackend for Cpu {
     }
 }
 
+/// Runs a job that is not dense rows.
+///
 /// # Safety
 /// The job is valid for the loops.
 #[inline(never)]
-unsafe fn run_laid_out(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) -> Result<()> {
+unsafe fn run_others(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) -> Result<()> {
     // SAFETY: passed on from the caller.
     unsafe {
         let Some(lines) = stacks::of(job, loops) else { return tiles::run(loops, isa, job) };

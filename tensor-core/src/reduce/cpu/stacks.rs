@@ -4,18 +4,16 @@
 //! The loop takes whole passes, so each row is the padding of the one before. The states of a matrix
 //! likewise overwrite the padding of the last, which leaves a batch of them in the order of the results.
 
-use super::axes::SMALL_PILE;
-use super::dense::{Streams, are_dense, push_streams, with_padding};
+use super::batches::{Batches, Streams, are_dense, push_streams, with_padding};
 use super::kernel::{Direction, LEAST_RUN, Sweep};
-use super::states::{REGISTER_LANES, States, Work};
+use super::states::{REGISTER_LANES, Results, States, Work};
 use super::tiling::TILE;
-use super::{Ahead, Inputs, Loops, output_bytes};
+use super::{Ahead, Inputs, Loops, axes};
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
-use crate::cpu::pool;
-use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::{Steps, Stream, shift};
 use crate::device::reduce::{Lines, ReduceJob};
+use std::ops::Range;
 
 /// The most results in a batch of matrices, and the most columns in one. Tiles of more would cut runs
 /// short.
@@ -24,18 +22,22 @@ const BATCH: usize = TILE / LEAST_RUN;
 const SMALLEST: usize = 128;
 /// The fewest matrices narrower than a pass that repay copying the last, to pad it.
 const FEWEST_NARROW: usize = 8;
+/// The most bytes in that copy.
+const MOST_PADDED_BYTES: usize = 16 << 10;
 
 /// The stack, if the job is one that suits. Its sums are then in the order that tiles would give.
 #[inline]
 pub(super) fn of(job: &ReduceJob<'_>, loops: &Loops<'_>) -> Option<Lines> {
     let (results, pass) = (&job.outputs[0].layout, loops.lanes);
-    let axes = || results.shape().iter().zip(job.shape);
-    let inner = axes().rev().take_while(|(own, whole)| own == whole).map(|axis| axis.0).product();
-    let outer = axes().take_while(|(own, whole)| own == whole).map(|axis| axis.0).product();
+    let pairs = || results.shape().iter().zip(job.shape);
+    let inner = pairs().rev().take_while(|(own, whole)| own == whole).map(|axis| axis.0).product();
+    let outer = pairs().take_while(|(own, whole)| own == whole).map(|axis| axis.0).product();
     let (lines, area) = (Lines { outer, len: job.count, inner }, job.count.saturating_mul(inner));
     let can_pad = || {
-        let is_packed = lines.len < SMALL_PILE && !loops.prefers_short_runs;
-        !loops.calls_host && (inner > pass || (is_packed && outer >= FEWEST_NARROW))
+        let bytes = job.inputs.iter().map(|input| area * input.dtype.size()).sum::<usize>();
+        let repays_copy = outer >= FEWEST_NARROW && bytes <= MOST_PADDED_BYTES;
+        // Tiles would take other narrow matrices in another order.
+        !loops.calls_host && (inner > pass || (repays_copy && axes::packs(loops, lines)))
     };
     // The padding is computed too.
     let narrowest = pass / 4 * if loops.cost < LONG_FROM { 1 } else { 3 };
@@ -54,51 +56,41 @@ pub(super) fn of(job: &ReduceJob<'_>, loops: &Loops<'_>) -> Option<Lines> {
 #[inline(never)]
 pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>, lines: Lines) {
     let (Lines { outer, len: rows, inner }, direction) = (lines, Direction::DownColumns);
-    let (columns, area) = (inner.next_multiple_of(loops.lanes), rows * inner);
-    let batch = (BATCH / inner).min(TILE / area).min(outer);
-    let results_len = (batch * inner).next_multiple_of(REGISTER_LANES);
-    let capacity = results_len + direction.levels(rows, columns, loops.lanes) * columns;
-    let (state_bytes, nanoseconds) = (capacity * loops.state_bytes, loops.estimate(job));
-    let inputs = Inputs::of(job);
+    let (columns, inputs) = (inner.next_multiple_of(loops.lanes), Inputs::of(job));
+    let batch = (BATCH / inner).min(TILE / (rows * inner)).min(outer);
+    let capacity = (batch * inner).next_multiple_of(REGISTER_LANES)
+        + direction.levels(rows, columns, loops.lanes) * columns;
     let fetches = Ahead::pays_down(loops, job, inputs, inner);
-    let is_backwards = !fetches && inputs.go_backwards(pool::pieces(nanoseconds));
-    pool::share_in_turn(outer.div_ceil(batch), nanoseconds, is_backwards, &|batches| {
-        with_scratch(state_bytes + results_len * output_bytes(job), |scratch| {
-            let states = States::new(scratch, capacity);
-            let results = States::new(scratch.wrapping_add(state_bytes), results_len);
-            for first in pool::in_turn(batches, is_backwards).map(|number| number * batch) {
-                let (count, mut streams) = (batch.min(outer - first), Streams::new());
-                push_streams(&mut streams, job.inputs, first * rows, inner);
-                let results = loops.results(job, results);
-                // SAFETY: these matrices are in each input, and all but the last of the job are followed
-                // by more than their padding. The arrays were sized for a batch, which is run once.
-                unsafe {
-                    for number in 0..count {
-                        let ahead = match fetches {
-                            true => Ahead::of_matrix(loops, streams.iter().copied(), [rows, inner]),
-                            false => Ahead::NOTHING,
-                        };
-                        let (states, steps) = (states.skip(number * inner), Steps::Spread);
-                        let positions = [0, 1, 0];
-                        let sweep =
-                            Sweep { rows, columns, direction, steps, positions, states, ahead };
-                        if first + number + 1 == outer && columns > inner {
-                            sweep_last(loops, isa, &mut streams, Sweep { columns: inner, ..sweep });
-                        } else {
-                            loops.kernel.sweep(isa, &streams, &sweep);
-                            shift(&mut streams, rows, 0);
-                        }
-                    }
-                    let len = count * inner;
-                    if !len.is_multiple_of(REGISTER_LANES) {
-                        (loops.combine)(isa, &states.skip(len), &Work::Clear(REGISTER_LANES));
-                    }
-                    (loops.combine)(isa, &states, &Work::Finish { len, results });
-                    results.copy_out(job.outputs, first * inner, len);
+    let work = |matrices: Range<usize>, states: States, results: Results<'_>| {
+        let (len, mut streams) = (matrices.len() * inner, Streams::new());
+        push_streams(&mut streams, job.inputs, matrices.start * rows, inner);
+        // SAFETY: these matrices are in each input, and all but the last of the job are followed by more
+        // than their padding. The arrays were sized for a batch.
+        unsafe {
+            for (number, matrix) in matrices.enumerate() {
+                let ahead = match fetches {
+                    true => Ahead::of_matrix(loops, streams.iter().copied(), [rows, inner]),
+                    false => Ahead::NOTHING,
+                };
+                let (states, steps, positions) =
+                    (states.skip(number * inner), Steps::Spread, [0, 1, 0]);
+                let sweep = Sweep { rows, columns, direction, steps, positions, states, ahead };
+                if matrix + 1 == outer && columns > inner {
+                    sweep_last(loops, isa, &mut streams, Sweep { columns: inner, ..sweep });
+                } else {
+                    loops.kernel.sweep(isa, &streams, &sweep);
+                    shift(&mut streams, rows, 0);
                 }
             }
-        })
-    });
+            if !len.is_multiple_of(REGISTER_LANES) {
+                (loops.combine)(isa, &states.skip(len), &Work::Clear(REGISTER_LANES));
+            }
+            (loops.combine)(isa, &states, &Work::Finish { len, results });
+        }
+    };
+    let batches = Batches { units: outer, batch, width: inner, capacity, fetches };
+    // SAFETY: passed on from the caller.
+    unsafe { batches.run(loops, job, inputs, work) }
 }
 
 /// Leaves the states of a matrix that no padding follows where those of any other would be.

@@ -6,7 +6,6 @@ use crate::cpu::pass::Pass;
 use crate::cpu::stream::{Extent, Steps};
 use crate::device::fold::Reducer;
 use crate::device::slots::{Regs, Sink, Slots, Source};
-use crate::engine::raw::RawView;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use tensor_ir::Type;
@@ -116,21 +115,6 @@ pub struct Results<'a> {
     pub divisors: &'a [f64],
     /// Whether those of a half type stay `f32`.
     pub is_unrounded: bool,
-}
-
-impl Results<'_> {
-    /// Copies `len` of each result to its output, from element `first` on.
-    ///
-    /// # Safety
-    /// They are written. The outputs are row-major, and those elements are the caller's to write.
-    #[inline(always)]
-    pub unsafe fn copy_out(mut self, outputs: &[RawView], first: usize, len: usize) {
-        for output in outputs {
-            let (size, to) = (output.dtype.size(), output.address(first as isize));
-            // SAFETY: the caller's promise.
-            unsafe { self.array.next_slot(size).copy_to_nonoverlapping(to, len * size) };
-        }
-    }
 }
 
 /// Does some work on the states of one reducer.

@@ -158,9 +158,11 @@ impl Worker<'_> {
     /// of two. `to` has room for the pile's `len` states at each level of that tree, and of the loop's.
     unsafe fn fold(&mut self, pile: usize, len: usize, levels: Range<usize>, to: States) {
         let tiling @ &Tiling { loops, isa, is_backwards, .. } = self.tiling;
+        // No further tile can change a result that is decided.
+        let needed = if tiling.decided.load(Relaxed) == pile { 0 } else { levels.len() };
         // SAFETY: each branch has one level fewer, and the second starts after the first's states.
         unsafe {
-            match if tiling.decided.load(Relaxed) == pile { 0 } else { levels.len() } {
+            match needed {
                 0 => (loops.combine)(isa, &to, &Work::Clear(len)),
                 count if count == 1 || tiling.can_join(&levels) => {
                     let mut tile = tiling.locate(pile, levels.start);

@@ -201,6 +201,7 @@ impl<'a> Tiling<'a> {
             let stream = Stream::flat(tile.start(walk), walk.size);
             match walk.strides[row_axis..self.plan.shape().len()] {
                 [down, 1] if rows == 1 || down == columns as isize => Some(stream),
+                // Narrower packed matrices are copied in an order that the hardware follows.
                 [down, between, 1] if down >= 8 && between == down * rows as isize => Some(stream),
                 // The tiles of these columns lie together, and each fetches its part of the next lot.
                 [1, across] if across == all_rows as isize => Some(Stream {

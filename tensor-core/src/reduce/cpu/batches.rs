@@ -1,0 +1,117 @@
+//! What the routes for row-major inputs share: their streams, and batches of adjacent results.
+
+use super::states::{REGISTER_LANES, Results, States};
+use super::{Inputs, Loops, output_bytes};
+use crate::cpu::cache::CACHE_LINE;
+use crate::cpu::pool;
+use crate::cpu::scratch::{with_inner_scratch, with_scratch};
+use crate::cpu::stream::Stream;
+use crate::device::reduce::ReduceJob;
+use crate::engine::raw::RawView;
+use smallvec::SmallVec;
+use std::ops::Range;
+
+pub(super) type Streams = SmallVec<[Stream; 32]>;
+
+/// How a job is cut up. A unit is a row or a matrix.
+pub(super) struct Batches {
+    pub units: usize,
+    /// The most units in a batch.
+    pub batch: usize,
+    /// The results of each unit.
+    pub width: usize,
+    /// The states that a batch needs.
+    pub capacity: usize,
+    /// Whether the loop prefetches, and so always goes forwards.
+    pub fetches: bool,
+}
+
+impl Batches {
+    /// Gives `work` the units of each batch, and copies their results to the outputs.
+    ///
+    /// # Safety
+    /// The job is valid for the loops, and has these units and row-major outputs. `work` writes the
+    /// results, which have room for whole registers.
+    #[inline(always)]
+    pub unsafe fn run(
+        self,
+        loops: &Loops<'_>,
+        job: &ReduceJob<'_>,
+        inputs: Inputs,
+        work: impl Fn(Range<usize>, States, Results<'_>) + Sync,
+    ) {
+        let Self { units, batch, width, capacity, fetches } = self;
+        let (state_bytes, nanoseconds) = (capacity * loops.state_bytes, loops.estimate(job));
+        let results_len = (batch * width).next_multiple_of(REGISTER_LANES);
+        let is_backwards = !fetches && inputs.go_backwards(pool::pieces(nanoseconds));
+        pool::share_in_turn(units.div_ceil(batch), nanoseconds, is_backwards, &|batches| {
+            with_scratch(state_bytes + results_len * output_bytes(job), |scratch| {
+                let array = States::new(scratch.wrapping_add(state_bytes), results_len);
+                for first in pool::in_turn(batches, is_backwards).map(|number| number * batch) {
+                    let (len, mut results) = (batch.min(units - first), loops.results(job, array));
+                    work(first..first + len, States::new(scratch, capacity), results);
+                    for output in job.outputs {
+                        let (size, to) =
+                            (output.dtype.size(), output.address((first * width) as isize));
+                        // SAFETY: they were just written, and each batch is run once.
+                        unsafe {
+                            results
+                                .array
+                                .next_slot(size)
+                                .copy_to_nonoverlapping(to, len * width * size)
+                        };
+                    }
+                }
+            })
+        });
+    }
+}
+
+#[inline(always)]
+pub(super) fn are_dense(inputs: &[&RawView], len: usize) -> bool {
+    let mut are_dense = true;
+    for view in inputs {
+        are_dense &= view.layout.is_row_major() && view.layout.len() == len;
+    }
+    are_dense
+}
+
+/// Pushes the stream of each input, as rows of `columns` elements from number `first` on.
+#[inline(always)]
+pub(super) fn push_streams(
+    streams: &mut Streams,
+    inputs: &[&RawView],
+    first: usize,
+    columns: usize,
+) {
+    for view in inputs {
+        let (step, ptr) = (view.dtype.size(), view.address((first * columns) as isize));
+        streams.push(Stream { ptr, step, row_stride: (columns * step) as isize });
+    }
+}
+
+/// Lends `work` a copy of each stream's `len` elements, with `padding` zeros after them. Each row is
+/// then the padding of the one before.
+///
+/// # Safety
+/// Each stream has that many adjacent elements.
+#[inline(never)]
+pub(super) unsafe fn with_padding(
+    streams: &mut [Stream],
+    len: usize,
+    padding: usize,
+    work: &dyn Fn(&[Stream]),
+) {
+    let room = |stream: &Stream| ((len + padding) * stream.step).next_multiple_of(CACHE_LINE);
+    with_inner_scratch(streams.iter().map(room).sum(), |mut free| {
+        for stream in &mut *streams {
+            // SAFETY: the scratch has this room for each, and zeros are elements of every type.
+            unsafe {
+                free.add(len * stream.step).write_bytes(0, padding * stream.step);
+                stream.ptr.copy_to_nonoverlapping(free, len * stream.step);
+            }
+            (stream.ptr, free) = (free, free.wrapping_add(room(stream)));
+        }
+        work(streams);
+    });
+}
