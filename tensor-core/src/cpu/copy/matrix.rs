@@ -59,11 +59,11 @@ impl MatrixCopy {
                 _ if is_interleaved && rows == 2 => self.separate::<E, 2>(),
                 _ if is_interleaved && rows == 3 => self.separate::<E, 3>(),
                 _ if is_interleaved && rows == 4 => self.separate::<E, 4>(),
-                (1, 1) if columns >= 4 * CHUNK => self.by_rows::<E>(1, 1),
+                (1, 1) if columns >= 4 * CHUNK => self.by_vector_rows::<E>(1),
                 (1, 1) => self.by_widest_chunks::<E, CHUNK>(1),
                 (0, 1) => self.by_widest_chunks::<E, CHUNK>(0),
                 (-1, 1) => self.by_widest_chunks::<E, CHUNK>(-1),
-                (2, 1) if columns >= 8 => self.by_rows::<E>(2, 1),
+                (2, 1) if columns >= 8 => self.by_vector_rows::<E>(2),
                 (_, 1) if from.down.unsigned_abs() == 1 => transpose::<E>(isa, self),
                 _ => self.by_elements::<E>(),
             }
@@ -78,6 +78,18 @@ impl MatrixCopy {
                 // SAFETY: this element is in the box.
                 unsafe { *to.offset(column * to_step) = *from.offset(column * from_step) };
             }
+        }
+    }
+
+    /// Fills rows of adjacent elements, in a loop for the compiler to vectorise.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    unsafe fn by_vector_rows<E: Copy>(self, from_step: isize) {
+        for row in 0..self.rows {
+            // It would otherwise test for overlap once for all rows, and take flipped ones to overlap.
+            let (from, to) =
+                (self.from.from::<E>(opaque(row), 0), self.to.from::<E>(opaque(row), 0));
+            // SAFETY: this row is in the box.
+            unsafe { Self { rows: 1, from, to, ..self }.by_rows::<E>(from_step, 1) };
         }
     }
 
