@@ -86,11 +86,17 @@ unsafe fn spread(size: usize, &MatrixCopy { rows, columns, from, to }: &MatrixCo
         let (target, mut offset) = (to.ptr.wrapping_add(store * STORE), 0);
         // SAFETY: each window starts within a period, and the last period leaves room for one.
         unsafe {
+            let period = |at: usize| store_wide(source.add(at), order, target.add(at * columns));
+            // With one period in a turn, the loop's speed depends on where the linker puts it.
+            while offset + 3 * STORE < last {
+                (0..4).for_each(|k| period(offset + k * STORE));
+                offset += 4 * STORE;
+            }
             while offset < last {
-                store_wide(source.add(offset), order, target.add(offset * columns));
+                period(offset);
                 offset += STORE;
             }
-            store_wide(source.add(last), order, target.add(last * columns));
+            period(last);
         }
         phase += STORE;
         while phase >= row_bytes {
