@@ -46,7 +46,8 @@ for side in (4, 16, 64, 256, 1024):
 for forms in ("nt", "tn"):
     for side in (256, 1024):
         product("f32", [], side, side, side, forms)
-product("f64", [], 1024, 1024, 1024, "nn")
+for dtype in ("f64", "bf16"):
+    product(dtype, [], 1024, 1024, 1024, "nn")
 for forms in ("nn", "nt"):
     product("f32", [], 4, 16_384, 768, forms)
 product("f32", [], 64, 3136, 576, "nn")
