@@ -131,14 +131,20 @@ impl<S: Simd, C: Float> Vector<S, C> {
 /// There are a power of two of `values`, and it changes them.
 #[inline(always)]
 pub fn sum_by_halves<C: Float>(values: &mut [C]) -> C {
+    halve_to(values, 1);
+    values[0]
+}
+
+/// Adds the second half of `values` to the first until `len` are left. Both counts are powers of two.
+#[inline(always)]
+pub fn halve_to<C: Float>(values: &mut [C], len: usize) {
     let mut half = values.len() / 2;
-    while half > 0 {
+    while half >= len {
         for k in 0..half {
             values[k] = values[k] + values[k + half];
         }
         half /= 2;
     }
-    values[0]
 }
 
 #[inline(always)]

@@ -3,7 +3,7 @@
 
 use super::micro::MOST_LANES;
 use crate::cpu::cache::{prefetch, prefetch_elements};
-use crate::cpu::vector::{Vector, plus_product_of, read};
+use crate::cpu::vector::{Vector, halve_to, plus_product_of, read};
 use crate::products::Matrix;
 use crate::{Element, Float};
 use std::marker::PhantomData;
@@ -190,12 +190,8 @@ impl<T: Float> Terms<T> {
                 if column >= self.columns {
                     break;
                 }
-                let mut half = if ROWS == 1 { 0 } else { S::LANES / 2 };
-                while half >= ROWS {
-                    for k in 0..half {
-                        *totals.add(k) = *totals.add(k) + *totals.add(k + half);
-                    }
-                    half /= 2;
+                if const { ROWS == DOT_ROWS && S::LANES >= DOT_ROWS } {
+                    halve_to(std::slice::from_raw_parts_mut(totals, S::LANES), ROWS);
                 }
                 for i in 0..if ROWS == 1 { 1 } else { ROWS.min(self.rows - row) } {
                     let mut sum = *totals.add(i);

@@ -1,10 +1,10 @@
 //! What the loop of a reduction prefetches.
 
+use super::kernel::Direction;
 use super::{Inputs, Loops};
 use crate::cpu::Tuning;
 use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_for_later, prefetch_staggered};
 use crate::cpu::stream::Stream;
-use crate::device::reduce::ReduceJob;
 
 /// The fewest elements that a loop fetches ahead of itself, pass by pass and series by series.
 const LEAD: [usize; 2] = [2 << 10, 1 << 10];
@@ -25,29 +25,19 @@ pub struct Ahead {
 impl Ahead {
     pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0, is_in_series: false };
 
-    /// Whether a job, in rows of this length, gains from fetching its inputs.
+    /// Whether a job, in rows of this length, gains from fetching its inputs. Series do not suit one that
+    /// goes down columns.
     #[inline]
     pub(super) fn pays_for(
         loops: &Loops<'_>,
-        job: &ReduceJob<'_>,
         inputs: Inputs,
+        direction: Direction,
         columns: usize,
     ) -> bool {
-        let row_bytes =
-            || job.inputs.iter().map(|input| columns * input.dtype.size()).sum::<usize>();
+        let suits_rows = || columns * inputs.element_bytes <= Tuning::current().fetched_row_bytes;
         inputs.are_far(columns)
-            && (!loops.waits_for_memory || row_bytes() <= Tuning::current().fetched_row_bytes)
-    }
-
-    /// The same for one that goes down columns, which series do not suit.
-    #[inline]
-    pub(super) fn pays_down(
-        loops: &Loops<'_>,
-        job: &ReduceJob<'_>,
-        inputs: Inputs,
-        columns: usize,
-    ) -> bool {
-        Self::pays_for(loops, job, inputs, columns) && !Self::goes_in_series(loops)
+            && (!loops.waits_for_memory || suits_rows())
+            && !(direction == Direction::DownColumns && Self::goes_in_series(loops))
     }
 
     #[inline]

@@ -1,9 +1,10 @@
 //! Reduces the last axes of row-major inputs, which needs no plan and no tiles.
 
 use super::batches::{Batches, Streams, are_dense, push_streams, with_padding};
+use super::kernel::Direction;
 use super::states::{REGISTER_LANES, Results, States};
 use super::tiling::TILE;
-use super::{Ahead, Inputs, Loops};
+use super::{Ahead, Inputs, Loops, input_bytes};
 use crate::Result;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
@@ -35,7 +36,7 @@ pub(super) fn fits(job: &ReduceJob<'_>, loops: &Loops<'_>) -> bool {
     let is_transposed = job.count < loops.shortest_row && results.len() > job.count;
     job.count <= TILE
         && !is_transposed
-        && (job.count >= loops.lanes || Inputs::of(job).bytes <= MOST_PADDED_BYTES)
+        && (job.count >= loops.lanes || len.saturating_mul(input_bytes(job)) <= MOST_PADDED_BYTES)
         && kept.map(|(len, _)| len).product::<usize>() == results.len()
         && are_dense(job.inputs, len)
         && job.outputs.iter().all(|view| view.layout.is_row_major())
@@ -50,7 +51,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     let room = if is_far { FAR_BATCH } else { TILE };
     let batch = (room / job.count).clamp(1, BATCH).min(units);
     let (capacity, _) = loops.room_for_rows([batch, job.count]);
-    let fetches = Ahead::pays_for(loops, job, inputs, job.count);
+    let fetches = Ahead::pays_for(loops, inputs, Direction::AlongRows, job.count);
     let work = |rows: Range<usize>, states: States, results: Results<'_>| {
         let (shape, mut streams) = ([rows.len(), job.count], Streams::new());
         push_streams(&mut streams, job.inputs, rows.start, job.count);

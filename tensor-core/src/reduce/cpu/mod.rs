@@ -192,6 +192,8 @@ impl<'a> Loops<'a> {
 #[derive(Clone, Copy)]
 struct Inputs {
     bytes: usize,
+    /// See [`input_bytes`].
+    element_bytes: usize,
     footprint: Footprint,
 }
 
@@ -200,7 +202,7 @@ impl Inputs {
     fn of(job: &ReduceJob<'_>) -> Self {
         let each = job.inputs.iter().map(|view| view.layout.len() * view.dtype.size());
         let bytes = each.fold(0, usize::saturating_add);
-        Self { bytes, footprint: Footprint::of(bytes) }
+        Self { bytes, element_bytes: input_bytes(job), footprint: Footprint::of(bytes) }
     }
 
     /// Whether they are far enough away to be prefetched, if they are taken in rows of this length.
@@ -221,6 +223,12 @@ impl Inputs {
     fn go_backwards(self, pieces: usize) -> bool {
         order::can_turn(pieces, self.footprint) && order::goes_backwards(self.bytes)
     }
+}
+
+/// The size of one element of each input, together.
+#[inline]
+fn input_bytes(job: &ReduceJob<'_>) -> usize {
+    job.inputs.iter().map(|input| input.dtype.size()).sum()
 }
 
 /// The size of one element of each output, together.

@@ -8,7 +8,7 @@ use super::batches::{Batches, Streams, are_dense, push_streams, with_padding};
 use super::kernel::{Direction, LEAST_RUN, Sweep};
 use super::states::{REGISTER_LANES, Results, States, Work};
 use super::tiling::TILE;
-use super::{Ahead, Inputs, Loops, axes};
+use super::{Ahead, Inputs, Loops, axes, input_bytes};
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
 use crate::cpu::stream::{Steps, Stream, shift};
@@ -34,8 +34,7 @@ pub(super) fn of(job: &ReduceJob<'_>, loops: &Loops<'_>) -> Option<Lines> {
     let outer = pairs().take_while(|(own, whole)| own == whole).map(|axis| axis.0).product();
     let (lines, area) = (Lines { outer, len: job.count, inner }, job.count.saturating_mul(inner));
     let can_pad = || {
-        let bytes = job.inputs.iter().map(|input| area * input.dtype.size()).sum::<usize>();
-        let repays_copy = outer >= FEWEST_NARROW && bytes <= MOST_PADDED_BYTES;
+        let repays_copy = outer >= FEWEST_NARROW && area * input_bytes(job) <= MOST_PADDED_BYTES;
         // Tiles would take other narrow matrices in another order.
         !loops.calls_host && (inner > pass || (repays_copy && axes::packs(loops, lines)))
     };
@@ -60,7 +59,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>,
     let batch = (BATCH / inner).min(TILE / (rows * inner)).min(outer);
     let capacity = (batch * inner).next_multiple_of(REGISTER_LANES)
         + direction.levels(rows, columns, loops.lanes) * columns;
-    let fetches = Ahead::pays_down(loops, job, inputs, inner);
+    let fetches = Ahead::pays_for(loops, inputs, direction, inner);
     let work = |matrices: Range<usize>, states: States, results: Results<'_>| {
         let (len, mut streams) = (matrices.len() * inner, Streams::new());
         push_streams(&mut streams, job.inputs, matrices.start * rows, inner);

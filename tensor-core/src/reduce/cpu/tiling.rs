@@ -137,11 +137,9 @@ impl<'a> Tiling<'a> {
         };
         let all_inputs = Inputs::of(job);
         let run = if is_packed { width } else { columns };
-        let fetches = match direction {
-            Direction::DownColumns => Ahead::pays_down(loops, job, all_inputs, run),
-            _ if is_buffered && loops.waits_for_memory => false,
-            _ => Ahead::pays_for(loops, job, all_inputs, run),
-        };
+        let can_fetch =
+            direction == Direction::DownColumns || !(is_buffered && loops.waits_for_memory);
+        let fetches = can_fetch && Ahead::pays_for(loops, all_inputs, direction, run);
         let mut tiling = Self {
             loops,
             isa,

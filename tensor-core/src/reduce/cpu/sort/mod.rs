@@ -29,9 +29,10 @@ pub(super) unsafe fn run<T: Element>(job: &SortJob<'_>) -> Result<()> {
     }
     let sorts_whole = kept.len == len || (kept.len > highest::FEW && len <= 2 * kept.len);
     // SAFETY: the job is valid, and nothing is written through this line.
-    let first = unsafe { Line::<T>::of(job, 0) };
-    let parts = parts::count(first, kept.count(), pool::participants(nanoseconds));
-    if sorts_whole && parts > 1 {
+    let first = || unsafe { Line::<T>::of(job, 0) };
+    if sorts_whole
+        && let parts @ 2.. = parts::count(first(), kept.count(), pool::participants(nanoseconds))
+    {
         // SAFETY: the job is valid, and each part is run once and has results of its own.
         return pool::try_share(kept.count() * parts, nanoseconds, &|mut units| unsafe {
             units.try_for_each(|unit| {
