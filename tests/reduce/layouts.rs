@@ -105,6 +105,62 @@ fn narrow_rows_are_reduced_down_their_columns() {
     });
 }
 
+/// Some end with a part of a group, alone in its tile or not, which may be narrower than a pass.
+#[test]
+fn narrow_rows_abreast_match_a_plain_loop() {
+    for shape @ [rows, columns] in [
+        [257, 3],
+        [4096 + 5, 3],
+        [4096 + 32 + 15, 3],
+        [2048 + 1, 2],
+        [131, 4],
+        [521, 31],
+        [999, 24],
+    ] {
+        check(&Case::dense(&shape, &[0]));
+        check(&Case { sides: vec![(rows, 2), (columns, -1)], order: vec![0, 1], axes: vec![0] });
+        let x = Tensor::from_vec(shape, naive::noise(rows * columns)).unwrap();
+        let third = (&x - x.slice(s![0])) / 3.0 * x.slice(s![.., ..1]);
+        assert_eq!(third.sum_axes([0]), third.eval().sum_axes([0]), "{shape:?}");
+        check_other_reducers(&shape, &[0]);
+    }
+    check(&Case::dense(&[3, 600, 3], &[1]));
+    check(&Case { sides: vec![(3, 2), (600, 1), (5, 1)], order: vec![0, 1, 2], axes: vec![0, 1] });
+}
+
+#[test]
+fn short_last_axes_that_are_reduced_with_the_first_match_a_plain_loop() {
+    let narrow = [[300, 2, 2], [261, 5, 3], [70, 2, 8]];
+    let wide = [[9, 20, 3], [40, 3, 11], [17, 16, 49], [8, 2049, 2], [33, 42, 100], [300, 9, 16]];
+    for shape @ [rows, kept, len] in narrow.into_iter().chain(wide) {
+        check(&Case::dense(&shape, &[0, 2]));
+        let x = Tensor::from_vec(shape, naive::noise(rows * kept * len)).unwrap();
+        let third = (&x - x.slice(s![..1, .., ..1])) / 3.0;
+        assert_eq!(third.sum_axes([0, 2]), third.eval().sum_axes([0, 2]), "{shape:?}");
+        check_other_reducers(&shape, &[0, 2]);
+    }
+    check(&Case::dense(&[3, 20, 7, 6], &[1, 3]));
+    check(&Case::dense(&[2, 3, 20, 7, 6], &[0, 2, 4]));
+}
+
+/// Bytes, 64-bit states and a closure, on whole numbers.
+fn check_other_reducers(shape: &[usize], axes: &[isize]) {
+    let values =
+        Vec::from_iter((0..shape.iter().product()).map(|k: usize| (k * k % 9973 / 40) as f32));
+    let groups = naive::groups(&values, shape, axes);
+    let x = Tensor::from_vec(shape, values).unwrap().cast::<u8>().eval();
+    let greatest = groups.iter().map(|group| group[naive::argmax(group) as usize] as u8);
+    assert!(x.max_axes(axes).iter().copied().eq(greatest), "{shape:?}");
+
+    let calls = AtomicUsize::new(0);
+    let sums = x.map(|x| (calls.fetch_add(1, Relaxed), x).1).sum_axes(axes);
+    assert!(
+        sums.iter().copied().eq(groups.iter().map(|group| naive::sum(group) as i64)),
+        "{shape:?}"
+    );
+    assert_eq!(calls.into_inner(), x.len(), "{shape:?}");
+}
+
 /// Each matrix is padded by the next. A broadcast operand sends the same sum through tiles.
 #[test]
 fn stacks_of_small_matrices_match_a_plain_loop_and_the_order_of_tiles() {

@@ -3,7 +3,7 @@
 use super::Loops;
 use crate::MAX_RANK;
 use crate::device::reduce::Lines;
-use crate::engine::plan::Plan;
+use crate::engine::plan::{Plan, Walk};
 
 /// Each row of a whole sum costs as much as copying this many elements.
 const SHORT_ROW: usize = 160;
@@ -17,11 +17,16 @@ const SMALL_JOB: usize = 512 << 10;
 const FEW_COLUMNS: usize = 4;
 /// So many kept columns fill enough of a pass to be faster than their transpose.
 const ENOUGH_COLUMNS: usize = 6;
+/// Going down fewer rows than this saves less than it takes to merge their columns afterwards.
+const FEWEST_ROWS: usize = 8;
 
 /// Moves the axes of the rows and the columns to the end, and gives the position of the first. If two
-/// come after it, the columns are *packed*: they run through both, which takes a copy.
+/// come after it, the columns are *packed*: they run through both, which may take a copy.
 pub fn arrange(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) -> usize {
-    if pack_reduced(plan, inputs, loops.lanes) || pack_kept(plan, inputs, loops) {
+    if pack_reduced(plan, inputs, loops.lanes)
+        || pack_kept(plan, inputs, loops)
+        || suits_mixed_columns(plan, inputs, loops)
+    {
         return plan.shape().len() - 3;
     }
     choose_columns(plan, inputs, loops);
@@ -71,13 +76,39 @@ pub fn packs(loops: &Loops<'_>, Lines { outer, len, inner }: Lines) -> bool {
         && len * if inner < pass { 1 } else { inner } < SMALL_PILE
 }
 
+/// Whether the last three axes are reduced, kept and reduced, and the last is short. It is then faster
+/// to go down the first, and to merge the columns of each result at the end.
+fn suits_mixed_columns(plan: &Plan, inputs: usize, loops: &Loops<'_>) -> bool {
+    let [ref outer @ .., rows, kept, len] = *plan.shape() else { return false };
+    // Copying any others would take longer than going along their rows.
+    let is_plain = |walk: &Walk| {
+        let strides = &walk.strides[outer.len()..];
+        strides[0] == 0 || strides[1..3] == [len as isize, 1]
+    };
+    [0, 1, 2].map(|k| is_reduced(plan, inputs, outer.len() + k)) == [true, false, true]
+        && !loops.is_indexed
+        && len < if loops.prefers_short_runs { SHORT_ROW * 3 / 4 } else { SHORT_ROW }
+        && rows >= FEWEST_ROWS * (1 + len / loops.lanes)
+        && rows * kept * len > SMALL_PILE
+        && kept * len * abreast(loops, [rows, kept * len]) >= loops.lanes
+        && plan.walks[..inputs].iter().all(is_plain)
+}
+
+/// How many narrow rows of a matrix to take as one, going down its columns, so that they are whole
+/// passes: a power of two. The loop could not give such columns their positions.
+pub fn abreast(loops: &Loops<'_>, [rows, columns]: [usize; 2]) -> usize {
+    let count = loops.lanes >> columns.trailing_zeros();
+    let pays = columns < loops.lanes && rows >= FEWEST_ROWS * count && rows * columns > SMALL_PILE;
+    if pays && !loops.is_indexed { count } else { 1 }
+}
+
 /// Puts last the innermost axis that is long enough, or else the longest.
 fn choose_columns(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) {
     let (shape, last) = (plan.shape(), plan.shape().len() - 1);
     if let [.., rows, columns] = *shape
         && is_reduced(plan, inputs, last - 1)
         && !is_reduced(plan, inputs, last)
-        && columns >= ENOUGH_COLUMNS
+        && (columns >= ENOUGH_COLUMNS || abreast(loops, [rows, columns]) > 1)
         && rows >= if loops.prefers_short_runs { SMALL_PILE } else { loops.lanes }
     {
         return;

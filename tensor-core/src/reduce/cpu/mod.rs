@@ -2,7 +2,7 @@
 //!
 //! [`kernel`] folds a matrix into states, and [`states`] merges and finishes those. [`dense`] hands
 //! them rows of adjacent elements, and [`stacks`] small matrices. Any other job is cut up by [`tiling`]
-//! and run by [`tiles`].
+//! and run by [`tiles`], with a [`worker`] on each thread.
 //! The reducer fixes the number of lanes and the layouts fix the rest, so neither the instruction
 //! set nor the threads can change a result.
 
@@ -10,6 +10,7 @@ mod ahead;
 mod axes;
 mod batches;
 mod bytewise;
+mod columns;
 pub(super) mod dense;
 mod kernel;
 mod scan;
@@ -19,6 +20,7 @@ mod states;
 mod tiles;
 mod tiling;
 pub(super) mod top;
+mod worker;
 
 pub(crate) use ahead::Ahead;
 pub(crate) use states::{Results, States};

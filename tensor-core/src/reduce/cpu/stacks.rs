@@ -4,14 +4,15 @@
 //! The loop takes whole passes, so each row is the padding of the one before. The states of a matrix
 //! likewise overwrite the padding of the last, which leaves a batch of them in the order of the results.
 
-use super::batches::{Batches, Streams, are_dense, push_streams, with_padding};
+use super::batches::{Batches, Streams, are_dense, push_streams};
+use super::columns::sweep_unpadded;
 use super::kernel::{Direction, LEAST_RUN, Sweep};
 use super::states::{REGISTER_LANES, Results, States, Work};
 use super::tiling::TILE;
 use super::{Ahead, Inputs, Loops, axes, input_bytes};
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
-use crate::cpu::stream::{Steps, Stream, shift};
+use crate::cpu::stream::{Steps, shift};
 use crate::device::reduce::{Lines, ReduceJob};
 use std::ops::Range;
 
@@ -75,7 +76,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>,
                     (states.skip(number * inner), Steps::Spread, [0, 1, 0]);
                 let sweep = Sweep { rows, columns, direction, steps, positions, states, ahead };
                 if matrix + 1 == outer && columns > inner {
-                    sweep_last(loops, isa, &mut streams, Sweep { columns: inner, ..sweep });
+                    sweep_unpadded(loops, isa, &mut streams, &Sweep { columns: inner, ..sweep });
                 } else {
                     loops.kernel.sweep(isa, &streams, &sweep);
                     shift(&mut streams, rows, 0);
@@ -90,25 +91,4 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>,
     let batches = Batches { units: outer, batch, width: inner, capacity, fetches };
     // SAFETY: passed on from the caller.
     unsafe { batches.run(loops, job, inputs, work) }
-}
-
-/// Leaves the states of a matrix that no padding follows where those of any other would be.
-///
-/// # Safety
-/// As [`Kernel::sweep`](super::kernel::Kernel::sweep), for adjacent rows that are not whole passes, but
-/// no padding is needed.
-unsafe fn sweep_last(loops: &Loops<'_>, isa: Supported, streams: &mut [Stream], sweep: Sweep) {
-    let (Sweep { rows, columns, states, .. }, pass) = (sweep, loops.lanes);
-    // SAFETY: the caller's promise.
-    unsafe {
-        if columns < pass {
-            let fold = |streams: &[Stream]| loops.kernel.sweep(isa, streams, &sweep);
-            with_padding(streams, rows * columns, pass, &fold);
-        } else {
-            loops.kernel.sweep(isa, streams, &sweep);
-            // The last pass has stepped back.
-            let last = states.skip(columns - columns % pass);
-            loops.copy_states(pass, last, states.skip(columns - pass));
-        }
-    }
 }

@@ -107,6 +107,14 @@ pub enum Work<'a> {
     FinishRows { len: usize, results: Results<'a> },
 }
 
+impl Work<'_> {
+    /// Merges the second `len` states into the first.
+    #[inline]
+    pub fn pair(len: usize) -> Self {
+        Self::Merge { len, groups: 2, is_swapped: false }
+    }
+}
+
 /// Where results go, and how they are made.
 #[derive(Clone, Copy)]
 pub struct Results<'a> {

@@ -2,19 +2,16 @@
 //!
 //! Threads take whole piles, or whole subtrees if there are too few piles.
 
-use super::kernel::{Direction, Sweep};
-use super::states::{REGISTER_LANES, States, Work};
-use super::tiling::{Tile, Tiling};
-use super::{Ahead, Loops, output_bytes};
+use super::Loops;
+use super::kernel::Direction;
+use super::states::{States, Work};
+use super::tiling::Tiling;
+use super::worker::Worker;
 use crate::Result;
-use crate::cpu::copy::{Strided, copy_box};
-use crate::cpu::grid::Grid;
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
-use crate::cpu::stream::{Steps, Stream};
 use crate::device::reduce::ReduceJob;
-use crate::engine::job::PerOperand;
 use crate::engine::plan::Plan;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -108,49 +105,6 @@ impl Tiling<'_> {
             && unsafe { std::slice::from_raw_parts(states.next_slot(1), lanes) }
                 .contains(&decisive.into())
     }
-
-    /// Lends `work` one thread's buffers.
-    fn with_worker(&self, work: impl FnOnce(&mut Worker<'_>)) {
-        let inputs = &self.plan.walks[..self.job.inputs.len()];
-        let [rows, columns] = self.matrix;
-        let levels = self.height.max(1).ilog2() as usize
-            + 1
-            + self.direction.levels(rows, columns * self.most_joined, self.loops.lanes);
-        let results_len = match self.direction {
-            Direction::DownColumns => self.lanes,
-            _ => rows.next_multiple_of(REGISTER_LANES),
-        };
-        let capacity = levels * self.lanes;
-        let state_bytes = capacity * self.loops.state_bytes;
-        let result_bytes = results_len * output_bytes(self.job);
-        let buffer_bytes: usize = inputs.iter().map(|walk| walk.size * self.buffer_len).sum();
-        with_scratch(state_bytes + result_bytes + buffer_bytes, |scratch| {
-            let states = States::new(scratch, capacity);
-            let mut streams = PerOperand::new();
-            streams.extend(inputs.iter().map(|walk| Stream::flat(walk.ptr, walk.size)));
-            work(&mut Worker {
-                tiling: self,
-                states,
-                results: States::new(scratch.wrapping_add(state_bytes), results_len),
-                buffers: States::new(
-                    scratch.wrapping_add(state_bytes + result_bytes),
-                    self.buffer_len,
-                ),
-                streams: &mut streams,
-            })
-        });
-    }
-}
-
-/// One thread's state. Its methods need a valid job.
-struct Worker<'t> {
-    tiling: &'t Tiling<'t>,
-    /// Room for each level of a pile's tree, and of the loop's.
-    states: States,
-    results: States,
-    /// A slot for each input.
-    buffers: States,
-    streams: &'t mut [Stream],
 }
 
 impl Worker<'_> {
@@ -180,104 +134,6 @@ impl Worker<'_> {
                     self.fold(pile, len, second, to.skip(len));
                     let merge = Work::Merge { len, groups: 2, is_swapped: is_backwards };
                     (loops.combine)(isa, &to, &merge);
-                }
-            }
-        }
-    }
-
-    unsafe fn sweep(&mut self, tile: &Tile, states: States) {
-        let Tiling { loops, isa, plan, direction, buffer_len, row_axis, is_narrow, .. } =
-            *self.tiling;
-        let column_axis = plan.shape().len() - 1;
-        let (Tile { rows, columns, .. }, pass, mut buffers) = (*tile, loops.lanes, self.buffers);
-        for position in 0..self.streams.len() {
-            let walk = &plan.walks[position];
-            let (size, buffer) = (walk.size, buffers.next_slot(walk.size));
-            let (down, across) = (walk.strides[row_axis], walk.strides[column_axis]);
-            let grid = Grid { ptr: tile.start(walk), size, down, across };
-            let between = walk.strides[row_axis + 1];
-            let pieces =
-                self.tiling.packed_width().filter(|&width| between != across * width as isize);
-            let pads_itself = is_narrow
-                && [down, across] == [columns as isize, 1]
-                && self.tiling.rows_after(tile) * columns >= pass;
-            self.streams[position] = if (across == 1 && columns >= pass && pieces.is_none())
-                || pads_itself
-            {
-                grid.in_place()
-            } else if let Some(same) = plan.walks[..position].iter().position(|other| other == walk)
-            {
-                self.streams[same]
-            } else if is_narrow {
-                assert!(rows * columns + pass <= buffer_len);
-                // SAFETY: the tile is within the input, and fits in the buffer.
-                unsafe { grid.staged_densely(isa, [rows, columns], pass, buffer) }
-            } else if let Some(width) = pieces {
-                let pitch = columns.max(pass);
-                assert!(rows * pitch <= buffer_len);
-                let from = Strided { ptr: grid.ptr, strides: &[between, down, across] };
-                let to = Strided { ptr: buffer, strides: &[width as isize, pitch as isize, 1] };
-                // SAFETY: the tile is within the input, and fits in the buffer. Zeros are elements of
-                // every type.
-                unsafe {
-                    if columns < pitch {
-                        buffer.write_bytes(0, rows * pitch * size);
-                    }
-                    copy_box(isa, size, &[columns / width, rows, width], from, to);
-                }
-                Stream { ptr: buffer, step: size, row_stride: (pitch * size) as isize }
-            } else {
-                assert!(grid.distinct(rows) * grid.pitch(columns, pass) <= buffer_len);
-                // SAFETY: the tile is within the input, and fits in the buffer.
-                unsafe { grid.staged(isa, [rows, columns], pass, buffer) }
-            };
-        }
-        let walk = &plan.walks[plan.walks.len() - 1];
-        let positions = [tile.offset(walk), walk.strides[row_axis], walk.strides[column_axis]];
-        let positions = positions.map(|p| p as usize);
-        let ahead = if self.tiling.fetches { self.tiling.ahead_of(tile) } else { Ahead::NOTHING };
-        let sweep =
-            Sweep { rows, columns, direction, steps: Steps::Spread, positions, states, ahead };
-        // SAFETY: every stream covers the tile, in place or padded in its buffer.
-        unsafe { loops.kernel.sweep(isa, self.streams, &sweep) };
-    }
-
-    /// Writes the results of a pile, whose states are at the start of `states`.
-    unsafe fn finish(&self, pile: usize, states: States) {
-        let Tiling { loops, isa, job, plan, direction, row_axis, .. } = *self.tiling;
-        let (tile, rank, pass) = (self.tiling.locate(pile, 0), plan.shape().len(), loops.lanes);
-        let (axis, len) = match direction {
-            Direction::DownColumns => (rank - 1, tile.columns),
-            Direction::AlongRows => (row_axis, tile.rows),
-            Direction::Both => (row_axis, 1),
-        };
-        // The last pass down the columns may have stepped back, and left a gap.
-        let stepped_back = direction == Direction::DownColumns && len > pass;
-        let gap = if stepped_back { len.wrapping_neg() & (pass - 1) } else { 0 };
-        let head = if gap > 0 { len + gap - pass } else { len };
-        let mut results = loops.results(job, self.results);
-        let work = match direction {
-            Direction::DownColumns => Work::Finish { len: len + gap, results },
-            _ => Work::FinishRows { len, results },
-        };
-        // SAFETY: the arrays were sized for this, and the tile is within each output.
-        unsafe {
-            (loops.combine)(isa, &states, &work);
-            for walk in &plan.walks[self.streams.len()..plan.walks.len() - 1] {
-                let (size, stride, from) =
-                    (walk.size, walk.strides[axis], results.array.next_slot(walk.size));
-                if gap > 0 {
-                    from.add((head + gap) * size)
-                        .copy_to(from.add(head * size), (len - head) * size);
-                }
-                let width = self.tiling.packed_width().filter(|_| axis != row_axis).unwrap_or(len);
-                if (stride == 1 && width == len) || len == 1 {
-                    from.copy_to_nonoverlapping(tile.start(walk), len * size);
-                } else {
-                    let from = Strided { ptr: from, strides: &[width as isize, 1] };
-                    let strides = &[walk.strides[rank - 2], stride];
-                    let to = Strided { ptr: tile.start(walk), strides };
-                    copy_box(isa, size, &[len / width, width], from, to);
                 }
             }
         }

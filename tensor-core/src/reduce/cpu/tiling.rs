@@ -56,6 +56,10 @@ pub(super) struct Tiling<'a> {
     pub buffer_len: usize,
     /// Whether it goes down rows that are narrower than a pass, each of which pads those before it.
     pub is_narrow: bool,
+    /// See [`axes::abreast`]. It is 1 unless it goes down the columns.
+    pub abreast: usize,
+    /// How many adjacent columns of such a tile have one result.
+    pub merged_columns: usize,
     /// The most tiles that [`can_join`](Self::can_join).
     pub most_joined: usize,
     /// Whether tiles are taken from the last to the first, which changes no result.
@@ -80,7 +84,7 @@ impl<'a> Tiling<'a> {
         let (plan, shape) = (&*plan, plan.shape());
         let column_axis = shape.len() - 1;
         let is_reduced = |axis: usize| axes::is_reduced(plan, inputs, axis);
-        let direction = match (is_reduced(row_axis), is_reduced(column_axis)) {
+        let direction = match (is_reduced(row_axis), is_reduced(row_axis + 1)) {
             (false, true) => Direction::AlongRows,
             (true, true) => Direction::Both,
             (_, false) => Direction::DownColumns,
@@ -91,16 +95,28 @@ impl<'a> Tiling<'a> {
         let (cut_axis, width) = (row_axis + 1, if is_packed { shape[column_axis] } else { 1 });
         let (all_rows, all_columns) = (shape[row_axis], shape[cut_axis] * width);
         let column_strides = || plan.walks[..inputs].iter().map(|walk| walk.strides[column_axis]);
-        let is_buffered = is_packed || column_strides().any(|stride| !matches!(stride, 0 | 1));
-        let is_narrow = direction == Direction::DownColumns && all_columns < pass && !is_packed;
-        let (rows, columns) = if is_narrow {
+        let is_down = direction == Direction::DownColumns;
+        let is_mixed = is_down && is_packed && is_reduced(column_axis);
+        let is_buffered = match is_packed {
+            true => !is_mixed,
+            false => column_strides().any(|stride| !matches!(stride, 0 | 1)),
+        };
+        let abreast = match is_down && is_reduced(row_axis) && (is_mixed || !is_packed) {
+            true => axes::abreast(loops, [all_rows, all_columns]),
+            false => 1,
+        };
+        let is_narrow = is_down && all_columns < pass && !is_packed && abreast == 1;
+        let (rows, columns) = if abreast > 1 {
+            let rows = (TILE / (abreast * all_columns)).clamp(ROWS_DOWN, ROWS);
+            (abreast << rows.ilog2(), all_columns)
+        } else if is_narrow {
             (1 << (2 * BUFFERED_TILE / all_columns).ilog2(), all_columns)
-        } else if is_packed && is_reduced(column_axis) {
+        } else if is_packed && !is_down {
             ((BUFFERED_TILE / all_columns).clamp(1, BUFFERED_ROWS), BUFFERED_TILE)
         } else if is_buffered {
             let rows = all_rows.min(BUFFERED_ROWS);
             (rows, 1 << (BUFFERED_TILE / rows).ilog2())
-        } else if direction == Direction::DownColumns {
+        } else if is_down {
             // Byte lanes take a few rows at a time by themselves.
             let least = if loops.is_bytewise { ROWS } else { ROWS_DOWN };
             let rows = (TILE / all_columns).clamp(least, ROWS);
@@ -121,24 +137,33 @@ impl<'a> Tiling<'a> {
         }
         let height = if job.count == 0 { 0 } else { height };
 
-        let is_padded = all_columns - (grid[column_axis] - 1) * columns < pass;
-        let buffer_len = if is_narrow {
+        let is_padded = all_columns - (grid[cut_axis] - 1) * columns < pass;
+        let buffer_len = if abreast > 1 {
+            let copied_rows = |walk: &Walk| match walk.strides[row_axis] {
+                0 => abreast,
+                _ if are_dense(plan, walk, row_axis) => 0,
+                _ => rows,
+            };
+            let rows = plan.walks[..inputs].iter().map(copied_rows).max().unwrap_or(0);
+            (rows * columns).next_multiple_of(pass)
+        } else if is_narrow {
             (rows * columns + pass).next_multiple_of(pass)
         } else if is_buffered {
             rows * columns.next_multiple_of(pass)
+        } else if is_packed {
+            (rows * pass).max(columns.next_multiple_of(pass))
         } else if is_padded || column_strides().any(|stride| stride == 0) {
             rows * pass
         } else {
             0
         };
-        let most_joined = match is_buffered || direction == Direction::DownColumns {
+        let most_joined = match is_buffered || is_down {
             true => 1,
             false => (grid[column_axis] / CALLS_FOR_ROW).clamp(1, MOST_JOINED),
         };
         let all_inputs = Inputs::of(job);
-        let run = if is_packed { width } else { columns };
-        let can_fetch =
-            direction == Direction::DownColumns || !(is_buffered && loops.waits_for_memory);
+        let run = if is_packed && !is_mixed { width } else { abreast * columns };
+        let can_fetch = is_down || !(is_buffered && loops.waits_for_memory);
         let fetches = can_fetch && Ahead::pays_for(loops, all_inputs, direction, run);
         let mut tiling = Self {
             loops,
@@ -155,6 +180,8 @@ impl<'a> Tiling<'a> {
             lanes: 0,
             buffer_len,
             is_narrow,
+            abreast,
+            merged_columns: if is_mixed { width } else { 1 },
             most_joined,
             is_backwards: !fetches && loops.decisive.is_none() && all_inputs.go_backwards(pieces),
             fetches,
@@ -169,7 +196,7 @@ impl<'a> Tiling<'a> {
         match self.direction {
             Direction::AlongRows => rows * pass,
             Direction::Both => pass,
-            Direction::DownColumns => (columns + pass - 1) & !(pass - 1),
+            Direction::DownColumns => (self.abreast * columns + pass - 1) & !(pass - 1),
         }
     }
 
@@ -199,6 +226,7 @@ impl<'a> Tiling<'a> {
             let stream = Stream::flat(tile.start(walk), walk.size);
             match walk.strides[row_axis..self.plan.shape().len()] {
                 [down, 1] if rows == 1 || down == columns as isize => Some(stream),
+                [down, _, 1] if down == columns as isize && self.merged_columns > 1 => Some(stream),
                 // Narrower packed matrices are copied in an order that the hardware follows.
                 [down, between, 1] if down >= 8 && between == down * rows as isize => Some(stream),
                 // The tiles of these columns lie together, and each fetches its part of the next lot.
@@ -209,7 +237,7 @@ impl<'a> Tiling<'a> {
                 _ => None,
             }
         });
-        Ahead::of_matrix(self.loops, dense, [rows, columns])
+        Ahead::of_matrix(self.loops, dense, [rows / self.abreast, self.abreast * columns])
     }
 
     /// The length of the inner of two axes of packed columns.
@@ -240,6 +268,13 @@ impl<'a> Tiling<'a> {
         let tile = self.locate(pile, 0);
         self.lanes_of(tile.rows, tile.columns)
     }
+}
+
+/// Whether an operand's elements are adjacent, from one axis of its plan on.
+pub(super) fn are_dense(plan: &Plan, walk: &Walk, first: usize) -> bool {
+    let mut axes = plan.shape().iter().zip(&walk.strides).skip(first).rev();
+    axes.try_fold(1, |span, (&len, &stride)| (stride == span).then(|| span * len as isize))
+        .is_some()
 }
 
 #[derive(Clone, Copy)]

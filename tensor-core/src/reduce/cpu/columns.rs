@@ -1,0 +1,132 @@
+//! Goes down the columns of a matrix of any width, and merges the columns that have one result.
+
+use super::batches::with_padding;
+use super::kernel::Sweep;
+use super::states::{REGISTER_LANES, States, Work};
+use super::{Ahead, Loops};
+use crate::cpu::copy::{Strided, copy_box};
+use crate::cpu::isa::Supported;
+use crate::cpu::stream::{Stream, shift};
+
+/// Leaves the state of each column at its number, even if the last pass steps back.
+///
+/// # Safety
+/// As [`Kernel::sweep`](super::kernel::Kernel::sweep), down the columns.
+#[inline]
+pub unsafe fn sweep(loops: &Loops<'_>, isa: Supported, streams: &[Stream], sweep: &Sweep) {
+    let (Sweep { columns, states, .. }, pass) = (*sweep, loops.lanes);
+    let rest = columns & (pass - 1);
+    // SAFETY: the caller's promise, and the last pass has its states.
+    unsafe {
+        loops.kernel.sweep(isa, streams, sweep);
+        if rest > 0 && columns > pass {
+            loops.copy_states(
+                rest,
+                states.skip(columns + pass - 2 * rest),
+                states.skip(columns - rest),
+            );
+        }
+    }
+}
+
+/// As [`sweep`], for rows that follow each other. They need no padding.
+///
+/// # Safety
+/// As that.
+pub unsafe fn sweep_unpadded(
+    loops: &Loops<'_>,
+    isa: Supported,
+    streams: &mut [Stream],
+    all: &Sweep,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if all.columns < loops.lanes {
+            let fold = |streams: &[Stream]| loops.kernel.sweep(isa, streams, all);
+            with_padding(streams, all.rows * all.columns, loops.lanes, &fold);
+        } else {
+            sweep(loops, isa, streams, all);
+        }
+    }
+}
+
+/// Takes each `count` rows as one, and gives a state for each column of that. It spoils the streams.
+///
+/// # Safety
+/// As [`sweep_unpadded`], with room for one more level of such states and a register. So many rows are
+/// whole passes. A stream with a `row_stride` of 0 has that many.
+pub unsafe fn sweep_abreast(
+    loops: &Loops<'_>,
+    isa: Supported,
+    streams: &mut [Stream],
+    all: Sweep,
+    count: usize,
+) {
+    let (rows, columns) = (all.rows >> count.trailing_zeros(), count * all.columns);
+    let rest = (all.rows & (count - 1)) * all.columns;
+    streams.iter_mut().for_each(|stream| stream.row_stride *= count as isize);
+    // SAFETY: the caller's promise. What the whole rows leave is the start of one more.
+    unsafe {
+        if rows > 0 {
+            loops.kernel.sweep(isa, streams, &Sweep { rows, columns, ..all });
+        }
+        if rest > 0 {
+            let states = all.states.skip(if rows > 0 { columns } else { 0 });
+            shift(streams, rows, 0);
+            let last = Sweep { rows: 1, columns: rest, states, ahead: Ahead::NOTHING, ..all };
+            sweep_unpadded(loops, isa, streams, &last);
+            (loops.combine)(isa, &states.skip(rest), &Work::Clear(columns - rest));
+            if rows > 0 {
+                (loops.combine)(isa, &all.states, &Work::pair(columns));
+            }
+        }
+    }
+}
+
+/// Merges the states that [`sweep_abreast`] gives into those of the first row, by halves.
+///
+/// # Safety
+/// The array has those states, and room for a register more.
+pub unsafe fn merge_abreast(
+    loops: &Loops<'_>,
+    isa: Supported,
+    states: States,
+    [count, columns]: [usize; 2],
+) {
+    // SAFETY: the caller's promise. A merge goes past each half by less than a register, and has read
+    // what it then overwrites.
+    unsafe {
+        if !(count / 2 * columns).is_multiple_of(REGISTER_LANES) {
+            (loops.combine)(isa, &states.skip(count * columns), &Work::Clear(REGISTER_LANES));
+        }
+        for halvings in 1..=count.ilog2() {
+            (loops.combine)(isa, &states, &Work::pair((count >> halvings) * columns));
+        }
+    }
+}
+
+/// Merges each `width` adjacent states into one of the first `len` of `to`.
+///
+/// # Safety
+/// `from` has those states. `to` is apart from them, with room for `width` rows of whole registers.
+pub unsafe fn merge_adjacent(
+    loops: &Loops<'_>,
+    isa: Supported,
+    mut from: States,
+    [len, width]: [usize; 2],
+    to: States,
+) {
+    let (pitch, mut slots) = (len.next_multiple_of(REGISTER_LANES), to);
+    // SAFETY: the caller's promise.
+    unsafe {
+        if pitch > len {
+            (loops.combine)(isa, &to, &Work::Clear(width * pitch));
+        }
+        for size in (loops.slots)().iter().map(|dtype| dtype.size()) {
+            let from = Strided { ptr: from.next_slot(size), strides: &[1, width as isize] };
+            let to = Strided { ptr: slots.next_slot(size), strides: &[pitch as isize, 1] };
+            copy_box(isa, size, &[width, len], from, to);
+        }
+        (loops.combine)(isa, &to, &Work::Merge { len: pitch, groups: width, is_swapped: false });
+    }
+}
