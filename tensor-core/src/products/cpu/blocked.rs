@@ -41,10 +41,11 @@ struct Cuts {
     depth: usize,
     /// The columns of a tile.
     width: usize,
+    /// The elements from one packed panel to the next. Half as many words hold a panel of pairs.
+    panel_stride: usize,
     buffers_a: bool,
     packs_b: bool,
     stages_c: bool,
-    takes_pairs: bool,
 }
 
 /// The length, a multiple of `unit`, that cuts `len` into at most `parts` nearly equal parts.
@@ -96,9 +97,9 @@ impl Cuts {
         let [buffers_a, packs_b, stages_c] = buffered::<A, B, C>(isa, product);
 
         let depth = part_of(k, k.div_ceil(MOST_DEPTH), 1);
-        let takes_pairs = takes_pairs::<A, B>(isa, product);
-        let packed_size = if takes_pairs { size / 2 } else { size };
-        let mut across = n.div_ceil((BLOCK_BYTES / packed_size / depth).min(MOST_COLUMNS));
+        // The terms that share an element of a panel.
+        let together = 1 + usize::from(takes_pairs::<A, B>(isa, product));
+        let mut across = n.div_ceil((BLOCK_BYTES / size * together / depth).min(MOST_COLUMNS));
         let staged_rows = STAGED_BYTES / size / part_of(n, across, width);
         let mut down = if stages_c { m.div_ceil(staged_rows) } else { 1 };
 
@@ -119,27 +120,21 @@ impl Cuts {
         Self {
             rows: part_of(m, down, TILE_ROWS),
             columns,
-            block_columns: if takes_pairs { part_of(columns, 2, width) } else { columns },
+            block_columns: part_of(columns, together, width),
             depth,
             width,
+            panel_stride: depth.next_multiple_of(together) * width + PADDING * together,
             buffers_a,
             packs_b,
             stages_c,
-            takes_pairs,
         }
-    }
-
-    /// The elements from one packed panel to the next. Half as many words hold a panel of pairs.
-    fn panel_stride(&self) -> usize {
-        let depth = if self.takes_pairs { self.depth.next_multiple_of(2) } else { self.depth };
-        depth * self.width + PADDING * (1 + usize::from(self.takes_pairs))
     }
 
     /// The elements in the buffers for `a`, `b` and `c`, each a whole number of cache lines.
     fn buffer_lens(&self) -> [usize; 3] {
         [
             usize::from(self.buffers_a) * BUFFERED_ROWS.min(self.rows) * (self.depth + PADDING),
-            usize::from(self.packs_b) * self.block_columns / self.width * self.panel_stride(),
+            usize::from(self.packs_b) * self.block_columns / self.width * self.panel_stride,
             usize::from(self.stages_c) * self.rows * self.columns,
         ]
         .map(|len| len.next_multiple_of(PADDING))
@@ -236,16 +231,9 @@ impl<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float> Piece<'_, A, B, C
             for start in (0..product.k).step_by(cuts.depth) {
                 let depth = cuts.depth.min(product.k - start);
                 let (a, b) = (a.from::<A>(0, start), b.from::<B>(start, 0));
-                #[allow(unused_mut, reason = "not every processor has pairs")]
-                let mut rest =
+                let whole =
                     Block { rows, columns, depth, alpha, beta, a, b: self.panels(b), c: sums };
-                #[cfg(target_arch = "x86_64")]
-                if const { pairs::are_factors::<A, B>() } && cuts.takes_pairs {
-                    rest = rest.rows_from::<A>(
-                        pairs::run(isa, &rest, b, self.buffers[0], BUFFERED_ROWS),
-                        rows,
-                    );
-                }
+                let rest = whole.rows_from::<A>(self.run_pairs(&whole, b), rows);
                 let mut left = 0;
                 while rest.rows > 0 && left < columns {
                     let (columns, c) =
@@ -259,6 +247,20 @@ impl<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float> Piece<'_, A, B, C
                 convert::<C::Real, C>(isa, [rows, columns], sums, c);
             }
         }
+    }
+
+    /// Runs as many of the first rows of a block as can be taken in pairs, and counts them.
+    ///
+    /// # Safety
+    /// The block is this piece over some terms, with these elements of `b`.
+    #[inline(always)]
+    unsafe fn run_pairs(&self, _whole: &Block<C::Real>, _b: Matrix) -> usize {
+        #[cfg(target_arch = "x86_64")]
+        if const { pairs::are_factors::<A, B>() } && pairs::suits::<A, B>(self.isa, self.product) {
+            // SAFETY: the caller's promise, and `cuts` sized the buffers for pairs.
+            return unsafe { pairs::run(self.isa, _whole, _b, self.buffers[0], BUFFERED_ROWS) };
+        }
+        0
     }
 
     /// Runs a block whose `a` is as it lies, and whose panels are yet to be filled from `b`.
@@ -289,7 +291,7 @@ impl<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float> Piece<'_, A, B, C
     fn panels(&self, b: Matrix) -> Panels {
         match self.cuts.packs_b {
             true => {
-                Panels { first: self.buffers[1], stride: self.cuts.panel_stride(), is_padded: true }
+                Panels { first: self.buffers[1], stride: self.cuts.panel_stride, is_padded: true }
             }
             false => Panels::in_place::<C::Real>(b, self.isa.lanes()),
         }
