@@ -6,7 +6,7 @@
 
 use super::blocks::in_blocks;
 use super::staging::{Buffer, expect_shape, volumes, volumes_mut, written};
-use super::window::Windows;
+use super::window::{Windows, indices};
 use super::window_options::{ConvOptions, PerAxis};
 use crate::engine::raw::RawView;
 use crate::{AsView, Device, Expression, Float, Result, Slice, Tensor, View, ViewMut, s};
@@ -28,9 +28,7 @@ struct Tap {
 
 /// The taps of a patch, in row-major order.
 fn taps(windows: &Windows, patch: &Patch) -> impl Iterator<Item = Tap> {
-    let [_, height, width] = windows.axes.map(|slide| slide.size);
-    (0..windows.cells()).filter_map(move |number| {
-        let cell = [number / width / height, number / width % height, number % width];
+    indices(windows.sizes()).enumerate().filter_map(move |(number, cell)| {
         let mut tap =
             Tap { columns: s![.., .., number, .., .., ..], input: s![.., .., .., .., ..] };
         for (axis, slide) in windows.axes.iter().enumerate() {

@@ -82,6 +82,11 @@ pub(super) fn overlap(first: isize, step: usize, len: usize, places: usize) -> [
     [Slice::from(sources).step_by(step), Slice::from(places)]
 }
 
+/// Every index of a box, in row-major order.
+pub(super) fn indices([depth, height, width]: [usize; 3]) -> impl Iterator<Item = [usize; 3]> {
+    (0..depth * height * width).map(move |k| [k / width / height, k / width % height, k % width])
+}
+
 /// The `i` among `candidates` for which `first + i * step` is in `0..len`.
 fn within(first: isize, step: usize, len: usize, candidates: &Range<usize>) -> Range<usize> {
     let steps_to = |limit: isize| {
@@ -150,6 +155,11 @@ impl Windows {
         self.axes.map(|slide| slide.output)
     }
 
+    /// The cells of a window along each of the three axes.
+    pub fn sizes(&self) -> [usize; 3] {
+        self.axes.map(|slide| slide.size)
+    }
+
     /// The shape of a result with one value for each window and each of `channels`.
     pub fn output_shape(&self, channels: usize) -> Vec<usize> {
         [&[self.images, channels], &self.outputs()[3 - self.rank..]].concat()
@@ -157,7 +167,7 @@ impl Windows {
 
     /// The cells in a window.
     pub fn cells(&self) -> usize {
-        volume(self.axes.map(|slide| slide.size))
+        volume(self.sizes())
     }
 
     /// The windows in an image.

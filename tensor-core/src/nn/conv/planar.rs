@@ -15,6 +15,7 @@ use super::shifts::{Terms, partial_sums};
 use crate::cpu::{isa::Supported, vector::sum_by_halves};
 use crate::engine::layout::volume;
 use crate::nn::staging::Buffer;
+use crate::nn::window::indices;
 use crate::{Cpu, Float, Result, Slice, View, ViewMut, s};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -137,9 +138,9 @@ impl<'a> Planar<'a> {
             frame.sources().fill(panels, grad, (firsts, [1; 3]), sources)?;
 
             let results = results_room.elements(count * channels * planes.pitch)?;
-            for phase in positions(slides.map(|slide| slide.stride.min(slide.input))) {
+            for phase in indices(slides.map(|slide| slide.stride.min(slide.input))) {
                 let mut terms = Terms::default();
-                for (number, cell) in positions(slides.map(|slide| slide.size)).enumerate() {
+                for (number, cell) in indices(conv.windows.sizes()).enumerate() {
                     let shift = |axis: usize| {
                         let distance = phase[axis] as isize - slides[axis].position(0, cell[axis]);
                         let stride = strides[axis] as isize;
@@ -232,7 +233,7 @@ impl<'a> Planar<'a> {
             (self.conv.windows.axes, self.conv.strides(), frame.sources());
         let len = x.shape()[..3].iter().product::<usize>() * planes.pitch;
         let (mut phases, mut starts) = (Vec::new(), Vec::new());
-        for cell in positions(slides.map(|slide| slide.size)) {
+        for cell in indices(self.conv.windows.sizes()) {
             let ahead = [0, 1, 2].map(|axis| cell[axis] * slides[axis].dilation);
             let phase = [0, 1, 2].map(|axis| ahead[axis] % strides[axis]);
             let number = phases.iter().position(|&other| other == phase).unwrap_or(phases.len());
@@ -264,9 +265,4 @@ impl<'a> Planar<'a> {
 
 pub(super) fn are_finite<R: Float>(values: &[R]) -> bool {
     values.iter().fold(true, |all, value| all & value.to_f64().is_finite())
-}
-
-/// Those of a box, in row-major order.
-fn positions([depth, height, width]: [usize; 3]) -> impl Iterator<Item = [usize; 3]> {
-    (0..depth * height * width).map(move |k| [k / width / height, k / width % height, k % width])
 }

@@ -102,8 +102,7 @@ impl Convolution {
 
     /// The same for the weight.
     pub fn grouped_weight(&self) -> [usize; 6] {
-        let [channels, filters] = self.in_each_group();
-        let [d, h, w] = self.windows.axes.map(|slide| slide.size);
+        let ([channels, filters], [d, h, w]) = (self.in_each_group(), self.windows.sizes());
         [self.groups, filters, channels, d, h, w]
     }
 }

@@ -102,8 +102,7 @@ fn output_blocks<T: Float, D: Device>(conv: &Convolution) -> Blocks<5> {
 
 /// As [`output_blocks`], but a pointwise convolution takes images of so many positions one at a time.
 fn product_blocks<T: Float, D: Device>(conv: &Convolution, alone_from: usize) -> Blocks<5> {
-    let (blocks, positions) =
-        (output_blocks::<T, D>(conv), conv.windows.outputs().iter().product());
+    let (blocks, positions) = (output_blocks::<T, D>(conv), conv.windows.positions());
     let takes_single_images = D::IS_HOST
         && conv.is_pointwise()
         && alone_from <= positions
