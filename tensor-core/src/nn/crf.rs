@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// A batch of sequences, after the forward pass.
-struct Chain<R, D: Device> {
+struct Lattice<R, D: Device> {
     /// `[N, T, C]`.
     emit: Tensor<R, D>,
     /// `[C, C]`.
@@ -29,7 +29,7 @@ fn forward<T: Float, I: Integer, D: Device>(
     emit: View<T, D>,
     trans: View<T, D>,
     labels: View<I, D>,
-) -> Result<Option<Chain<T::Real, D>>> {
+) -> Result<Option<Lattice<T::Real, D>>> {
     let (batch, len, classes) = match *emit.shape() {
         [len, classes] => (1, len, classes),
         [batch, len, classes] => (batch, len, classes),
@@ -59,7 +59,7 @@ fn forward<T: Float, I: Integer, D: Device>(
         after.try_into_slice_mut(s![.., 0])?.try_update(|emission| emission + &arrived)?;
     }
     let total = reduce::logsumexp(reached.try_slice(s![.., -1])?).try_axes([1])?;
-    Ok(Some(Chain { emit, trans, labels, steps, reached, total }))
+    Ok(Some(Lattice { emit, trans, labels, steps, reached, total }))
 }
 
 /// For each sequence, the log-sum of the scores of all paths, less the score of `labels`. A path
@@ -72,9 +72,9 @@ pub fn crf_loss<T: Float, I: Integer, D: Device>(
     labels: impl AsView<I, D>,
 ) -> Result<Tensor<T, D>> {
     let emit = emit.as_view();
-    let chain = forward(emit, trans.as_view(), labels.as_view())?;
+    let lattice = forward(emit, trans.as_view(), labels.as_view())?;
     let sequences = &emit.shape()[..emit.rank() - 2];
-    let Some(Chain { emit, trans, labels, steps, total, .. }) = chain else {
+    let Some(Lattice { emit, trans, labels, steps, total, .. }) = lattice else {
         return Tensor::zeros_on(sequences, emit.device());
     };
     let emitted = emit.gather(2, &labels.ids)?.try_sum_axes([1, 2])?;
@@ -90,11 +90,12 @@ pub fn crf_loss_backward<T: Float, I: Integer, D: Device>(
     trans: impl AsView<T, D>,
     labels: impl AsView<I, D>,
 ) -> Result<(Tensor<T, D>, Tensor<T, D>)> {
-    let (given, trans, device) =
-        (emit.as_view(), trans.as_view(), &emit.as_view().device().clone());
-    let chain = forward(given, trans, labels.as_view())?;
+    let (given, trans) = (emit.as_view(), trans.as_view());
+    let device = given.device();
+    let lattice = forward(given, trans, labels.as_view())?;
     let g = per_sample(g.as_view(), &given.shape()[..given.rank() - 1])?;
-    let Some(Chain { emit, trans, labels: Classes { ids, all }, steps, reached, total }) = chain
+    let Some(Lattice { emit, trans, labels: Classes { ids, all }, steps, reached, total }) =
+        lattice
     else {
         return Ok((
             Tensor::zeros_on(given.shape(), device)?,
