@@ -32,6 +32,7 @@ impl Block<'_> {
         &self.lens[..self.whole.len()]
     }
 
+    /// Its part of `raw`, which has every axis that is cut unless it `may_broadcast`.
     pub fn cut(&self, raw: &RawView, may_broadcast: bool) -> Result<RawView> {
         let missing = self.whole.len() - raw.layout.rank();
         let is_cut = |axis: usize| self.lens[axis] != self.whole[axis];

@@ -1,4 +1,5 @@
-//! Gets operands into the rank and the type that a kernel works in, without a copy where it can.
+//! Checks the shapes of operands, and gets them into the rank and the type that a kernel works in,
+//! without a copy where it can.
 #![allow(unsafe_code)]
 
 use crate::engine::Contents;
@@ -69,7 +70,8 @@ fn is_real<T: Float>() -> bool {
     T::DTYPE == T::DTYPE.compute()
 }
 
-/// Storage that is allocated when it is first needed, and then used again.
+/// Storage that is allocated when it is first needed, and then used again. It holds zeros when it is
+/// new, and each time that it grows.
 pub(crate) struct Buffer<T, D: Device>(Option<Tensor<T, D>>);
 
 impl<T, D: Device> Default for Buffer<T, D> {
@@ -88,7 +90,7 @@ impl<R: Float, D: Device> Buffer<R, D> {
     fn at_least(&mut self, len: usize, device: &D) -> Result<&mut Tensor<R, D>> {
         let tensor = match self.0.take().filter(|tensor| tensor.len() >= len) {
             Some(tensor) => tensor,
-            // Unlike zeros, this reuses a block that was freed.
+            // Unlike `zeros_on`, this reuses a block that was freed.
             None => Tensor::full_on([len], R::ZERO, device)?,
         };
         Ok(self.0.insert(tensor))

@@ -111,7 +111,7 @@ macro_rules! methods {
             }
 
             /// The [`outer`](Self::outer) product of each pair of rows, flattened: `[.., m]` and
-            /// `[.., n]` give `[.., m * n]`. The leading axes broadcast.
+            /// `[.., n]` give `[.., m * n]`. The leading axes broadcast, and there may be up to six.
             pub fn khatri_rao(&self, other: impl AsView<T, D>) -> Result<Tensor<T, D>> {
                 khatri_rao(self.view(), other.as_view())
             }

@@ -28,7 +28,8 @@ unsafe impl Products for Cpu {
         let isa = Supported::current()?;
         let is_column_major = product.c.across != 1 && product.c.down == 1;
         let runs_in_place = || blocked::runs_in_place::<A, B, C>(isa, product);
-        // SAFETY: the caller vouches for the product, and its transpose has the same elements.
+        // SAFETY: the caller vouches for the product, and its transpose has the same elements. One
+        // with no terms is tiny.
         unsafe {
             if tiny::suits(product, runs_in_place) && !dots::suits(product) {
                 tiny::run::<A, B, C>(isa, product);
