@@ -173,6 +173,19 @@ fn saturating_functions_have_their_limits_at_infinity() {
     }
 }
 
+/// Far out, `hypot(x, 3)` is `|x|`.
+#[test]
+fn hypot_has_its_limits_at_infinity() {
+    for run in [single, double] {
+        for far in [f32::MAX.into(), f64::INFINITY].into_iter().flat_map(|far| [far, -far]) {
+            for (point, by) in [([far, 3.0], 0), ([3.0, far], 1)] {
+                assert_eq!(run(OpCode::Hypot, &point, &[by]), far.signum(), "at {point:?}");
+                assert!(run(OpCode::Hypot, &point, &[1 - by]).abs() < 1e-37, "at {point:?}");
+            }
+        }
+    }
+}
+
 #[test]
 fn an_argument_held_where_the_slope_is_infinite_gives_0() {
     use tensor_ir::op::{Acos, Acosh, Asin, Powf, Sqrt};

@@ -42,6 +42,16 @@ pub fn powf<'m, M: Machine, T: Type>(
     (t * (e * x.powf(e - 1.0))).only(e.not_equal(0.0) & !is_held)
 }
 
+/// `t x / length`: 0 at the origin, and `±t` for an infinite `x`.
+#[inline(always)]
+pub fn hypot<'m, M: Machine, T: Type>(
+    t: Term<'m, M, T>,
+    x: Term<'m, M, T>,
+    length: Term<'m, M, T>,
+) -> Term<'m, M, T> {
+    (t * x.sign().where_else(x.is_infinite(), x / length)).only(length.not_equal(0.0))
+}
+
 /// `sigmoid(x) sigmoid(-x)`.
 #[inline(always)]
 pub fn sigmoid<M: Machine, T: Type>(x: Term<'_, M, T>) -> Term<'_, M, T> {

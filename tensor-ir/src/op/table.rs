@@ -174,10 +174,7 @@ macro_rules! for_each_op {
             /// Measured: 1.00 ULP at worst in `f32` and 0.92 in `f64`, over samples.
             Hypot hypot (x, other) for Float, cost 28 {
                 float: math::hypot(x, other),
-                slopes: |t, y| [
-                    (t * (x / y)).only(y.not_equal(0.0)),
-                    (t * (other / y)).only(y.not_equal(0.0)),
-                ],
+                slopes: |t, y| [slopes::hypot(t, x, y), slopes::hypot(t, other, y)],
             }
 
             /// `e^x`. -∞ gives 0, and results underflow gradually.
