@@ -76,3 +76,10 @@ fn it_crosses_float_casts_and_stops_at_integers() {
     let slope = grad!((x as f64).powi(2) + (x as i32) as f64, x);
     assert_eq!(slope.eval().item(), 6.0);
 }
+
+#[test]
+fn under_a_given_type_the_variable_may_have_another() {
+    let (x, scale, mut slope) = ([3.0f64], [2.0f32], [0.0f32]);
+    tensor!(<f32> slope = grad!(x * x * scale as f64, x) as f32);
+    assert_eq!(slope, [12.0]);
+}

@@ -37,6 +37,13 @@ fn a_given_type_changes_no_result() {
 }
 
 #[test]
+fn a_let_gives_all_uses_of_an_operand_one_type() {
+    let (mut y, x, n) = ([0.0f32], [2.0f32], [3]);
+    tensor! { <f32> let n = n; y = x.powi(n) + n as f32; }
+    assert_eq!(y, [11.0]);
+}
+
+#[test]
 fn a_kernel_takes_tensors_and_views() {
     let (mut a, b) = (Tensor::<f32>::ones([2, 2]), Tensor::from([[1.0f32, 2.0], [3.0, 4.0]]));
     decay(&mut a, &b, 0.5, 2.0);

@@ -27,9 +27,12 @@ impl Validator<'_> {
             let class = self.program.class(seed);
             self.program.classes.domains.push((class, Domain::Float, Location::of(name)));
         }
-        let is_constant = grad.seeds.is_empty();
-        let kind = if is_constant { Kind::Literal(Literal::Whole(0)) } else { Kind::Grad(grad) };
-        Ok(self.push(kind, class, at))
+        let Some(&seed) = grad.seeds.first() else {
+            return Ok(self.push(Kind::Literal(Literal::Whole(0)), class, at));
+        };
+        // The name is a read too, which alone would take the `T` of `<T>`.
+        self.unify(seed, variable);
+        Ok(self.push(Kind::Grad(grad), class, at))
     }
 
     fn between(&self, variable: ValueId, of: ValueId, name: Location) -> Result<Grad> {
