@@ -82,3 +82,17 @@ fn a_generic_expression_is_an_operand() {
     }
     assert_eq!(squared(&Tensor::from([3.0f32]) + 1.0), [16.0]);
 }
+
+#[test]
+fn a_hoisted_block_keeps_its_label() {
+    let (mut a, scale) = ([3.0f32], Some(2.0));
+    tensor!(
+        a *= 'found: {
+            match scale {
+                Some(scale) => break 'found scale,
+                None => 1.0,
+            }
+        }
+    );
+    assert_eq!(a, [6.0]);
+}

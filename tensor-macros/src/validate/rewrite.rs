@@ -14,6 +14,7 @@ pub fn hoisted(program: &mut Program, call: &Call) {
         Receivers(call).visit_expr_mut(&mut operand.expr);
         // Braces have done their work. Without them the value is borrowed, not moved.
         if let Expr::Block(braces) = &operand.expr
+            && braces.label.is_none()
             && let [Stmt::Expr(only, None)] = &braces.block.stmts[..]
         {
             operand.expr = only.clone();
