@@ -101,8 +101,8 @@ impl Kind {
 pub enum Literal {
     /// Each width is rounded from the digits, never from the other.
     Float(f32, f64),
+    /// An integer, or a `bool` as 0 or 1.
     Whole(i128),
-    Truth(bool),
 }
 
 impl Literal {
@@ -112,7 +112,6 @@ impl Literal {
             Self::Float(_, double) if dtype == DType::F64 => Some(double.to_bits()),
             Self::Float(single, _) => single.is_finite().then_some(single.to_bits().into()),
             Self::Whole(value) => dtype.whole(value),
-            Self::Truth(truth) => Some(truth.into()),
         }
     }
 }

@@ -141,10 +141,6 @@ impl Frame<'_> {
                 let whole = support("whole");
                 quote_spanned!(span=> #whole::<{ #number }, _>(#element))
             }
-            Kind::Literal(Literal::Truth(truth)) => {
-                let (whole, number) = (support("whole"), i128::from(truth));
-                quote_spanned!(span=> #whole::<#number, _>(#element))
-            }
             Kind::Call(code, ref operands) => {
                 let (call, ops) = (support("call"), support("op"));
                 let (op, element) =

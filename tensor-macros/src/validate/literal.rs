@@ -15,7 +15,7 @@ pub fn parse(expr: &Expr) -> Result<Option<(Literal, DType)>> {
     let Expr::Lit(syn::ExprLit { lit, .. }) = written else { return Ok(None) };
     let (literal, dtype) = match lit {
         Lit::Bool(_) if is_negative => return Ok(None),
-        Lit::Bool(truth) => (Literal::Truth(truth.value), DType::Bool),
+        Lit::Bool(truth) => (Literal::Whole(truth.value.into()), DType::Bool),
         Lit::Float(float) => self::float(float.base10_digits(), lit)?,
         Lit::Int(int) if int.suffix().starts_with('f') => float(int.base10_digits(), lit)?,
         Lit::Int(int) => whole(int.base10_parse()?, lit)?,
@@ -65,10 +65,12 @@ fn unknown_suffix(lit: &Lit) -> Error {
 
 /// A class for a literal alone.
 pub fn class(classes: &mut Classes, literal: Literal, fallback: DType, at: Location) -> ClassId {
+    if fallback == DType::Bool {
+        return classes.anchored(Anchor::Known(DType::Bool), at);
+    }
     let domain = match literal {
         Literal::Float(..) => Domain::Float,
         Literal::Whole(_) => Domain::Number,
-        Literal::Truth(_) => return classes.anchored(Anchor::Known(DType::Bool), at),
     };
     let class = classes.fresh();
     classes.domains.push((class, domain, at));
