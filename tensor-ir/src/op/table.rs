@@ -540,13 +540,20 @@ macro_rules! for_each_op {
         }
 
         internal {
+            /// The high half of the product, both read as unsigned.
             MulHigh mul_high (a, b) for Integer, cost 4 { int: a.mul_high(b), }
+
+            /// A cheaper `maximum`, not a comparison. It gives `b` for a NaN or for two zeros.
             Greater greater (a, b) for Float, cost 1 {
                 float: a.greater(b), slopes: |t, _| [slopes::of_greater(t, a, b), slopes::of_greater(t, b, a)],
             }
+
+            /// A cheaper `minimum`, likewise.
             Lesser lesser (a, b) for Float, cost 1 {
                 float: a.lesser(b), slopes: |t, _| [slopes::of_greater(t, b, a), slopes::of_greater(t, a, b)],
             }
+
+            /// `2^64 e^x`, for `x <= 0` only.
             RaisedExp raised_exp (x) for Float, cost 13 { float: math::raised_exp(x), slopes: |t, y| [t * y], }
         }
     } };

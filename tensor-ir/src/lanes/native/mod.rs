@@ -62,7 +62,8 @@ trait Stream: Copy {
     /// Writes past the cache.
     ///
     /// # Safety
-    /// The processor has registers of this type, and `to` is writable and aligned to their size.
+    /// The processor has a back end that packs into this type, and `to` is writable and aligned to
+    /// its size.
     unsafe fn stream(self, to: *mut Self);
 
     /// Writes past the cache if `STREAM`, else through it.

@@ -29,7 +29,7 @@ macro_rules! streams {
             #[inline(always)]
             unsafe fn stream(self, $to: *mut Self) {
                 let $value = self;
-                // SAFETY: the caller vouches for the address, and for registers of this type.
+                // SAFETY: the caller vouches for the address, and for a back end with this type.
                 unsafe { $body }
             }
         }
