@@ -1,4 +1,5 @@
-//! The exported C functions: those of the CUDA driver API, and `tensor_cuda_sim_*` for tests.
+//! The exported C functions: those of the CUDA driver API that `tensor-cuda` calls, and
+//! `tensor_cuda_sim_*` for tests.
 //!
 //! Each `cu*` function takes the arguments that NVIDIA documents and returns a `CUresult`. Handles
 //! are small integers that are checked at each use. No panic leaves a function.
@@ -36,7 +37,7 @@ use std::ffi::c_char;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-/// A context, module, function, stream or event.
+/// A context, module, function or stream.
 pub type Handle = usize;
 
 /// A place for a result. As a C argument it is a pointer that may be null.

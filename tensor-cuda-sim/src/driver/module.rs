@@ -49,11 +49,6 @@ fn kernel(function: Handle) -> Outcome<Arc<Kernel>> {
 }
 
 export! {
-    fn cuModuleLoadData(module: Out<Handle>, image: *const c_void) {
-        // SAFETY: PTX text ends in NUL.
-        load(module, &unsafe { read_text(image.cast()) }?)
-    }
-
     fn cuModuleLoadDataEx(
         module: Out<Handle>,
         image: *const c_void,
@@ -112,8 +107,7 @@ export! {
         parameters: *const *const c_void,
         extra: *const *const c_void,
     ) {
-        state().stream(stream)?;
-        let device = state().current()?;
+        let device = state().device_of_stream(stream)?;
         let kernel = kernel(function)?;
         if !extra.is_null() {
             return Err(Code::NotSupported.because("pass arguments in `kernelParams`, not `extra`"));

@@ -3,19 +3,15 @@
 use super::Handle;
 use crate::error::{Code, Outcome};
 use crate::machine::{heap::heap, kernel::Kernel};
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
 
 pub enum Object {
     /// Holds the handles of its functions.
     Module(BTreeMap<String, Handle>),
     Function(Arc<Kernel>),
-    Stream {
-        flags: u32,
-    },
-    Event(Option<Instant>),
+    Stream,
 }
 
 pub struct State {
@@ -26,30 +22,9 @@ pub struct State {
 }
 
 thread_local! {
-    /// The devices of this thread's stack of contexts. It has no destructor, so that other
+    /// The device of this thread's current context. It has no destructor, so that other
     /// thread-locals can call the driver from theirs.
-    pub static CONTEXTS: RefCell<Stack> = const { RefCell::new(Stack { devices: [0; 16], len: 0 }) };
-}
-
-pub struct Stack {
-    devices: [usize; 16],
-    len: usize,
-}
-
-impl Stack {
-    pub fn top(&self) -> Option<usize> {
-        self.devices[..self.len].last().copied()
-    }
-
-    pub fn pop(&mut self) -> Option<usize> {
-        self.top().inspect(|_| self.len -= 1)
-    }
-
-    pub fn push(&mut self, device: usize) -> Outcome {
-        *self.devices.get_mut(self.len).ok_or(Code::OutOfMemory)? = device;
-        self.len += 1;
-        Ok(())
-    }
+    pub static CURRENT: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 pub fn state() -> MutexGuard<'static, State> {
@@ -78,7 +53,7 @@ impl State {
     /// The device of this thread's current context.
     pub fn current(&self) -> Outcome<usize> {
         self.device_count()?;
-        match CONTEXTS.with_borrow(Stack::top) {
+        match CURRENT.get() {
             None => Err(Code::InvalidContext.because("no context is current on this thread")),
             Some(device) if self.retained[device] == 0 => {
                 Err(Code::ContextDestroyed.because("the current context has been released"))
@@ -99,12 +74,6 @@ impl State {
         Ok(self.next_handle - 1)
     }
 
-    /// An object of any context.
-    pub fn shared_object(&self, handle: Handle) -> Outcome<&Object> {
-        self.current()?;
-        Ok(&self.objects.get(&handle).ok_or(Code::InvalidHandle)?.1)
-    }
-
     /// An object of the current context.
     pub fn object(&mut self, handle: Handle) -> Outcome<&mut Object> {
         let device = self.current()?;
@@ -119,14 +88,11 @@ impl State {
         self.objects.remove(&handle);
     }
 
-    /// Checks that work can go to a stream, and returns its flags. 0 to 2 are the default streams.
-    pub fn stream(&mut self, handle: Handle) -> Outcome<u32> {
-        if handle <= 2 {
-            return self.current().map(|_| 0);
-        }
-        let Object::Stream { flags } = self.object(handle)? else {
+    /// The current device, if work can go to `stream` there. 0 to 2 are the default streams.
+    pub fn device_of_stream(&mut self, stream: Handle) -> Outcome<usize> {
+        if stream > 2 && !matches!(self.object(stream)?, Object::Stream) {
             return Err(Code::InvalidHandle.into());
-        };
-        Ok(*flags)
+        }
+        self.current()
     }
 }

@@ -7,10 +7,10 @@ use super::memory::Memory;
 use super::warp::Warp;
 use crate::error::{Code, Failure, Outcome};
 
-pub const MAX_THREADS: u32 = 1024;
-pub const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
-pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
-pub const MAX_SHARED_BYTES: usize = 48 << 10;
+const MAX_THREADS: u32 = 1024;
+const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+const MAX_SHARED_BYTES: usize = 48 << 10;
 
 pub struct Launch<'a> {
     pub kernel: &'a Kernel,

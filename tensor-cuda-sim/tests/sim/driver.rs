@@ -12,7 +12,7 @@ fn a_context_is_current_on_one_thread_only() {
         assert_fails(call!(cuStreamSynchronize(0)), 201, "no context");
     });
     elsewhere.join().unwrap();
-    assert_eq!(call!(cuCtxGetDevice() -> _), Ok(0));
+    call!(cuStreamSynchronize(0)).unwrap();
 }
 
 #[test]
@@ -31,14 +31,14 @@ fn there_are_two_small_devices() {
 fn copies_and_fills_are_checked_to_the_byte() {
     use_device(0);
     let (from, to) = (upload(&[1, 2]), allocate(4));
-    let stream = call!(cuStreamCreate(0) -> _).unwrap();
+    let stream = call!(cuStreamCreateWithPriority(0, 0) -> _).unwrap();
     call!(cuMemcpyDtoDAsync_v2(to + 4, from, 8, stream)).unwrap();
-    call!(cuMemsetD16_v2(to + 12, 7, 2)).unwrap();
-    assert_fails(call!(cuMemsetD8_v2(to, 0, 17)), 1, "out of bounds");
-    assert_fails(call!(cuMemcpyDtoD_v2(to, from, 9)), 1, "out of bounds");
+    call!(cuMemsetD8Async(to + 13, 7, 2, stream)).unwrap();
+    assert_fails(call!(cuMemsetD8Async(to, 0, 17, stream)), 1, "out of bounds");
+    assert_fails(call!(cuMemcpyDtoDAsync_v2(to, from, 9, stream)), 1, "out of bounds");
     call!(cuStreamDestroy_v2(stream)).unwrap();
     assert_fails(call!(cuMemsetD8Async(to, 0, 1, stream)), 400, "not a live handle");
-    assert_eq!(download(to, 4), [POISON, 1, 2, 0x7_0007]);
+    assert_eq!(download(to, 4), [POISON, 1, 2, 0xCD07_07CD]);
 }
 
 #[test]

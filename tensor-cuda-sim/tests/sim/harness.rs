@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ffi::{CString, c_void};
-use std::ptr::null;
+use std::ptr::{null, null_mut};
 use tensor_cuda_sim::driver::*;
 
 pub const POISON: u32 = 0xCDCD_CDCD;
@@ -54,13 +54,13 @@ pub fn allocate(words: usize) -> u64 {
 
 pub fn upload(words: &[u32]) -> u64 {
     let address = allocate(words.len());
-    call!(cuMemcpyHtoD_v2(address, words.as_ptr().cast(), words.len() * 4)).unwrap();
+    call!(cuMemcpyHtoDAsync_v2(address, words.as_ptr().cast(), words.len() * 4, 0)).unwrap();
     address
 }
 
 pub fn download(address: u64, len: usize) -> Vec<u32> {
     let mut words = vec![0u32; len];
-    call!(cuMemcpyDtoH_v2(words.as_mut_ptr().cast(), address, len * 4)).unwrap();
+    call!(cuMemcpyDtoHAsync_v2(words.as_mut_ptr().cast(), address, len * 4, 0)).unwrap();
     words
 }
 
@@ -72,7 +72,7 @@ pub fn module(text: &str) -> CString {
 /// Loads the kernel named `k`.
 pub fn load(text: &str) -> Result<Handle, Failure> {
     let text = module(text);
-    let module = call!(cuModuleLoadData(text.as_ptr().cast()) -> _)?;
+    let module = call!(cuModuleLoadDataEx(text.as_ptr().cast(), 0, null(), null_mut()) -> _)?;
     call!(cuModuleGetFunction(module, c"k".as_ptr()) -> _)
 }
 
