@@ -13,6 +13,8 @@ use tensor_ir::ptx::{Kernel, Pointer, Ty, Value, Var, WARP};
 
 /// The most values that a thread accumulates one after another.
 pub const RUN: usize = 32;
+/// The most slots of a state that are in shared memory at once, of which they take up to 32 KiB.
+const TURN: usize = 16;
 
 type Values<'k> = Vec<Value<'k>>;
 /// Given the number of a value, gives it and the rest of its [`Packing`].
@@ -81,7 +83,7 @@ pub fn build<'k>(k: &'k Kernel, variant: Variant<'k>, stages: &Stages, slots: &[
     let finishing: Vec<_> = (results.into_iter().flatten())
         .map(|_| (k.strides(ty, kept_rank), k.param("divisor", Ty::F64)))
         .collect();
-    let exchange: Vec<_> = slots.iter().map(|&dtype| k.shared(dtype, THREADS)).collect();
+    let exchange = shared_arrays(k, slots);
 
     let member = (k.thread() >> member_shift) & (team - 1);
     let own_team = (k.thread() >> team_shift) & (teams - 1);
@@ -114,6 +116,13 @@ pub fn build<'k>(k: &'k Kernel, variant: Variant<'k>, stages: &Stages, slots: &[
             }
         });
     });
+}
+
+/// An element of each slot for each thread. Slots that are a [`TURN`] apart use the same memory.
+fn shared_arrays<'k>(k: &'k Kernel, slots: &[DType]) -> Vec<Pointer<'k>> {
+    let widest = |first| slots.iter().skip(first).step_by(TURN).max_by_key(|dtype| dtype.size());
+    let arrays: Vec<_> = (0..TURN).map_while(widest).map(|&ty| k.shared(ty, THREADS)).collect();
+    arrays.iter().cycle().zip(slots).map(|(array, &dtype)| array.cast(dtype)).collect()
 }
 
 fn expression_reader<'k>(
@@ -245,16 +254,15 @@ impl<'k> Folder<'k, '_> {
                     bit.lt(WARP),
                     || set(&other, own.iter().map(|slot| slot.shuffle_xor(bit)).collect()),
                     || {
-                        exchange
-                            .iter()
-                            .zip(&own)
-                            .for_each(|(to, &slot)| to.at(k.thread()).store(slot));
-                        k.barrier();
-                        set(
-                            &other,
-                            exchange.iter().map(|from| from.at(k.thread() ^ bit).load()).collect(),
-                        );
-                        k.barrier();
+                        let turns = exchange.chunks(TURN).zip(own.chunks(TURN));
+                        for ((arrays, own), other) in turns.zip(other.chunks(TURN)) {
+                            let stores = arrays.iter().zip(own);
+                            stores.for_each(|(to, &slot)| to.at(k.thread()).store(slot));
+                            k.barrier();
+                            let loads = arrays.iter().map(|from| from.at(k.thread() ^ bit).load());
+                            set(other, loads.collect());
+                            k.barrier();
+                        }
                     },
                 );
                 set(state, self.apply(&self.stages.merge, &[&own, &get(&other)]));

@@ -120,6 +120,21 @@ fn every_reducer_matches_the_cpu() {
 }
 
 #[test]
+fn states_larger_than_shared_memory_are_merged_in_turns() {
+    // Seven variances of `f64` have 224 bytes of state for each of a block's 256 threads.
+    let gpu = gpu();
+    let x = Tensor::<f64, _>::iota_on(1000, &gpu).unwrap();
+    let var = |scale: f64| reduce::var(&x * scale, 0);
+    let (low, high) = ((var(1.0), var(2.0), var(3.0), var(4.0)), (var(5.0), var(6.0), var(7.0)));
+    let ((a, b, c, d), (e, f, g)) = (low, high).whole();
+    for (scale, got) in (1..).zip([a, b, c, d, e, f, g]) {
+        // The variance of 0..n is (n^2 - 1) / 12.
+        let want = f64::from(scale * scale) * 999_999.0 / 12.0;
+        assert!(Tolerance::ulps(8).accepts(got, want), "{got}, expected {want}");
+    }
+}
+
+#[test]
 fn whole_reductions_give_host_scalars_of_every_type() {
     let gpu = gpu();
     let (bytes, _) = both(Tensor::<u8>::iota(9000), &gpu);
