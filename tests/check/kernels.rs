@@ -169,4 +169,6 @@ fn a_grid_that_cannot_be_run_is_an_error() {
     assert_eq!(refusal(small().range(1.0..f64::NAN)), "cannot draw values from the range 1.0..NaN");
     assert_eq!(refusal(small().shapes([[1]; 0])), "a grid with no shapes would check nothing");
     assert_eq!(refusal(small().shapes([[1; 9]])), "rank 9 is more than the limit of 8");
+    // It has no elements, but the margins around it have.
+    assert!(refusal(small().shapes([[0, 1 << 56]])).contains("cannot allocate"));
 }

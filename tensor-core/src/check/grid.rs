@@ -6,8 +6,7 @@ use super::buffer::Buffer;
 use super::cases::{self, Arrangement, Case, Values};
 use super::reference::{Reference, Results};
 use super::{Placement, Report, Tolerance, Value};
-use crate::engine::layout::Layout;
-use crate::engine::layout::unravel;
+use crate::engine::layout::{Layout, unravel};
 use crate::engine::nodes::{Argument, Store};
 use crate::engine::or_panic;
 use crate::engine::scope::Token;
@@ -138,8 +137,8 @@ impl<D: Device> Grid<D> {
     /// Runs every case. It reports on the first that fails, with what the failures have in common;
     /// or else on the one with the greatest error.
     ///
-    /// No shapes, a shape that no tensor can have and a range that is empty or not finite are
-    /// errors. If the kernel panics, so does this, and it prints the case.
+    /// No shapes, a shape that is too large and a range that is empty or not finite are errors.
+    /// If the kernel panics, so does this, and it prints the case.
     pub fn compare<T: Element, X: Expression<Device = Cpu>, const INPUTS: usize>(
         &self,
         mut kernel: impl FnMut(ViewMut<'_, X::Elem, D>, [View<'_, T, D>; INPUTS]),
@@ -165,7 +164,7 @@ impl<D: Device> Grid<D> {
         let input = |input| {
             let placement = case.arrangement.place(case.shape, input + 1, count);
             let value = case.values.source(T::DTYPE, self.settings.range.as_ref(), input, seed);
-            let host = placement.base(|position| T::from_word(value(position).word));
+            let host = placement.try_base(|position| T::from_word(value(position).word))?;
             Ok(Input { placed: host.to_device(&self.device)?, host, placement })
         };
         (0..count).map(input).collect()
@@ -181,7 +180,7 @@ impl<D: Device> Grid<D> {
         let placement = case.arrangement.place(case.shape, 0, 0);
         // Not a NaN, which would match any other that is written over it.
         let margin = U::from_word(Value::nearest(U::DTYPE, 93.7).word);
-        let mut before = placement.base(|_| margin);
+        let mut before = placement.try_base(|_| margin)?;
         let mut inside = destination(&placement, &mut before, case);
         for position in 0..case.len() {
             let index = unravel(position, case.shape);
@@ -235,7 +234,7 @@ impl Settings {
         let mut cases = Vec::new();
         for shape in &self.shapes {
             // It refuses what no tensor can be, before sizes are worked out from it.
-            Buffer::zeros(Layout::row_major(shape, DType::F64)?, DType::F64, &Cpu)?;
+            Layout::row_major(shape, DType::F64)?;
         }
         for &values in kinds {
             for shape in &self.shapes {

@@ -1,6 +1,9 @@
 //! Views with chosen strides and offsets.
 
-use crate::{Device, Element, Slice, Tensor, View, ViewMut};
+use crate::cpu::buffer::collected;
+use crate::engine::layout::Layout;
+use crate::engine::or_panic;
+use crate::{Device, Element, Result, Slice, Tensor, View, ViewMut};
 
 /// How one axis of a [`Placement`] lies in its base.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,13 +60,18 @@ impl Placement {
     }
 
     /// A base that holds `value(i)` at each row-major position `i`.
+    ///
+    /// # Panics
+    /// If no tensor can have its shape, or memory runs out.
     #[track_caller]
     pub fn base<T: Element>(&self, value: impl FnMut(usize) -> T) -> Tensor<T> {
+        or_panic(self.try_base(value))
+    }
+
+    pub(super) fn try_base<T: Element>(&self, value: impl FnMut(usize) -> T) -> Result<Tensor<T>> {
         let shape = self.base_shape();
-        crate::engine::or_panic(Tensor::from_vec(
-            &shape,
-            (0..shape.iter().product()).map(value).collect(),
-        ))
+        let len = Layout::row_major(&shape, T::DTYPE)?.len();
+        Tensor::from_vec(&shape, collected(len, (0..len).map(value))?)
     }
 
     fn permutation(&self) -> Vec<isize> {
