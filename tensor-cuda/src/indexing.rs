@@ -7,7 +7,7 @@
 
 use crate::Cuda;
 use crate::flag::Flag;
-use crate::launch::{extent, span};
+use crate::launch::extent;
 use std::ops::Range;
 use tensor_core::engine::raw::RawView;
 use tensor_core::indexing::{Indexing, Picks, Update, without_repeats};
@@ -52,10 +52,10 @@ unsafe impl Indexing for Cuda {
     ) -> Result<Option<i64>> {
         // SAFETY: passed on from the caller.
         let ids = unsafe { View::<I, Self>::from_raw(*ids, self) };
-        let (gpu, ids) = (self, ids.reshape([ids.len()]).unwrap_or(ids));
+        let ids = ids.reshape([ids.len()]).unwrap_or(ids);
         let (shape, strides, rank) = (ids.shape(), ids.strides(), ids.rank());
-        let ty = gpu.index_type(ids.len().max(span(shape, strides)));
-        let entry = gpu.kernel("check_indices", (I::DTYPE, ty, rank), |k| {
+        let ty = self.index_type(extent(ids.raw()));
+        let entry = self.kernel("check_indices", (I::DTYPE, ty, rank), |k| {
             let (len, shape) = (k.param("len", ty), k.shape(ty, rank));
             let (ids, flag) =
                 (Walk::input(k, "ids", I::DTYPE, ty, rank), k.output("flag", DType::I64));
@@ -65,7 +65,7 @@ unsafe impl Indexing for Cuda {
                 Flag::raise(flag, id.lt(start) | id.ge(end), index);
             });
         })?;
-        let (flag, mut arguments) = (Flag::new(gpu)?, Arguments::new());
+        let (flag, mut arguments) = (Flag::new(self)?, Arguments::new());
         arguments.index(ty, ids.len()).shape(ty, shape).pointer(ids.raw().ptr).strides(ty, strides);
         arguments.pointer(flag.ptr());
         arguments.param(Ty::I64, allowed.start as u64).param(Ty::I64, allowed.end as u64);

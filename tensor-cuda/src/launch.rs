@@ -152,7 +152,8 @@ impl Entry<'_> {
             .map_err(self.gpu.failed("launch a kernel on"))
     }
 
-    /// Queues a [`grid_stride`](Kernel::grid_stride) loop over `len` indices.
+    /// Queues a [`grid_stride`](Kernel::grid_stride) loop over `len` indices, in blocks of whole
+    /// warps.
     ///
     /// # Safety
     /// As for [`launch`](Self::launch).

@@ -1,7 +1,6 @@
 //! Running sums. Long lines are cut into chunks: one launch totals those, the totals are
 //! scanned in turn, and another launch scans each chunk from the total before it.
 
-use super::THREADS;
 use crate::Cuda;
 use tensor_core::engine::Contents;
 use tensor_core::reduce::backend::{Lines, ScanJob};
@@ -39,9 +38,8 @@ pub unsafe fn run(gpu: &Cuda, job @ &ScanJob { dtype, lines, .. }: &ScanJob) -> 
     let launch = |totals_only: bool| {
         let variant = Variant { dtype, ty, lanes, totals_only };
         let entry = gpu.kernel("scan", variant, |k| build(k, variant))?;
-        let blocks = gpu.blocks((units * lanes).div_ceil(THREADS));
         // SAFETY: the kernel stays within the lines, and uses the totals only if there are several.
-        unsafe { entry.launch(blocks, THREADS as u32, &arguments) }
+        unsafe { entry.launch_over(units * lanes, &arguments) }
     };
     if chunks > 1 {
         launch(true)?;

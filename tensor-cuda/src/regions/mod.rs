@@ -41,9 +41,15 @@ unsafe fn launch(gpu: &Cuda, regions: &Regions, fold: Fold, extra: Option<&RawVi
     let ty =
         gpu.index_type(views.map(extent).chain(input.shape().iter().copied()).fold(0, usize::max));
     let is_channels_last = input.layout.strides()[1] == 1;
-    let (has_images, dtypes) = (images.is_some(), (input.dtype, output.dtype));
-    let variant =
-        Variant { fold, input: dtypes.0, output: dtypes.1, has_images, is_channels_last, ty };
+    let has_images = images.is_some();
+    let variant = Variant {
+        fold,
+        input: input.dtype,
+        output: output.dtype,
+        has_images,
+        is_channels_last,
+        ty,
+    };
     let entry = gpu.kernel("fold_regions", variant, |k| build(k, variant))?;
 
     let mut shape = output.shape().to_vec();

@@ -38,7 +38,7 @@ unsafe impl SparseKernels for Cuda {
             groups: groups(rows, a.nnz()),
         };
         // SAFETY: the lists are valid for the shapes that the caller vouches for. Each row of `c`
-        // is written once, as a long list or a short one, and all the sums are before one is read.
+        // is written once, as a long list or a short one, and `sums` is filled before it is read.
         unsafe {
             if let Some(long) = &lists.long {
                 let pieces = long.starts.count();

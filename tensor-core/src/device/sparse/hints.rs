@@ -92,7 +92,7 @@ impl Structure {
         self.nnz() + self.lines()
     }
 
-    /// The lines that start within a part of `0..cost()`. Parts that tile that tile the lines.
+    /// The lines that start within a part of `0..cost()`. Each line starts in just one part.
     pub(crate) fn lines_costing(&self, part: Range<usize>) -> Range<usize> {
         let first_from = |cost: usize| {
             let (mut low, mut high) = (0, self.lines());
