@@ -1,4 +1,6 @@
-//! Option structs that can gain fields without breaking their users.
+//! Option structs that can gain fields without breaking their users, and checks of their values.
+
+use crate::{Error, Result};
 
 /// Defines a struct of options, its `Default`, and a method that sets each field.
 macro_rules! options {
@@ -43,8 +45,6 @@ macro_rules! setters {
     };
 }
 pub(crate) use setters;
-
-use crate::{Error, Result};
 
 /// Refuses an option that is negative, infinite or NaN.
 pub(crate) fn non_negative(name: &str, value: f64) -> Result<f64> {

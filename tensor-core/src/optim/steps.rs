@@ -3,10 +3,8 @@
 use super::{Adadelta, Adagrad, Adam, FsAdagrad, RmsProp, Sgd};
 use crate::nn::staging::expect_shape;
 use crate::options::{fraction, non_negative, require};
-use crate::{
-    AsView, AsViewMut, Device, Error, Expression, Float, Integer, Reduce, Result, tensor,
-    try_tensor,
-};
+use crate::{AsView, AsViewMut, Device, Error, Expression, Float, Integer, Reduce, Result, View};
+use crate::{tensor, try_tensor};
 
 /// Runs statements that update the state, and then replaces `$w` by the last expression. In all of
 /// them `$w` and `$g` have the compute type.
@@ -40,10 +38,10 @@ pub fn sgd<T: Float, D: Device>(
     mut m: impl AsViewMut<T::Compute, D>,
     options: Sgd,
 ) -> Result<()> {
-    let (rate, momentum) =
-        (non_negative("rate", options.rate)?, fraction("momentum", options.momentum)?);
-    let (shrink, divisor) =
-        (rate * non_negative("l1", options.l1)?, 1.0 + rate * non_negative("l2", options.l2)?);
+    let rate = non_negative("rate", options.rate)?;
+    let momentum = fraction("momentum", options.momentum)?;
+    let shrink = rate * non_negative("l1", options.l1)?;
+    let divisor = 1.0 + rate * non_negative("l2", options.l2)?;
     step!(w, g, [m], { m = momentum * m + g; } => (w - rate * m).softshrink(shrink) / divisor)
 }
 
@@ -54,8 +52,8 @@ pub fn adagrad<T: Float, D: Device>(
     mut v: impl AsViewMut<T::Compute, D>,
     options: Adagrad,
 ) -> Result<()> {
-    let (rate, epsilon) =
-        (non_negative("rate", options.rate)?, non_negative("epsilon", options.epsilon)?);
+    let rate = non_negative("rate", options.rate)?;
+    let epsilon = non_negative("epsilon", options.epsilon)?;
     step!(w, g, [v], { v += g * g; } => w - rate * g / (v + epsilon).sqrt())
 }
 
@@ -66,8 +64,8 @@ pub fn rmsprop<T: Float, D: Device>(
     mut v: impl AsViewMut<T::Compute, D>,
     options: RmsProp,
 ) -> Result<()> {
-    let (rate, epsilon) =
-        (non_negative("rate", options.rate)?, non_negative("epsilon", options.epsilon)?);
+    let rate = non_negative("rate", options.rate)?;
+    let epsilon = non_negative("epsilon", options.epsilon)?;
     let (kept, gain) = shares("rho", options.rho)?;
     step!(w, g, [v], { v = kept * v + gain * g * g; } => w - rate * g / (v + epsilon).sqrt())
 }
@@ -82,15 +80,13 @@ pub fn rmsprop_adaptive<T: Float, D: Device>(
     mut sign: impl AsViewMut<T::Compute, D>,
     options: RmsProp,
 ) -> Result<()> {
-    let (rate, epsilon) =
-        (non_negative("rate", options.rate)?, non_negative("epsilon", options.epsilon)?);
+    let rate = non_negative("rate", options.rate)?;
+    let epsilon = non_negative("epsilon", options.epsilon)?;
     let (kept, gain) = shares("rho", options.rho)?;
-    let (up, down) =
-        (non_negative("increase", options.increase)?, fraction("decrease", options.decrease)?);
-    let (most, least) = (
-        non_negative("max_scale", options.max_scale)?,
-        non_negative("min_scale", options.min_scale)?,
-    );
+    let up = non_negative("increase", options.increase)?;
+    let down = fraction("decrease", options.decrease)?;
+    let most = non_negative("max_scale", options.max_scale)?;
+    let least = non_negative("min_scale", options.min_scale)?;
     step!(w, g, [v, scale, sign], {
         v = kept * v + gain * g * g;
         scale = if sign * g > 0.0 { (scale * up).minimum(most) } else { (scale * down).maximum(least) };
@@ -102,7 +98,7 @@ pub fn rmsprop_adaptive<T: Float, D: Device>(
 /// multiplied the gradient by, besides the rate. `scale` is that of [`rmsprop_adaptive`], or `None`.
 pub fn mean_multiplier<R: Float, D: Device>(
     v: impl AsView<R, D>,
-    scale: Option<crate::View<R, D>>,
+    scale: Option<View<R, D>>,
     epsilon: f64,
 ) -> Result<R::Compute> {
     let (v, epsilon) = (v.as_view(), non_negative("epsilon", epsilon)?);
@@ -124,9 +120,8 @@ fn gathered(name: &str, beta: f64, step: u64) -> Result<f64> {
     if step == 0 {
         return Err(Error::Argument("step is 0, but steps count from 1".into()));
     }
-    Ok(1.0
-        - require((0.0..1.0).contains(&beta), name, beta, "at least 0 and below 1")?
-            .powf(step as f64))
+    require((0.0..1.0).contains(&beta), name, beta, "at least 0 and below 1")?;
+    Ok(1.0 - beta.powf(step as f64))
 }
 
 /// Step number `step`, from 1, of Adam: `m` and `v` are running means of `g` and `g²`, and
@@ -140,12 +135,10 @@ pub fn adam<T: Float, D: Device>(
     options: Adam,
 ) -> Result<()> {
     let rate = non_negative("rate", options.rate)? / gathered("beta1", options.beta1, step)?;
-    let (unbias, epsilon) = (
-        gathered("beta2", options.beta2, step)?.sqrt().recip(),
-        non_negative("epsilon", options.epsilon)?,
-    );
-    let ((kept1, gain1), (kept2, gain2)) =
-        (momentum_shares(options.beta1, options.unit_gain)?, shares("beta2", options.beta2)?);
+    let unbias = gathered("beta2", options.beta2, step)?.sqrt().recip();
+    let epsilon = non_negative("epsilon", options.epsilon)?;
+    let (kept1, gain1) = momentum_shares(options.beta1, options.unit_gain)?;
+    let (kept2, gain2) = shares("beta2", options.beta2)?;
     step!(w, g, [m, v], {
         m = kept1 * m + gain1 * g;
         v = kept2 * v + gain2 * g * g;
@@ -162,8 +155,8 @@ pub fn adamax<T: Float, D: Device>(
     options: Adam,
 ) -> Result<()> {
     let rate = non_negative("rate", options.rate)? / gathered("beta1", options.beta1, step)?;
-    let (beta2, epsilon) =
-        (fraction("beta2", options.beta2)?, non_negative("epsilon", options.epsilon)?);
+    let beta2 = fraction("beta2", options.beta2)?;
+    let epsilon = non_negative("epsilon", options.epsilon)?;
     let (kept, gain) = momentum_shares(options.beta1, options.unit_gain)?;
     step!(w, g, [m, v], {
         m = kept * m + gain * g;
@@ -179,12 +172,10 @@ pub fn fs_adagrad<T: Float, D: Device>(
     mut v: impl AsViewMut<T::Compute, D>,
     options: FsAdagrad,
 ) -> Result<()> {
-    let (rate, scale) = (
-        non_negative("rate", options.rate)?,
-        require(options.scale > 0.0, "scale", options.scale, "positive")?,
-    );
-    let ((kept1, gain1), (kept2, gain2)) =
-        (momentum_shares(options.beta1, options.unit_gain)?, shares("beta2", options.beta2)?);
+    let rate = non_negative("rate", options.rate)?;
+    let scale = require(options.scale > 0.0, "scale", options.scale, "positive")?;
+    let (kept1, gain1) = momentum_shares(options.beta1, options.unit_gain)?;
+    let (kept2, gain2) = shares("beta2", options.beta2)?;
     step!(w, g, [m, v], {
         v = kept2 * v + gain2 * g * g;
         m = kept1 * m + gain1 * g * (scale / v.sqrt()).minimum(10.0);
@@ -200,8 +191,8 @@ pub fn adadelta<T: Float, D: Device>(
     mut x: impl AsViewMut<T::Compute, D>,
     options: Adadelta,
 ) -> Result<()> {
-    let (rate, epsilon) =
-        (non_negative("rate", options.rate)?, non_negative("epsilon", options.epsilon)?);
+    let rate = non_negative("rate", options.rate)?;
+    let epsilon = non_negative("epsilon", options.epsilon)?;
     let (kept, gain) = shares("rho", options.rho)?;
     step!(w, g, [v, x], {
         v = kept * v + gain * g * g;
@@ -218,8 +209,8 @@ pub fn adadelta_catch_up<R: Float, I: Integer, D: Device>(
     idle: impl AsView<I, D>,
     options: Adadelta,
 ) -> Result<()> {
-    let (mut v, mut x, idle, rho) =
-        (v.as_view_mut(), x.as_view_mut(), idle.as_view(), fraction("rho", options.rho)?);
+    let (mut v, mut x, idle) = (v.as_view_mut(), x.as_view_mut(), idle.as_view());
+    let rho = fraction("rho", options.rho)?;
     expect_shape("the tensor of idle counts", idle.shape(), &[v.shape()[v.raw().layout.axis(0)?]])?;
     let idle = (1..v.rank()).try_fold(idle, |idle, _| idle.try_unsqueeze(1))?.cast::<f64>();
     let decay = tensor!(idle.constant(rho).powf(idle.maximum(0.0))).cast::<R>().try_eval()?;
