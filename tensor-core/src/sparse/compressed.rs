@@ -73,6 +73,12 @@ impl<T: SparseElement, D: Device> Compressed<T, D> {
         self.is_pattern
     }
 
+    /// The entry at `[line, index]`, if there is one. Both are within the shape.
+    pub(super) fn find(&self, [line, index]: [usize; 2]) -> Option<usize> {
+        let place = self.structure.line(line).binary_search(&(index as u32)).ok()?;
+        Some(self.structure.entries(line).start + place)
+    }
+
     /// A value for each entry. Their stride is 1, or 0 if they are all one element.
     pub(super) fn values(&self) -> View<'_, T, D> {
         self.values.broadcast_to([self.nnz()])

@@ -34,10 +34,7 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
             let columns = structure.line(row).iter().map(|&column| column as usize);
             return columns.zip(structure.entries(row)).collect();
         }
-        let find = |column| {
-            let place = structure.line(column).binary_search(&(row as u32)).ok()?;
-            Some((column, structure.entries(column).start + place))
-        };
+        let find = |column| Some((column, self.stored.find([column, row])?));
         (0..structure.lines()).filter_map(find).collect()
     }
 

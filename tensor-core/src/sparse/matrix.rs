@@ -135,12 +135,9 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
             let (index, shape) = (position[axis] as i128, self.shape().to_vec());
             return Err(Error::Index { index, axis, shape });
         }
-        let ([line, index], structure) = (orient::<F, _>(position), &self.stored.structure);
-        match structure.line(line).binary_search(&(index as u32)) {
-            Ok(place) => {
-                self.values().try_slice_axis(0, structure.entries(line).start + place)?.try_item()
-            }
-            Err(_) => Ok(T::ZERO),
+        match self.stored.find(orient::<F, _>(position)) {
+            Some(entry) => self.values().try_slice_axis(0, entry)?.try_item(),
+            None => Ok(T::ZERO),
         }
     }
 }
@@ -148,8 +145,8 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
 impl<T: SparseElement, F: Format> Sparse<T, F> {
     /// The row, column and value of each entry, in the order of the storage.
     pub fn iter(&self) -> impl Iterator<Item = (usize, usize, T)> {
-        let positions = self.stored.structure.positions().map(orient::<F, _>);
-        positions.zip(self.values().iter()).map(|([row, column], &value)| (row, column, value))
+        let entries = self.positions().zip(self.values().iter());
+        entries.map(|([row, column], &value)| (row, column, value))
     }
 }
 

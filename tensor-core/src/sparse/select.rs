@@ -125,6 +125,7 @@ impl<T: SparseElement, D: Device> Compressed<T, D> {
         Self::new(Structure::new(ids.len(), offsets, indices), values, self.device())
     }
 
+    /// The matrix with a line for each of `runs`, as in [`Structure::picked`].
     fn pick(
         &self,
         runs: impl ExactSizeIterator<Item = Range<usize>> + Clone,
