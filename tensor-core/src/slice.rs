@@ -64,8 +64,8 @@ enum Ending {
 }
 
 impl Span {
-    /// The first position that it takes on an axis of length `len`, or else 0, and how many it takes.
-    /// There are none if it is out of bounds, or its step is 0.
+    /// The first position that it takes on an axis of length `len`, and how many it takes: `(0, 0)`
+    /// if it is empty, and `None` if it is out of bounds or its step is 0.
     #[inline(always)]
     pub fn resolve(&self, len: usize) -> Option<(usize, usize)> {
         // A negative bound wraps to past the end of any axis.

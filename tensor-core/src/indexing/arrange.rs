@@ -1,7 +1,7 @@
-//! New tensors made of copies: joined, tiled or rolled. Each is a few assignments between views, but for
-//! narrow parts [on the CPU](side_by_side).
+//! New tensors made of copies: joined, tiled or rolled. Each is a few assignments between views,
+//! except that the CPU has [its own way](cpu::join) to join narrow parts.
 
-use super::cpu::join as side_by_side;
+use super::cpu;
 use super::lookup::Shape;
 use crate::engine::layout::{Layout, MAX_RANK};
 use crate::engine::raw::RawView;
@@ -61,8 +61,7 @@ fn join<T: Element, D: Device>(axis: isize, parts: &[View<T, D>]) -> Result<Tens
     let mut whole =
         unsafe { Tensor::uninit(Layout::row_major(&shape, T::DTYPE)?, first.device())? };
     // SAFETY: the parts are borrowed, and the whole is new and has their joined shape.
-    if D::IS_HOST && unsafe { side_by_side::run(whole.raw(), along, parts.iter().map(View::raw))? }
-    {
+    if D::IS_HOST && unsafe { cpu::join::run(whole.raw(), along, parts.iter().map(View::raw))? } {
         return Ok(whole);
     }
     let mut start = 0;

@@ -88,8 +88,8 @@ pub(super) fn one_hot<T: Element, I: Integer, D: Device>(
     Ok(hot)
 }
 
-/// Whether so many values are added to a table of so many zeros sooner by widening both, than by
-/// keeping the sums of a half type apart.
+/// Whether adding `values` elements of a half type to `table` zeros is faster in the compute type,
+/// with one rounding at the end, than by a scatter of the half type.
 #[inline]
 pub(crate) fn adds_faster_widened<T: Element, D: Device>(values: usize, table: usize) -> bool {
     (const { D::IS_HOST && !T::DTYPE.is(T::DTYPE.compute()) }) && values >= table / 16

@@ -132,7 +132,7 @@ distributions! {
     /// `p` is rounded to a multiple of 2^-32. It is an error if it is outside `[0, 1]`.
     discrete::bernoulli bernoulli_on fill_bernoulli <T: Element>(p: impl Into<f64>);
 
-    /// Zero with probability `p`, else `1 / (1 - p)`, so that the mean is 1 unless `p` is.
+    /// Zero with probability `p`, else `1 / (1 - p)`, so that the mean is 1. For `p = 1` all are zero.
     ///
     /// It is an error if `p` is outside `[0, 1]`, or if that factor overflows `T`.
     discrete::dropout_mask dropout_mask_on fill_dropout_mask <T: Float>(p: impl Into<f64>);

@@ -11,7 +11,7 @@ use tensor_ir::op::{Cos, Ln, Sin, Sqrt};
 pub type Bits<'m, M> = [Word<'m, M>; 2];
 
 /// A distribution without its location and scale.
-pub trait Variate: Copy + Default + Send + Sync {
+pub trait Variate: Copy + Send + Sync {
     /// Roughly, the instructions of one value.
     const COST: u32;
 
@@ -63,7 +63,7 @@ fn open<'m, M: Machine, R: Float>(bits: Bits<'m, M>) -> Value<'m, M, R> {
 macro_rules! one_at_a_time {
     ($(#[$doc:meta])* $Name:ident, cost $cost:literal, $function:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Default)]
+        #[derive(Clone, Copy)]
         pub struct $Name;
 
         impl Variate for $Name {
@@ -82,7 +82,7 @@ one_at_a_time!(/** The standard Gumbel. */ Gumbel, cost 45, gumbel);
 one_at_a_time!(/** The standard normal within `[-2, 2]`. */ TruncatedNormal, cost 35, truncated_normal);
 
 /// The standard normal, by Box and Muller's transform.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Normal;
 
 impl Variate for Normal {

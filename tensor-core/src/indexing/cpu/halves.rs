@@ -7,9 +7,9 @@ use crate::{Float, Result};
 use std::mem::MaybeUninit;
 use tensor_ir::lanes::{Scalar, Simd, Task};
 
-/// From so many lanes with the same indices, sorting those once is the quicker way.
+/// From so many lanes with the same indices, sorting those once is quicker than a table of sums.
 const MANY_LANES: usize = 4;
-/// So it is with fewer picks than this.
+/// Sorting is also quicker with fewer picks than this.
 const MANY_PICKS: usize = 4;
 /// The most lanes whose sums are kept at a time.
 const BLOCK: usize = 1 << 10;

@@ -3,7 +3,7 @@
 //! Away from the edges, the spans of sliding windows repeat. Bands of the output whose spans differ
 //! only by a shift can then be folded together, as if each were a channel.
 
-use super::{GROUP, clipped, spatial};
+use super::{GROUP, Part, clipped, spatial};
 use crate::engine::layout::volume;
 use crate::engine::raw::RawView;
 use crate::regions::Regions;
@@ -100,7 +100,7 @@ impl Bands {
     }
 
     /// Among the positions of `output`: those before the bands, the first band, and those after.
-    pub fn parts(&self, output: [usize; 3]) -> [[Range<usize>; 3]; 3] {
+    pub fn parts(&self, output: [usize; 3]) -> [Part; 3] {
         let Self { axis, first, outputs, .. } = *self;
         [0..first, first..first + outputs, first + GROUP * outputs..output[axis]].map(|range| {
             let mut part = output.map(|len| 0..len);

@@ -99,7 +99,7 @@ fn row_major_index([d, h, w]: [usize; 3], lens: [usize; 3]) -> usize {
 }
 
 /// What is done with one box.
-trait Reduce: Sync {
+trait BoxFold: Sync {
     /// Folds `S::LANES` adjacent channels, and stores the results at `position`.
     ///
     /// # Safety
@@ -114,7 +114,7 @@ trait Reduce: Sync {
     );
 }
 
-/// A [`Reduce`] with its types erased.
+/// A [`BoxFold`] with its types erased.
 pub trait Fold: Sync {
     /// # Safety
     /// The tile's grids have its channels, over its spans and positions.
@@ -125,7 +125,7 @@ pub trait Fold: Sync {
     unsafe fn by_lanes(&self, isa: Supported, tile: &Tile);
 }
 
-impl<R: Reduce> Fold for R {
+impl<R: BoxFold> Fold for R {
     unsafe fn by_channels(&self, tile: &Tile) {
         // SAFETY: passed on from the caller.
         unsafe { sweep(self, Scalar, tile) }
@@ -139,7 +139,7 @@ impl<R: Reduce> Fold for R {
 
 struct InLanes<'r, 't, R>(&'r R, PhantomData<Tile<'t>>);
 
-impl<'t, R: Reduce> Task for InLanes<'_, 't, R> {
+impl<'t, R: BoxFold> Task for InLanes<'_, 't, R> {
     type Shared = Tile<'t>;
     type Own = ();
     type Output = ();
@@ -166,7 +166,7 @@ impl<'t, R: Reduce> Task for InLanes<'_, 't, R> {
 /// The grids have the tile's channels, rounded up to whole lanes that are adjacent.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "iterators are calls in an unoptimised build")]
-unsafe fn sweep<S: Simd>(reduce: &impl Reduce, isa: S, tile: &Tile) {
+unsafe fn sweep<S: Simd>(reduce: &impl BoxFold, isa: S, tile: &Tile) {
     let (depths, rows, columns) = (&tile.spans[0][..], &tile.spans[1][..], &tile.spans[2][..]);
     let mut channel = 0;
     while channel < tile.channels {
@@ -190,7 +190,7 @@ pub struct Sum<In, Out> {
     pub types: PhantomData<(In, Out)>,
 }
 
-impl<In: Float, Out: Float> Reduce for Sum<In, Out> {
+impl<In: Float, Out: Float> BoxFold for Sum<In, Out> {
     #[inline(always)]
     unsafe fn reduce<S: Simd>(
         &self,
@@ -228,7 +228,7 @@ impl<In: Float, Out: Float> Reduce for Sum<In, Out> {
 /// See [`Folding::max_regions`](crate::regions::Folding::max_regions).
 pub struct Max<T, const HAS_PLACES: bool>(pub PhantomData<T>);
 
-impl<T: Float, const HAS_PLACES: bool> Reduce for Max<T, HAS_PLACES> {
+impl<T: Float, const HAS_PLACES: bool> BoxFold for Max<T, HAS_PLACES> {
     #[inline(always)]
     unsafe fn reduce<S: Simd>(
         &self,

@@ -25,6 +25,9 @@ const GROUP: usize = 16;
 /// Roughly, the positions of input or output in a tile, so that its buffers stay in cache.
 const TILE_POSITIONS: usize = 2 << 10;
 
+/// A range of positions along each axis.
+type Part = [Range<usize>; 3];
+
 // SAFETY: the kernels of each method cover its outputs.
 unsafe impl Folding for Cpu {
     unsafe fn sum_regions<In: Float, Out: Float<Real = In::Real>>(
@@ -56,7 +59,7 @@ fn spatial(view: &RawView) -> [usize; 3] {
     [2, 3, 4].map(|axis| view.shape()[axis])
 }
 
-fn lens_of(part: &[Range<usize>; 3]) -> [usize; 3] {
+fn lens_of(part: &Part) -> [usize; 3] {
     [part[0].len(), part[1].len(), part[2].len()]
 }
 
@@ -107,7 +110,7 @@ impl Pass<'_> {
     ///
     /// # Safety
     /// As [`run`]. If there are bands, `part` is within the first, and stands for them all.
-    unsafe fn run(self, part: [Range<usize>; 3]) {
+    unsafe fn run(self, part: Part) {
         let (Regions { input, output, .. }, lens) = (self.regions, lens_of(&part));
         if lens.contains(&0) {
             return;

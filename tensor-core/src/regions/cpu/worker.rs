@@ -2,7 +2,7 @@
 
 use super::bands::Bands;
 use super::fold::{Grid, Tile};
-use super::{GROUP, Pass, clipped, lens_of, spatial};
+use super::{GROUP, Part, Pass, clipped, lens_of, spatial};
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::isa::Supported;
 use crate::cpu::scratch::Line;
@@ -15,9 +15,6 @@ use std::ops::Range;
 const FEWEST_IN_GROUP: usize = 3;
 /// The most input positions that are buffered.
 const MOST_BUFFERED: usize = 64 << 10;
-
-/// A range of positions along each axis.
-type Part = [Range<usize>; 3];
 
 /// What a thread keeps from one tile to the next.
 #[derive(Default)]

@@ -59,7 +59,7 @@ unsafe fn long_lines<T: SparseElement>(
     let sums = Dense::of(storage.view_mut().view());
     pool::share(pieces.len(), estimate(pieces.len() * LONG, operands.width), &|some| {
         for piece in some {
-            let (offsets, c) = (&pieces[piece][..], sums.from(piece, 0));
+            let (offsets, c) = (&pieces[piece][..], sums.starting_at(piece, 0));
             // SAFETY: the piece is one line of valid entries, and has its own row of the sums.
             unsafe {
                 lines(isa, &Operands { offsets, c, blend: Blend::REPLACE, ..*operands }, 0..1)

@@ -59,7 +59,7 @@ impl<T: SparseElement> Dense<T> {
 
     /// The part that starts at `[row, column]`.
     #[inline(always)]
-    fn from(self, row: usize, column: usize) -> Self {
+    fn starting_at(self, row: usize, column: usize) -> Self {
         Self { first: self.at(row, column), ..self }
     }
 }

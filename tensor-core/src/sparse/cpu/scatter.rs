@@ -73,7 +73,7 @@ pub unsafe fn product<T: SparseElement>(
             let column = unit / bands.len() % slabs * slab;
             let cost = structure.cost().div_ceil(parts);
             let lines = structure.lines_costing(part * cost..(part + 1) * cost);
-            let [b, c] = [operands.b, results[part]].map(|whole| whole.from(0, column));
+            let [b, c] = [operands.b, results[part]].map(|whole| whole.starting_at(0, column));
             let operands = Operands { b, c, width: slab.min(operands.width - column), ..operands };
             let beta = if part == 0 { blend.beta } else { T::ZERO };
             // SAFETY: the caller vouches for the operands, and this box of this result is ours.

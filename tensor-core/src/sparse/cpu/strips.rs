@@ -139,7 +139,7 @@ impl<'a, T: SparseElement> Operands<'a, T> {
             let mut column = 0;
             while column < self.width {
                 let (vectors, isa, width) = next_strips(self.width - column);
-                let [b, c] = [self.b, self.c].map(|whole| whole.from(0, column));
+                let [b, c] = [self.b, self.c].map(|whole| whole.starting_at(0, column));
                 let enter = match vectors {
                     1 => enter::<T, K, 1>,
                     2 => enter::<T, K, 2>,
