@@ -1,16 +1,11 @@
 //! Elements as their bytes.
 #![allow(unsafe_code)]
 
-use crate::{DType, Device, Element, View};
+use crate::{DType, Element};
 
 pub fn of<T: Element>(elements: &[T]) -> &[u8] {
     // SAFETY: no element type has padding.
     unsafe { std::slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements)) }
-}
-
-/// Those of a view, if it is on the host and contiguous.
-pub fn in_place<'a, T: Element, D: Device>(view: View<'a, T, D>) -> Option<&'a [u8]> {
-    view.as_host_slice().map(of)
 }
 
 /// `None` for `bool`, of which most bytes are not values.

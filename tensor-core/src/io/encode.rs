@@ -9,9 +9,8 @@ pub fn write_elements<T: Element, D: Device>(
     view: View<'_, T, D>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let on_host = bytes::in_place(view).filter(|_| cfg!(target_endian = "little"));
-    if let Some(bytes) = on_host {
-        return out.write_all(bytes);
+    if let Some(elements) = view.as_host_slice().filter(|_| cfg!(target_endian = "little")) {
+        return out.write_all(bytes::of(elements));
     }
     for entries in slabs::of(view.shape()) {
         let mut elements = view.try_slice(entries)?.try_to_vec()?;

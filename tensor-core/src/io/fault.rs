@@ -29,13 +29,18 @@ pub fn refused(cause: impl Display) -> io::Error {
 
 /// Refuses a part of a file that is not as long as its header says.
 pub fn check_length(part: &str, declared: u64, found: u64) -> io::Result<()> {
-    let problem = if found < declared { "is truncated" } else { "is too long" };
     if found == declared {
         return Ok(());
     }
+    let problem = if found < declared { "is truncated" } else { "is too long" };
     Err(malformed(format!(
         "the file {problem}: its {part} should be {declared} bytes, but {found} are there"
     )))
+}
+
+/// Refuses a part of a file that would reach past the `room` that is left for it.
+pub fn check_room(part: &str, declared: u64, room: u64) -> io::Result<()> {
+    check_length(part, declared, room.min(declared))
 }
 
 /// A name that is not among `names`.

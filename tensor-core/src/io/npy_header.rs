@@ -3,7 +3,7 @@
 //! The dictionary is parsed here because the crates that do it build a parser generator first.
 
 use super::decode::Encoding;
-use super::fault::{check_length, excerpt, malformed, refused};
+use super::fault::{check_room, excerpt, malformed, refused};
 use super::info::{Info, Stored};
 use crate::DType;
 use std::io::{self, Read, Write};
@@ -73,12 +73,12 @@ pub fn read(reader: &mut dyn Read, file_len: u64) -> io::Result<(Encoding, u64)>
         }
     };
     let before = start.len() + width;
-    check_length("header", before as u64, file_len.min(before as u64))?;
+    check_room("header", before as u64, file_len)?;
     let mut len = [0; 8];
     reader.read_exact(&mut len[..width])?;
     let len = u64::from_le_bytes(len);
     let end = before as u64 + len;
-    check_length("header", end, file_len.min(end))?;
+    check_room("header", end, file_len)?;
     if len > MAX_TEXT {
         return Err(malformed(format!(
             "its header is {len} bytes, more than the limit of {MAX_TEXT}"

@@ -2,7 +2,7 @@
 
 use super::bundle::Member;
 use super::decode::{Body, Encoding, Mismatch};
-use super::fault::{self, check_length, malformed, refused};
+use super::fault::{self, check_length, check_room, malformed, refused};
 use super::source::open_regular;
 use super::{Bundle, Info, atomic, npy_header};
 use crate::{Element, Result, Tensor};
@@ -115,10 +115,8 @@ impl Npz {
             let entry = self.entry(name)?;
             let Started { encoding, left, mut reader } = self.start(entry)?;
             let checked = encoding.check::<T>(left, mismatch)?;
-            if left
-                > TRUSTED_BYTES
-                    .max(entry.place.compressed_size_hint().saturating_mul(TRUSTED_RATIO))
-            {
+            let plausible = entry.place.compressed_size_hint().saturating_mul(TRUSTED_RATIO);
+            if left > plausible.max(TRUSTED_BYTES) {
                 let mut trial = self.start(entry)?.reader.take(left);
                 check_length("data", left, io::copy(&mut trial, &mut io::sink())?)?;
             }
@@ -143,7 +141,7 @@ impl Npz {
             (entry.place.compressed_size_hint(), entry.place.uncompressed_size_hint());
         let member = self.archive.get_entry(entry.place).map_err(broken)?;
         let room = self.archive.directory_offset().saturating_sub(member.compressed_data_range().0);
-        check_length("member", stored, room.min(stored))?;
+        check_room("member", stored, room)?;
         let reader: Box<dyn Read> = match entry.method {
             _ if entry.is_encrypted => return Err(refused("it is encrypted")),
             CompressionMethod::STORE => {

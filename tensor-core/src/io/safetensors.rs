@@ -4,7 +4,7 @@
 //! for the rest, so the elements are read and written here.
 
 use super::decode::{Body, Encoding, Mismatch};
-use super::fault::{self, check_length, excerpt, malformed, refused};
+use super::fault::{self, check_length, check_room, excerpt, malformed, refused};
 use super::info::Stored;
 use super::source::{Source, open_regular};
 use super::{Bundle, Info, atomic};
@@ -134,7 +134,7 @@ impl Safetensors {
 /// The header, and the offset of the data.
 #[inline] // So that only a program that calls it compiles it.
 fn read_header(file: &mut dyn Read, file_len: u64) -> io::Result<(Metadata, u64)> {
-    check_length("header's length", PREFIX, file_len.min(PREFIX))?;
+    check_room("header's length", PREFIX, file_len)?;
     let mut prefix = [0; PREFIX as usize];
     file.read_exact(&mut prefix)?;
     let len = u64::from_le_bytes(prefix);
@@ -146,7 +146,7 @@ fn read_header(file: &mut dyn Read, file_len: u64) -> io::Result<(Metadata, u64)
             excerpt(&prefix)
         )));
     }
-    check_length("header", len, (file_len - PREFIX).min(len))?;
+    check_room("header", len, file_len - PREFIX)?;
     let mut text = vec![0; len as usize];
     file.read_exact(&mut text)?;
     let header = serde_json::from_slice(&text)

@@ -43,7 +43,7 @@ pub struct Source {
     #[cfg(unix)]
     file: File,
     #[cfg(not(unix))]
-    file: std::sync::Mutex<File>,
+    file: Mutex<File>,
 }
 
 #[cfg(unix)]
