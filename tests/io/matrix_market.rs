@@ -1,5 +1,6 @@
 use crate::support::*;
 use std::fs;
+use std::io::ErrorKind::{InvalidData, InvalidInput};
 use tensor_core::prelude::*;
 use tensor_core::sparse::{Csc, Csr};
 use tensor_core::{DType, Result, f16, io};
@@ -173,6 +174,24 @@ fn values_must_fit_the_element_type() {
     );
     let twice = "coordinate integer general\n1 1 2\n1 1 200\n1 1 100";
     assert_refused(read::<Tensor<u8>>(twice), "at row 1, column 1: 300 does not fit u8");
+}
+
+#[test]
+fn errors_tell_a_broken_file_from_values_that_the_type_cannot_hold() {
+    for (rest, kind) in [
+        ("array integer general\n1 1\nx", InvalidData),
+        ("array integer general\n1 1\n1.5", InvalidData),
+        ("coordinate integer general\n1 1 1\n2 1 1", InvalidData),
+        ("array rael general\n1 1\n1", InvalidData),
+        ("array integer general\n1 1\n256", InvalidInput),
+        ("array integer skew-symmetric\n2 2\n1", InvalidInput),
+        ("coordinate integer skew-symmetric\n2 2 1\n2 1 1", InvalidInput),
+        ("coordinate integer general\n1 1 2\n1 1 200\n1 1 100", InvalidInput),
+        ("array complex general\n1 1\n1 0", InvalidInput),
+    ] {
+        assert_eq!(kind_of(read::<Tensor<u8>>(rest)), kind, "{rest}");
+    }
+    assert_eq!(kind_of(read::<Tensor<f16>>("array real general\n1 1\n1e5")), InvalidInput);
 }
 
 #[test]

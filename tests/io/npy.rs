@@ -206,4 +206,6 @@ fn errors_tell_a_missing_file_from_a_broken_one_and_a_wrong_request() {
         assert_eq!((named, cause.kind()), (path, kind));
     }
     assert_refused(io::read_npy::<f32>(&scratch.0), "it is a folder");
+    let nine_axes = scratch.file(npy(&header("<f4", "(1, 1, 1, 1, 1, 1, 1, 1, 1)"), &[0; 4]));
+    assert_eq!(kind_of(io::read_npy::<f32>(nine_axes)), ErrorKind::InvalidInput);
 }

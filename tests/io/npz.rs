@@ -1,5 +1,6 @@
 use crate::support::*;
 use std::fs;
+use std::io::ErrorKind;
 use tensor_core::io::{Bundle, Npz};
 use tensor_core::prelude::*;
 
@@ -129,6 +130,29 @@ fn a_member_that_claims_more_than_it_holds_is_refused_before_any_large_allocatio
         let archive = Npz::open(scratch.file(lying_archive(method, held, claimed))).unwrap();
         assert_refused(without_large_allocations(|| archive.get::<u8>("x")), cause);
     }
+}
+
+#[test]
+fn a_broken_archive_is_blamed_on_the_file() {
+    /// The first block's header, which is its type, its length and that length's complement.
+    const BLOCK: usize = 35;
+    let (scratch, whole) = (Scratch::new(), lying_archive(8, 100, 100));
+    let changed =
+        |at: usize, bytes: &[u8]| [&whole[..at], bytes, &whole[at + bytes.len()..]].concat();
+    // The member's offset moves to a zip64 field, where it is more than a file's can be.
+    let (central, end) = (whole.len() - 22 - 51, whole.len() - 22);
+    let zip64 = [&[1, 0, 8, 0][..], &(1u64 << 63).to_le_bytes()].concat();
+    let mut far = changed(central + 42, &[0xff; 4]);
+    (far[central + 30], far[end + 12]) = (12, 51 + 12);
+    far.splice(end..end, zip64);
+    let kinds = [
+        changed(BLOCK, &[0b110]),               // a reserved type of block
+        changed(BLOCK, &[1, 20, 0, !20, !0]),   // the stream ends within the .npy header
+        changed(BLOCK, &[0, 0xff, 0xff, 0, 0]), // a block runs past the member
+        far,
+    ]
+    .map(|bytes| kind_of(Npz::open(scratch.file(bytes)).and_then(|file| file.get::<u8>("x"))));
+    assert_eq!(kinds, [ErrorKind::InvalidData; 4]);
 }
 
 #[test]

@@ -52,6 +52,13 @@ pub fn assert_refused<T>(result: Result<T>, words: &str) {
     assert!(message.starts_with(path.to_str().unwrap()) && message.contains(words), "{message}");
 }
 
+/// The kind of the cause of a file's error.
+#[track_caller]
+pub fn kind_of<T>(result: Result<T>) -> std::io::ErrorKind {
+    let Err(Error::File { cause, .. }) = result else { panic!("expected a file's error") };
+    cause.kind()
+}
+
 /// Evaluates `$body` for each tensor that `peers.py` calls `TENSORS`.
 macro_rules! for_each_tensor {
     (|$name:ident, $tensor:ident: Tensor<$T:ident>| $body:expr) => {

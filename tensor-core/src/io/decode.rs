@@ -9,8 +9,8 @@ use super::info::{Info, Stored};
 use super::source::{Source, in_pieces};
 use super::{bytes, slabs};
 use crate::engine::layout::Layout;
-use crate::{Element, Tensor, View};
-use std::io::{self, ErrorKind, Read};
+use crate::{Element, Error, Tensor, View};
+use std::io::{self, Read};
 
 /// Bytes of a file that one step reads: few enough to still be in the cache for the next.
 const STEP: usize = 256 << 10;
@@ -56,7 +56,11 @@ impl Encoding {
                 "its elements are {name}, not {wanted}: `{remedy}` converts them"
             )));
         }
-        let len = Layout::row_major(shape, wanted).map_err(malformed)?.len();
+        let len = match Layout::row_major(shape, wanted) {
+            Ok(layout) => layout.len(),
+            Err(error @ Error::Rank { .. }) => return Err(refused(error)),
+            Err(error) => return Err(malformed(error)),
+        };
         check_length(
             &format!("data, {shape:?} of {name},"),
             (len as u64).saturating_mul(size as u64),
@@ -81,7 +85,7 @@ impl Checked<'_> {
             && self.encoding.info.stored == Stored::Element(T::DTYPE)
             && self.encoding.is_big_endian == cfg!(target_endian = "big")
             && !self.encoding.is_column_major
-            && let Some(tensor) = source.read_verbatim(shape, offset).map_err(ended_early)?
+            && let Some(tensor) = source.read_verbatim(shape, offset)?
         {
             return Ok(tensor);
         }
@@ -130,7 +134,7 @@ impl Checked<'_> {
     ) -> io::Result<()> {
         let Encoding { info: Info { stored, .. }, is_big_endian, .. } = self.encoding;
         let mut read_native = |bytes: &mut [u8]| {
-            read(bytes).map_err(ended_early)?;
+            read(bytes)?;
             if *is_big_endian != cfg!(target_endian = "big") {
                 bytes::swap(bytes, self.size);
             }
@@ -148,13 +152,5 @@ impl Checked<'_> {
             }
         }
         Ok(())
-    }
-}
-
-/// The file was long enough when it was opened, or a compressed member claimed to be.
-fn ended_early(error: io::Error) -> io::Error {
-    match error.kind() {
-        ErrorKind::UnexpectedEof => malformed("the file is truncated: its data ends early"),
-        _ => error,
     }
 }

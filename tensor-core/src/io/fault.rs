@@ -7,14 +7,25 @@ use std::path::Path;
 
 /// Runs `work`, and names `path` in its error.
 pub fn at<R>(path: &Path, work: impl FnOnce() -> io::Result<R>) -> Result<R> {
-    work().map_err(|cause| Error::File { path: path.into(), cause })
+    work().map_err(|cause| Error::File { path: path.into(), cause: ended_early(cause) })
 }
 
 /// As [`at`], and names a tensor of the file too.
 pub fn in_tensor<R>(path: &Path, name: &str, work: impl FnOnce() -> io::Result<R>) -> Result<R> {
-    let named =
-        |cause: io::Error| io::Error::new(cause.kind(), format!("tensor {name:?}: {cause}"));
-    at(path, || work().map_err(named))
+    at(path, || work().map_err(|cause| within(format_args!("tensor {name:?}"), ended_early(cause))))
+}
+
+/// `cause`, after the `place` in the file that it is about.
+pub fn within(place: impl Display, cause: io::Error) -> io::Error {
+    io::Error::new(cause.kind(), format!("{place}: {cause}"))
+}
+
+/// The file was long enough when it was opened, or a compressed member claimed to be.
+fn ended_early(error: io::Error) -> io::Error {
+    match error.kind() {
+        ErrorKind::UnexpectedEof => malformed("the file is truncated: its data ends early"),
+        _ => error,
+    }
 }
 
 /// The file breaks its format.

@@ -153,7 +153,7 @@ impl Npz {
                     "it claims {len} bytes, more than {stored} can inflate to"
                 )));
             }
-            CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(member.reader())),
+            CompressionMethod::DEFLATE => Box::new(Inflater(DeflateDecoder::new(member.reader()))),
             other => {
                 return Err(refused(format!(
                     "it is compressed with {other}, but only deflate is read"
@@ -174,9 +174,26 @@ struct Started<'a> {
     reader: CrcReader<Box<dyn Read + 'a>>,
 }
 
+/// Whether a broken archive caused `error`: it ends early, does not inflate or has a wild offset.
+fn is_damage(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::InvalidInput)
+}
+
+/// A decoder that reports a broken stream as a broken file.
+struct Inflater<R>(DeflateDecoder<R>);
+
+impl<R: Read> Read for Inflater<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer) {
+            Err(error) if is_damage(&error) => Err(malformed(format!("it is damaged: {error}"))),
+            result => result,
+        }
+    }
+}
+
 fn broken(error: rawzip::Error) -> io::Error {
     match error.into_kind() {
-        rawzip::ErrorKind::IO(error) if error.kind() != ErrorKind::UnexpectedEof => error,
+        rawzip::ErrorKind::IO(error) if !is_damage(&error) => error,
         other => malformed(format!("it is not a whole zip archive, as a .npz file is: {other}")),
     }
 }

@@ -5,7 +5,7 @@ use super::lines::Lines;
 use super::numbers::{fitted, is_float, negated, real, whole};
 use crate::Number;
 use crate::cpu::buffer::push;
-use crate::io::fault::{excerpt, refused};
+use crate::io::fault::{excerpt, malformed, refused};
 use std::collections::HashSet;
 use std::io;
 
@@ -51,10 +51,10 @@ impl<T: Number> Entries<T> {
 
     fn read_line(&mut self, lines: &Lines<'_>, triangles: &mut Triangles) -> io::Result<()> {
         let Header { is_array, field, symmetry, shape, .. } = self.header;
-        let fault = |cause| lines.fault(cause);
+        let located = |cause| lines.locate(cause);
         let value = |word| match field {
-            Field::Real => real(word).map_err(fault),
-            Field::Integer => whole(word).and_then(fitted).map_err(fault),
+            Field::Real => real(word).map_err(located),
+            Field::Integer => whole(word).and_then(fitted).map_err(located),
             Field::Pattern => Ok(T::ONE),
         };
         if is_array {
@@ -63,13 +63,13 @@ impl<T: Number> Entries<T> {
         }
         let words = lines
             .words(&["row", "column", "value"][..if field == Field::Pattern { 2 } else { 3 }])?;
-        let row = index("row", words[0], shape[0]).map_err(fault)?;
-        let column = index("column", words[1], shape[1]).map_err(fault)?;
+        let row = index("row", words[0], shape[0]).map_err(located)?;
+        let column = index("column", words[1], shape[1]).map_err(located)?;
         let value = value(words[2])?;
         if symmetry == Symmetry::Skew && row == column && value != T::ZERO {
-            return Err(fault(format!(
-                "a skew-symmetric matrix has 0 on its diagonal, not {value}"
-            )));
+            return Err(
+                lines.fault(format!("a skew-symmetric matrix has 0 on its diagonal, not {value}"))
+            );
         }
         if symmetry == Symmetry::General || row == column {
             return self.push(row, column, value);
@@ -77,13 +77,13 @@ impl<T: Number> Entries<T> {
         // A pattern is the same either way.
         if field != Field::Pattern && triangles.has_mirror_of(row, column, self) {
             let (row, column) = (row + 1, column + 1);
-            return Err(fault(format!(
+            return Err(lines.fault(format!(
                 "both ({row}, {column}) and ({column}, {row}) are given, but the symmetry implies \
                  one from the other: list one triangle, or make the banner `general`"
             )));
         }
         self.push(row, column, value)?;
-        self.push(column, row, mirrored(symmetry, value).map_err(fault)?)
+        self.push(column, row, mirrored(symmetry, value).map_err(located)?)
     }
 
     fn push(&mut self, row: usize, column: usize, value: T) -> io::Result<()> {
@@ -94,14 +94,16 @@ impl<T: Number> Entries<T> {
 }
 
 /// The value across the diagonal from `value`.
-pub fn mirrored<T: Number>(symmetry: Symmetry, value: T) -> Result<T, String> {
+pub fn mirrored<T: Number>(symmetry: Symmetry, value: T) -> io::Result<T> {
     if symmetry == Symmetry::Skew { negated(value) } else { Ok(value) }
 }
 
-fn index(axis: &str, word: &[u8], len: usize) -> Result<usize, String> {
+fn index(axis: &str, word: &[u8], len: usize) -> io::Result<usize> {
     match whole(word)? {
         index if (1..=len as i128).contains(&index) => Ok(index as usize - 1),
-        index => Err(format!("{axis} {index} is out of range: {axis}s count from 1 to {len}")),
+        index => {
+            Err(malformed(format!("{axis} {index} is out of range: {axis}s count from 1 to {len}")))
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::lines::{Lines, words};
 use super::numbers::whole;
-use crate::io::fault::{excerpt, malformed};
+use crate::io::fault::{excerpt, malformed, refused};
 use std::io;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,7 +67,7 @@ impl Header {
         }
         let words = lines.words(&["rows", "columns", "entries"][..if is_array { 2 } else { 3 }])?;
         let size = |word| {
-            let value = whole(word).map_err(|cause| lines.fault(cause))?;
+            let value = whole(word).map_err(|cause| lines.locate(cause))?;
             usize::try_from(value).map_err(|_| lines.fault(format!("{value} is not a size")))
         };
         let shape = [size(words[0])?, size(words[1])?];
@@ -123,9 +123,9 @@ fn choose<V: Copy>(
     let chosen = choices.iter().find(|(name, _)| name.as_bytes() == word);
     chosen.map(|&(_, value)| value).ok_or_else(|| {
         let names = Vec::from_iter(choices.iter().map(|&(name, _)| name)).join(", ");
-        lines.fault(format!(
-            "the {what} {} is not one of those that are read: {names}",
-            excerpt(word)
-        ))
+        let cause =
+            format!("the {what} {} is not one of those that are read: {names}", excerpt(word));
+        // The format has complex numbers, but no tensor does.
+        lines.locate(if word == b"complex" { refused(cause) } else { malformed(cause) })
     })
 }

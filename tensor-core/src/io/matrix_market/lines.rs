@@ -1,6 +1,6 @@
 //! Cuts a text into numbered lines and their words, however the lines end.
 
-use crate::io::fault::{excerpt, malformed};
+use crate::io::fault::{excerpt, malformed, within};
 use std::fmt::Display;
 use std::io::{self, BufRead, ErrorKind};
 
@@ -96,9 +96,14 @@ impl<'a> Lines<'a> {
         )))
     }
 
-    /// An error that names the line.
+    /// The line breaks the format.
     pub fn fault(&self, cause: impl Display) -> io::Error {
-        malformed(format!("line {}: {cause}", self.number.max(1)))
+        self.locate(malformed(cause))
+    }
+
+    /// Names the line in `cause`.
+    pub fn locate(&self, cause: io::Error) -> io::Error {
+        within(format_args!("line {}", self.number.max(1)), cause)
     }
 }
 

@@ -1,8 +1,9 @@
 //! Numbers as C, Fortran, Python and people write them. Errors say what is wrong with the word.
 
 use crate::io::convert::{from_float, from_integer};
-use crate::io::fault::excerpt;
+use crate::io::fault::{excerpt, malformed, refused};
 use crate::{DType, Number};
+use std::io;
 use std::str::FromStr;
 use tensor_ir::Kind;
 
@@ -11,19 +12,19 @@ pub fn is_float<T: Number>() -> bool {
 }
 
 /// The nearest `T`, which is a float type. A finite number must not become infinite.
-pub fn real<T: Number>(word: &[u8]) -> Result<T, String> {
+pub fn real<T: Number>(word: &[u8]) -> io::Result<T> {
     // Going through `f64` could round twice.
     let value =
         if T::DTYPE == DType::F32 { float::<f32>(word)?.into() } else { float::<f64>(word)? };
     let nearest: T = from_float(value);
     if nearest.as_().is_infinite() && word.iter().any(u8::is_ascii_digit) {
-        return Err(format!("{} is too large for {}", excerpt(word), T::DTYPE));
+        return Err(refused(format!("{} is too large for {}", excerpt(word), T::DTYPE)));
     }
     Ok(nearest)
 }
 
 /// An integer, which may be written as a float: programs that save a whole table do that.
-pub fn whole(word: &[u8]) -> Result<i128, String> {
+pub fn whole(word: &[u8]) -> io::Result<i128> {
     const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
     if let Some(value) =
         parse::<i64>(word).map(i128::from).or_else(|| parse::<u64>(word).map(i128::from))
@@ -32,25 +33,25 @@ pub fn whole(word: &[u8]) -> Result<i128, String> {
     }
     match float::<f64>(word)? {
         value if value.abs() >= EXACT => {
-            Err(format!("{} is too large for an exact integer", excerpt(word)))
+            Err(malformed(format!("{} is too large for an exact integer", excerpt(word))))
         }
         value if value.fract() == 0.0 => Ok(value as i128),
-        _ => Err(format!("{} is not a whole number", excerpt(word))),
+        _ => Err(malformed(format!("{} is not a whole number", excerpt(word)))),
     }
 }
 
 /// `value` as a `T`: exactly for an integer type, and the nearest for a float type.
-pub fn fitted<T: Number>(value: i128) -> Result<T, String> {
+pub fn fitted<T: Number>(value: i128) -> io::Result<T> {
     let element: T = from_integer(value);
     let fits = if is_float::<T>() { element.as_().is_finite() } else { exactly(element) == value };
-    if fits { Ok(element) } else { Err(format!("{value} does not fit {}", T::DTYPE)) }
+    if fits { Ok(element) } else { Err(refused(format!("{value} does not fit {}", T::DTYPE))) }
 }
 
-pub fn negated<T: Number>(value: T) -> Result<T, String> {
+pub fn negated<T: Number>(value: T) -> io::Result<T> {
     if is_float::<T>() { Ok(from_float(-value.as_())) } else { fitted(-exactly(value)) }
 }
 
-pub fn sum<T: Number>(a: T, b: T) -> Result<T, String> {
+pub fn sum<T: Number>(a: T, b: T) -> io::Result<T> {
     if is_float::<T>() { Ok(a + b) } else { fitted(exactly(a) + exactly(b)) }
 }
 
@@ -63,10 +64,10 @@ fn parse<N: FromStr>(word: &[u8]) -> Option<N> {
     str::from_utf8(word).ok()?.parse().ok()
 }
 
-fn float<F: FromStr>(word: &[u8]) -> Result<F, String> {
+fn float<F: FromStr>(word: &[u8]) -> io::Result<F> {
     parse(word).or_else(|| parse(&with_plain_exponent(word)?)).ok_or_else(|| {
         let hint = if word.contains(&b',') { ": use a decimal point, and no commas" } else { "" };
-        format!("{} is not a number{hint}", excerpt(word))
+        malformed(format!("{} is not a number{hint}", excerpt(word)))
     })
 }
 

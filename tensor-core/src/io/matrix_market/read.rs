@@ -4,7 +4,7 @@ use super::entries::{Entries, mirrored};
 use super::header::{Field, Header, Symmetry};
 use super::lines::Lines;
 use super::numbers::sum;
-use crate::io::fault::{self, malformed};
+use crate::io::fault::{self, within};
 use crate::io::info::{Info, Stored};
 use crate::sparse::{Format, Sparse, SparseElement};
 use crate::{DType, Number, Result, Tensor, View};
@@ -84,7 +84,7 @@ fn dense<T: Number>(
 ) -> io::Result<Tensor<T>> {
     let Header { is_array, field, symmetry, shape: [height, width], .. } = header;
     let fault_at = |[row, column]: [usize; 2], cause| {
-        malformed(format!("at row {}, column {}: {cause}", row + 1, column + 1))
+        within(format_args!("at row {}, column {}", row + 1, column + 1), cause)
     };
     let mut matrix = Tensor::try_zeros([height, width])?;
     if !is_array {
