@@ -310,6 +310,24 @@ fn bits_do_not_depend_on_the_threads() {
     }
 }
 
+/// Threads cut such an image into bands, whose edges fall anywhere within a stride.
+#[test]
+fn one_image_with_few_filters_has_the_same_bits_on_any_threads() {
+    for [channels, side, filters, stride] in
+        [[32, 19, 32, 1], [32, 29, 24, 2], [8, 37, 8, 1], [6, 75, 5, 3]]
+    {
+        let (x, w) =
+            (random::<f32>(&[1, channels, side, side], 1), random(&[filters, channels, 3, 3], 2));
+        let options = ConvOptions::default().padding(1).stride(stride);
+        let run = || {
+            let y = nn::conv(&x, &w, options).unwrap();
+            (nn::conv_backward_input(&y, &w, x.shape(), options).unwrap(), y)
+        };
+        let single = with_threads(1, run);
+        assert!([2, 5].into_iter().all(|threads| with_threads(threads, run) == single), "{side}");
+    }
+}
+
 #[test]
 fn half_types_are_summed_in_f32() {
     // An f16 sum of ones stops at 2048.

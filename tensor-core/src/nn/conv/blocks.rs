@@ -23,7 +23,7 @@ pub(super) const POSITION_AXES: [usize; 4] = [0, 3, 4, 5];
 pub(super) type Workspace<R, D = Cpu> = [Buffer<R, D>; 3];
 
 /// What a thread does for a block, and for its part of a destination.
-type Work<'a, const AXES: usize, T, D, W> =
+pub(super) type Work<'a, const AXES: usize, T, D, W> =
     &'a (dyn Fn(Block<AXES>, ViewMut<T, D>, &mut W) -> Result<()> + Sync);
 
 /// The most elements in one buffer on the CPU.
@@ -152,5 +152,20 @@ impl<const AXES: usize> Blocks<AXES> {
             let mut numbers = numbers.take_while(|&number| number < count);
             numbers.try_for_each(|number| run(number, &mut workspace))
         })
+    }
+}
+
+impl Blocks<6> {
+    /// As [`spread`](Self::spread), along the positions of a grouped tensor. A block keeps about the
+    /// `fewest` that repay its start.
+    pub fn spread_positions(mut self, fewest: usize, threads: usize) -> Self {
+        for (number, &axis) in POSITION_AXES.iter().enumerate() {
+            let inner = POSITION_AXES[number + 1..].iter().map(|&inner| self.largest[inner]);
+            let shortest = fewest.div_ceil(inner.product());
+            while !self.goes_round(threads) && self.largest[axis] >= 2 * shortest {
+                self = self.cut(axis, self.largest[axis] - 1, 1);
+            }
+        }
+        self
     }
 }

@@ -7,9 +7,9 @@
 //! | the weight's gradient | windows of the gradient | filters | the padded input |
 //! | the input's gradient | filters of one cell of the weight | channels | the gradient |
 //!
-//! Threads decide only how the filters and channels of a *result* are cut, so they change no sum.
+//! Threads decide only how a *result* is cut, so they change no sum.
 
-use super::blocks::{Block, Blocks, POSITION_AXES, Workspace, most_elements, room};
+use super::blocks::{Block, Blocks, POSITION_AXES, Work, Workspace, most_elements, room};
 use super::panel::{Offsets, Panels, Scattered};
 use super::shapes::Convolution;
 use crate::cpu::{isa::Supported, pool};
@@ -91,6 +91,18 @@ impl<'a> Direct<'a> {
         pool::participants(self.conv.nanoseconds())
     }
 
+    /// Calls `work` for each block of the output or the input, once there are enough for the threads.
+    fn share<T: Float>(
+        &self,
+        to: ViewMut<T>,
+        work: Work<6, T, Cpu, Workspace<T::Real>>,
+    ) -> Result<()> {
+        let threads = self.threads();
+        let blocks = self.blocks.spread(2, self.panels.width, threads);
+        let blocks = blocks.spread_positions(4 * FEWEST_WINDOWS, threads);
+        blocks.share(threads, self.conv.nanoseconds(), to, work)
+    }
+
     /// `weight` is a matrix for each group.
     pub fn forward<T: Float>(
         &self,
@@ -98,7 +110,7 @@ impl<'a> Direct<'a> {
         weight: View<T::Real>,
         y: ViewMut<T>,
     ) -> Result<()> {
-        let Self { conv, panels, blocks } = *self;
+        let Self { conv, panels, .. } = *self;
         let width = panels.width;
         let work = |block: Block<6>, y: ViewMut<T>, space: &mut Workspace<T::Real>| {
             let [left_room, panel_room, sums_room] = space;
@@ -117,8 +129,7 @@ impl<'a> Direct<'a> {
             }
             self.unpack_all(sums, y.try_into_permute_mut(CHANNELS_LAST)?)
         };
-        let threads = self.threads();
-        blocks.spread(2, width, threads).share(threads, conv.nanoseconds(), y, &work)
+        self.share(y, &work)
     }
 
     pub fn backward_weight<T: Float, U: Float<Real = T::Real>>(
@@ -169,7 +180,7 @@ impl<'a> Direct<'a> {
         weight: View<T::Real>,
         dx: ViewMut<T>,
     ) -> Result<()> {
-        let Self { conv, panels, blocks } = *self;
+        let Self { conv, panels, .. } = *self;
         let ([channels, filters], cells, width) =
             (conv.in_each_group(), conv.windows.cells(), panels.width);
         let weight = weight.reshape([conv.groups, filters, channels, cells])?;
@@ -207,8 +218,7 @@ impl<'a> Direct<'a> {
             }
             Ok(())
         };
-        let threads = self.threads();
-        blocks.spread(2, width, threads).share(threads, conv.nanoseconds(), dx, &work)
+        self.share(dx, &work)
     }
 
     /// Copies what the windows of `patch` read of `x`, which is `[images, channels, spatial..]`.

@@ -5,14 +5,14 @@
 //! its positions by the stride. A result is then a weighted sum of [shifted runs](super::shifts) of
 //! those. The input's gradient is such a sum too, for each of its own phases.
 //!
-//! The blocks depend on the shapes alone, so threads change no sum.
+//! Threads decide only how the output or the input is cut, so they change no sum.
 
 use super::blocks::{Block, Blocks, POSITION_AXES, Workspace, most_elements, room};
 use super::panel::Panels;
 use super::planes::Frame;
 use super::shapes::Convolution;
 use super::shifts::{Terms, partial_sums};
-use crate::cpu::{isa::Supported, vector::sum_by_halves};
+use crate::cpu::{isa::Supported, pool, vector::sum_by_halves};
 use crate::engine::layout::volume;
 use crate::nn::staging::Buffer;
 use crate::nn::window::indices;
@@ -28,6 +28,8 @@ const MOST_FILTERS_FOR_WEIGHT: usize = 6;
 const MOST_PHASES: usize = 9;
 /// Each term has an entry in a table.
 const MOST_TERMS: usize = 1 << 16;
+/// Smaller blocks are mostly padding.
+const FEWEST_POSITIONS: usize = 256;
 /// The groups of the weight's gradient are cut into about so many parts, for threads to share.
 const WEIGHT_PARTS: usize = 16;
 /// Each part copies the gradient again, which needs enough channels to pay.
@@ -110,7 +112,7 @@ impl<'a> Planar<'a> {
             }
             planes.drain(panels, results, y)
         };
-        self.blocks.run(self.nanoseconds(), y, &work)
+        self.spread_blocks().run(self.nanoseconds(), y, &work)
     }
 
     /// `weight` is row-major and finite: windows that do not exist multiply it by zero.
@@ -167,7 +169,7 @@ impl<'a> Planar<'a> {
             }
             Ok(())
         };
-        self.blocks.run(self.nanoseconds(), dx, &work)
+        self.spread_blocks().run(self.nanoseconds(), dx, &work)
     }
 
     /// Says whether all of `dw` is finite. If not, an input that is not may have reached cells that
@@ -255,6 +257,10 @@ impl<'a> Planar<'a> {
             terms.extend(runs.zip(terms.len()..).map(<[usize; 2]>::from));
         }
         Ok((elements, terms))
+    }
+
+    fn spread_blocks(&self) -> Blocks<6> {
+        self.blocks.spread_positions(FEWEST_POSITIONS, pool::participants(self.nanoseconds()))
     }
 
     /// Each multiplication has a load of its own, and the copies take about as long again.
