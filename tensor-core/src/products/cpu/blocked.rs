@@ -147,7 +147,11 @@ pub unsafe fn run<A: ComputesIn<C::Real>, B: ComputesIn<C::Real>, C: Float>(
     isa: Supported,
     product: &Product,
 ) {
-    let nanoseconds = super::estimate(product, 16 * isa.lanes() / size_of::<C::Real>());
+    // Idle lanes take as long as the others, and storing a sum as long as a few terms.
+    let each_row =
+        product.n.next_multiple_of(isa.lanes()).saturating_mul(product.k.saturating_add(4));
+    let rate = 16 * isa.lanes() / size_of::<C::Real>();
+    let nanoseconds = (product.count() * product.m).saturating_mul(each_row) / rate;
     if nanoseconds < pool::SHARE_FROM_NANOSECONDS && runs_in_place::<A, B, C>(isa, product) {
         // SAFETY: passed on from the caller.
         return unsafe { run_whole::<C::Real>(isa, product) };

@@ -74,6 +74,8 @@ pub fn packs(loops: &Loops<'_>, Lines { outer, len, inner }: Lines) -> bool {
     outer * inner >= pass
         && !(loops.prefers_short_runs && len >= pass && inner < pass)
         && len * if inner < pass { 1 } else { inner } < SMALL_PILE
+        // Such narrow rows take longer to copy than their piles do to start.
+        && !(inner < pass / 4 && len * inner > SMALL_PILE * 3 / 2 && abreast(loops, [len, inner]) > 1)
 }
 
 /// Whether the last three axes are reduced, kept and reduced, and the last is short. It is then faster

@@ -41,7 +41,8 @@ impl Batches {
         work: impl Fn(Range<usize>, States, Results<'_>) + Sync,
     ) {
         let Self { units, batch, width, capacity, fetches } = self;
-        let (state_bytes, nanoseconds) = (capacity * loops.state_bytes, loops.estimate(job));
+        let state_bytes = capacity * loops.state_bytes;
+        let nanoseconds = pool::estimate(units * width * job.count, loops.cost);
         let results_len = (batch * width).next_multiple_of(REGISTER_LANES);
         let is_backwards = !fetches && inputs.go_backwards(pool::pieces(nanoseconds));
         pool::share_in_turn(units.div_ceil(batch), nanoseconds, is_backwards, &|batches| {

@@ -28,7 +28,7 @@ pub(crate) use states::{Results, States};
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::takes_columns;
 use crate::cpu::stream::{Extent, Stream};
-use crate::cpu::{Footprint, Tuning, order, pool};
+use crate::cpu::{Footprint, Tuning, order};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::{ReduceBackend, ReduceJob, ScanJob, SortJob};
 use crate::device::slots::{DTypes, Slots};
@@ -130,12 +130,6 @@ impl<'a> Loops<'a> {
             state_bytes: R::State::BYTES,
             result_bytes: R::Output::BYTES,
         }
-    }
-
-    /// Roughly, the nanoseconds that a job takes on one core.
-    #[inline]
-    fn estimate(&self, job: &ReduceJob<'_>) -> usize {
-        pool::estimate(job.count * job.outputs[0].layout.len(), self.cost)
     }
 
     /// The results of a job, which pass through `array`.

@@ -22,11 +22,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) -> Result<()> {
     let mut plan = Plan::default();
     job.plan(&mut plan, loops.is_indexed)?;
-    let nanoseconds = loops.estimate(job);
-    let wanted = pool::pieces(nanoseconds);
     let decided = AtomicUsize::new(usize::MAX);
-    let tiling = &Tiling::new(loops, isa, job, &mut plan, &decided, wanted);
-    let (piles, height) = (tiling.piles, tiling.height);
+    let tiling @ &Tiling { piles, height, nanoseconds, .. } =
+        &Tiling::new(loops, isa, job, &mut plan, &decided);
+    let wanted = pool::pieces(nanoseconds);
     if piles >= wanted || height < 2 {
         pool::share_in_turn(piles, nanoseconds, tiling.is_backwards, &|piles| {
             tiling.with_worker(|worker| {

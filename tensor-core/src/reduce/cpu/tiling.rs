@@ -7,6 +7,7 @@ use super::kernel::Direction;
 use super::{Ahead, Inputs, Loops, axes};
 use crate::MAX_RANK;
 use crate::cpu::isa::Supported;
+use crate::cpu::pool;
 use crate::cpu::stream::Stream;
 use crate::device::reduce::ReduceJob;
 use crate::engine::plan::{Plan, Walk};
@@ -31,6 +32,10 @@ const BUFFERED_ROWS: usize = 32;
 const ROWS_DOWN: usize = 16;
 /// The most columns in such a tile, each of which has a state.
 const COLUMNS_DOWN: usize = 4 << 10;
+/// Roughly, the time that it takes to start a tile and to merge its states.
+const TILE_NANOSECONDS: usize = 80;
+/// Roughly, the instructions that it takes to copy an element to a buffer.
+const COPY_COST: u32 = 4;
 
 /// How a job is cut up.
 pub(super) struct Tiling<'a> {
@@ -62,6 +67,8 @@ pub(super) struct Tiling<'a> {
     pub merged_columns: usize,
     /// The most tiles that [`can_join`](Self::can_join).
     pub most_joined: usize,
+    /// Roughly, the time that one core takes.
+    pub nanoseconds: usize,
     /// Whether tiles are taken from the last to the first, which changes no result.
     pub is_backwards: bool,
     /// Whether the loop fetches what is [ahead of](Self::ahead_of) a tile.
@@ -77,7 +84,6 @@ impl<'a> Tiling<'a> {
         job: &'a ReduceJob<'a>,
         plan: &'a mut Plan,
         decided: &'a AtomicUsize,
-        pieces: usize,
     ) -> Self {
         let (inputs, pass) = (job.inputs.len(), loops.lanes);
         let row_axis = axes::arrange(plan, inputs, loops);
@@ -165,6 +171,11 @@ impl<'a> Tiling<'a> {
         let run = if is_packed && !is_mixed { width } else { abreast * columns };
         let can_fetch = is_down || !(is_buffered && loops.waits_for_memory);
         let fetches = can_fetch && Ahead::pays_for(loops, all_inputs, direction, run);
+        let cost =
+            loops.cost.saturating_add(if is_buffered { COPY_COST * inputs as u32 } else { 0 });
+        let nanoseconds = pool::estimate(job.count * job.outputs[0].layout.len(), cost)
+            .saturating_add((piles * height / most_joined).saturating_mul(TILE_NANOSECONDS));
+        let can_turn = !fetches && loops.decisive.is_none();
         let mut tiling = Self {
             loops,
             isa,
@@ -183,7 +194,8 @@ impl<'a> Tiling<'a> {
             abreast,
             merged_columns: if is_mixed { width } else { 1 },
             most_joined,
-            is_backwards: !fetches && loops.decisive.is_none() && all_inputs.go_backwards(pieces),
+            nanoseconds,
+            is_backwards: can_turn && all_inputs.go_backwards(pool::pieces(nanoseconds)),
             fetches,
             decided,
         };
