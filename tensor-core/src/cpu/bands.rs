@@ -2,13 +2,13 @@
 //! [`turned`](super::turned) loop, in bands of rows.
 
 use super::cache::CACHE_LINE;
+use super::choices::is_strided;
 use super::copy::cost_with_copies;
 use super::flat::Program;
 use super::grid::Grid;
 use super::isa::Supported;
 use super::matrices::Matrices;
 use super::order::can_turn;
-use super::tiling::is_strided;
 use super::turned::{MOST_STREAMS, Turn, TurnedKernel};
 use super::{Footprint, Tuning, pool};
 use crate::engine::plan::Plan;

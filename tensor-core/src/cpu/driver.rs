@@ -1,7 +1,7 @@
 //! Takes a job to its kernel by the cheapest route.
 
 use super::cache::overflows_small_cache;
-use super::copy::cost_with_copies;
+use super::choices::estimate;
 use super::flat::Program;
 use super::flattened::Flattened;
 use super::isa::Supported;
@@ -9,7 +9,7 @@ use super::kernel::{LONG_FROM, pass_len, takes_spaced};
 use super::matrices::{self, MOST_OPERANDS};
 use super::order::{can_turn, goes_backwards};
 use super::stream::Stream;
-use super::tiling::{self, Tiling, is_strided};
+use super::tiling::{self, Tiling};
 use super::{Footprint, Tuning, bands, gathered, pool, tiles, turned};
 use crate::engine::copies::is_copy;
 use crate::engine::job::Job;
@@ -165,13 +165,10 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footpri
     let mut plan = Plan::default();
     plan.build(job.outputs[0].shape(), operands, job.outputs[0]);
 
-    let copies =
-        (0..plan.walks.len()).filter(|&position| is_strided(program, &plan, position)).count();
-    let cost = cost_with_copies(facts.cost, copies as u32);
-    let nanoseconds = pool::estimate(job.outputs[0].layout.len(), cost);
+    let program = program.for_rows_of(facts, plan.shape().last().copied().unwrap_or(1));
+    let nanoseconds = estimate(&program, facts, &plan);
     let pieces = pool::pieces(nanoseconds);
     let is_backwards = program.is_backwards && can_turn(pieces, footprint);
-    let program = program.for_rows_of(facts, plan.shape().last().copied().unwrap_or(1));
     let program = Program { is_backwards, ..program };
     if let Some(flattened) = Flattened::new(program, &plan, footprint, facts) {
         // SAFETY: the plan pairs up the job's elements.

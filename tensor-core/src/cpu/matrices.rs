@@ -1,9 +1,9 @@
 //! Runs a job whose operands are all matrices, which needs no plan.
 
+use super::choices::has_costly_overlap;
 use super::flat::Program;
 use super::grid::Grid;
 use super::stream::{Extent, Steps, Stream};
-use super::tiling::has_costly_overlap;
 use super::{bands, strips};
 use crate::engine::job::Job;
 use crate::engine::node::Facts;

@@ -4,7 +4,8 @@
 //! the shortest route of [`driver`]. All else is compiled once: [`matrices`] runs simple jobs whole,
 //! in [`bands`] or in [`strips`], [`gathered`] copies the inputs of small ones, [`flattened`] joins
 //! ragged rows, [`tiling`] cuts the rest into pieces, [`tiles`] buffers what the loop cannot use in
-//! place, [`aligned`] cuts rows at cache lines, and [`pool`] shares pieces among threads.
+//! place, [`aligned`] cuts rows at cache lines, and [`pool`] shares pieces among threads. They all
+//! make the same [`choices`].
 #![allow(unsafe_code)]
 
 pub(crate) mod aligned;
@@ -12,6 +13,7 @@ mod bands;
 pub(crate) mod buffer;
 pub(crate) mod bytewise;
 pub(crate) mod cache;
+mod choices;
 pub(crate) mod copy;
 mod cores;
 mod crew;

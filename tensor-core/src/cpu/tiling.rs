@@ -12,14 +12,14 @@
 //!
 //! A job that only copies would often fill a buffer just to copy that, and then needs neither.
 
+use super::choices::{bypasses_cache, is_narrow, is_strided, lookahead};
 use super::copy::transpose::SQUARE;
 use super::flat::Program;
-use super::kernel::LONG_FROM;
 use super::scratch::STACK_BYTES;
-use super::{Footprint, Isa, Tuning};
+use super::{Footprint, Tuning};
 use crate::MAX_RANK;
 use crate::engine::node::Facts;
-use crate::engine::plan::{Plan, Walk};
+use crate::engine::plan::Plan;
 
 /// Elements in a tile that needs no buffer: enough to make the cost of starting it negligible.
 const UNBUFFERED_TILE: usize = 256 << 10;
@@ -167,6 +167,11 @@ impl<'a> Tiling<'a> {
                 }
                 _ => FAR_BUFFERED_TILE.min(STACK_BYTES / 2 / strided_bytes),
             };
+            // A share is a whole number of tiles, or else some thread would get one more.
+            let room = match share.div_ceil(room) {
+                tiles @ 2..=8 => (share / tiles).next_multiple_of(8 * lanes).min(room),
+                _ => room,
+            };
             ((room / columns).min(share.div_ceil(columns)).clamp(1, most_rows), room.min(share))
         };
         (self.tile[last - 1], self.tile[last]) =
@@ -279,55 +284,6 @@ pub fn arrange(program: &Program<'_>, facts: &Facts, plan: &mut Plan) -> bool {
     axis.inspect(|&axis| plan.move_axis(axis, last - 1)).is_some()
 }
 
-/// Whether the rows of a job are too narrow to run one by one.
-pub fn is_narrow(program: &Program<'_>, facts: &Facts, plan: &Plan) -> bool {
-    let columns = plan.shape()[plan.shape().len() - 1];
-    let is_ragged = program.is_ragged(columns);
-    // A short formula overlaps its passes in less time than it would take to start copying.
-    let has_copies = || (0..plan.walks.len()).any(|position| is_strided(program, plan, position));
-    let overlaps =
-        facts.cost < LONG_FROM && program.fits(columns) && (program.can_repeat || !has_copies());
-    columns < 8 || (is_ragged && columns < 2 * program.lanes && !overlaps)
-}
-
-/// Whether the pass that overlaps its neighbour is much of the work of a row of so many columns.
-#[inline]
-pub fn has_costly_overlap(program: &Program<'_>, facts: &Facts, columns: usize) -> bool {
-    (facts.cost >= LONG_FROM || !program.can_repeat)
-        && program.is_ragged(columns)
-        && columns < 3 * program.lanes
-}
-
-/// Whether a job's aligned stores should go past the cache. A closure could panic before the fence
-/// that ends those.
-pub fn bypasses_cache(footprint: Footprint, facts: &Facts) -> bool {
-    footprint == Footprint::Memory && !facts.calls_host
-}
-
-/// The [`Extent::lookahead`](super::stream::Extent::lookahead) of a job that goes along its rows.
-pub fn lookahead(
-    program: &Program<'_>,
-    plan: &Plan,
-    footprint: Footprint,
-    facts: &Facts,
-) -> Option<[u16; 2]> {
-    let Tuning { has_distant_caches, elements_ahead, .. } = *Tuning::current();
-    let (last, is_long) = (plan.shape().len() - 1, facts.cost >= LONG_FROM);
-    match footprint {
-        Footprint::Core => None,
-        Footprint::Shared => {
-            // The hardware does not follow the masked loads of AVX-512's stepped inputs.
-            let is_stepped = program.takes_spaced
-                && program.isa.isa() == Isa::Avx512
-                && plan.walks.iter().any(|walk| walk.strides[last] == 2);
-            (is_long || is_stepped || (has_distant_caches && plan.walks.len() <= 4))
-                .then_some([0, 512])
-        }
-        Footprint::Memory if plan.walks[program.inputs].size < 4 => Some([0, 512]),
-        Footprint::Memory => Some([0, elements_ahead[usize::from(is_long)]]),
-    }
-}
-
 /// Whether the job is a stack of matrices that are too small to run one by one.
 fn has_small_matrices(program: &Program<'_>, plan: &Plan) -> bool {
     let [_, .., rows, columns] = *plan.shape() else { return false };
@@ -357,12 +313,4 @@ fn runs_in_place(program: &Program<'_>, plan: &Plan) -> bool {
     program.fits(plan.shape()[last])
         && inputs.iter().all(|walk| program.reads_in_place(walk.size, walk.strides[last]))
         && outputs.iter().all(|walk| walk.strides[last] == 1)
-}
-
-/// Whether the rows of the operand at `position` must be copied whole.
-pub fn is_strided(program: &Program<'_>, plan: &Plan, position: usize) -> bool {
-    let Walk { size, strides, .. } = &plan.walks[position];
-    let distance = strides[plan.shape().len() - 1];
-    let is_read_in_place = position < program.inputs && program.reads_in_place(*size, distance);
-    !matches!(distance, 0 | 1) && !is_read_in_place
 }

@@ -7,12 +7,11 @@
 mod runs;
 
 use super::cache::{CACHE_LINE, to_line};
+use super::choices::{bypasses_cache, has_costly_overlap, is_narrow, lookahead};
 use super::flat::Program;
 use super::grid::Grid;
 use super::scratch::STACK_BYTES;
-use super::tiling::{
-    ALIGN_FROM, BUFFERED_TILE, bypasses_cache, has_costly_overlap, is_narrow, lookahead,
-};
+use super::tiling::{ALIGN_FROM, BUFFERED_TILE};
 use super::{Footprint, aligned, pool};
 use crate::engine::node::Facts;
 use crate::engine::plan::{Plan, Walk};

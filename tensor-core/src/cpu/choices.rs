@@ -1,0 +1,84 @@
+//! What every route asks of a planned job: what it must copy, how long it takes, and what to do about
+//! the cache.
+
+use super::copy::cost_with_copies;
+use super::flat::Program;
+use super::kernel::LONG_FROM;
+use super::{Footprint, Isa, Tuning, pool};
+use crate::engine::node::Facts;
+use crate::engine::plan::{Plan, Walk};
+
+/// Roughly, the instructions that it takes to start copying a row.
+const ROW_COST: u32 = 48;
+
+/// Whether the rows of the operand at `position` must be copied whole.
+pub fn is_strided(program: &Program<'_>, plan: &Plan, position: usize) -> bool {
+    let Walk { size, strides, .. } = &plan.walks[position];
+    let distance = strides[plan.shape().len() - 1];
+    let is_read_in_place = position < program.inputs && program.reads_in_place(*size, distance);
+    !matches!(distance, 0 | 1) && !is_read_in_place
+}
+
+/// Whether the rows of a job are too narrow to run one by one.
+pub fn is_narrow(program: &Program<'_>, facts: &Facts, plan: &Plan) -> bool {
+    let columns = plan.shape()[plan.shape().len() - 1];
+    let is_ragged = program.is_ragged(columns);
+    // A short formula overlaps its passes in less time than it would take to start copying.
+    let has_copies = || (0..plan.walks.len()).any(|position| is_strided(program, plan, position));
+    let overlaps =
+        facts.cost < LONG_FROM && program.fits(columns) && (program.can_repeat || !has_copies());
+    columns < 8 || (is_ragged && columns < 2 * program.lanes && !overlaps)
+}
+
+/// Roughly, the nanoseconds that a job takes on one core.
+pub fn estimate(program: &Program<'_>, facts: &Facts, plan: &Plan) -> usize {
+    let (len, walks) = (plan.shape().iter().product(), &plan.walks);
+    let copies = (0..walks.len()).filter(|&position| is_strided(program, plan, position)).count();
+    let elements = pool::estimate(len, cost_with_copies(facts.cost, copies as u32));
+    let [ref outer @ .., _, columns] = *plan.shape() else { return elements };
+    // Such rows are neither one run nor one repeated row, which would be copied together.
+    let has_own_rows = |walk: &&Walk| {
+        let (down, across) = (walk.strides[outer.len()], walk.strides[outer.len() + 1]);
+        across != 0 && down != 0 && down != across.wrapping_mul(columns as isize)
+    };
+    let starts = walks.iter().filter(has_own_rows).count() as u32;
+    elements.saturating_add(pool::estimate(len / columns, starts * ROW_COST))
+}
+
+/// Whether the pass that overlaps its neighbour is much of the work of a row of so many columns.
+#[inline]
+pub fn has_costly_overlap(program: &Program<'_>, facts: &Facts, columns: usize) -> bool {
+    (facts.cost >= LONG_FROM || !program.can_repeat)
+        && program.is_ragged(columns)
+        && columns < 3 * program.lanes
+}
+
+/// Whether a job's aligned stores should go past the cache. A closure could panic before the fence
+/// that ends those.
+pub fn bypasses_cache(footprint: Footprint, facts: &Facts) -> bool {
+    footprint == Footprint::Memory && !facts.calls_host
+}
+
+/// The [`Extent::lookahead`](super::stream::Extent::lookahead) of a job that goes along its rows.
+pub fn lookahead(
+    program: &Program<'_>,
+    plan: &Plan,
+    footprint: Footprint,
+    facts: &Facts,
+) -> Option<[u16; 2]> {
+    let Tuning { has_distant_caches, elements_ahead, .. } = *Tuning::current();
+    let (last, is_long) = (plan.shape().len() - 1, facts.cost >= LONG_FROM);
+    match footprint {
+        Footprint::Core => None,
+        Footprint::Shared => {
+            // The hardware does not follow the masked loads of AVX-512's stepped inputs.
+            let is_stepped = program.takes_spaced
+                && program.isa.isa() == Isa::Avx512
+                && plan.walks.iter().any(|walk| walk.strides[last] == 2);
+            (is_long || is_stepped || (has_distant_caches && plan.walks.len() <= 4))
+                .then_some([0, 512])
+        }
+        Footprint::Memory if plan.walks[program.inputs].size < 4 => Some([0, 512]),
+        Footprint::Memory => Some([0, elements_ahead[usize::from(is_long)]]),
+    }
+}
