@@ -191,7 +191,7 @@ impl Crew {
             work,
             is_backwards,
             shares: (0..participants).map(share).collect(),
-            reserve: units / (nanoseconds / SHARE_FROM_NANOSECONDS).max(1),
+            reserve: (2 * units / (nanoseconds / SHARE_FROM_NANOSECONDS).max(1)).div_ceil(2),
             grain: units.div_ceil(pieces(nanoseconds).max(nanoseconds / WAKE_FROM_NANOSECONDS)),
             next_seat: AtomicUsize::new(1),
             isa: CHOSEN.get(),

@@ -37,7 +37,7 @@ pub fn goes_backwards(bytes: usize) -> bool {
 /// and holds the job.
 #[inline]
 pub fn can_turn(pieces: usize, footprint: Footprint) -> bool {
-    pieces == 1 || footprint == Footprint::Memory || Tuning::current().has_distant_caches
+    pieces == 1 || footprint == Footprint::Memory || Tuning::current().threads_turn
 }
 
 impl Program<'_> {

@@ -10,9 +10,11 @@ use std::sync::atomic::Ordering::Relaxed;
 #[derive(Clone, Copy)]
 pub struct Tuning {
     /// Whether lines take long to reach a core, so that even the simplest loop gains from asking
-    /// early. Elsewhere such requests only cost time. Such cores also gain from turning back on
-    /// several threads, and from narrower stores in light loops.
+    /// early. Elsewhere such requests only cost time. Such cores also gain from narrower stores in
+    /// light loops.
     pub has_distant_caches: bool,
+    /// Whether a job in the shared cache [turns](super::order::can_turn) on several threads too.
+    pub threads_turn: bool,
     /// Whether multiply-adds give a square root sooner than the divider does.
     pub has_slow_divider: bool,
     /// A job of so many mebibytes is taken to be in memory, and stores past the cache.
@@ -46,6 +48,7 @@ pub struct Tuning {
 /// Measured on Zen 3, and used for every processor that has no row of its own.
 const COMMON: Tuning = Tuning {
     has_distant_caches: false,
+    threads_turn: false,
     has_slow_divider: false,
     shared_mebibytes: 40,
     streams_in_turns: 3,
@@ -62,6 +65,7 @@ const COMMON: Tuning = Tuning {
 /// Measured on Ice Lake.
 const INTEL: Tuning = Tuning {
     has_distant_caches: true,
+    threads_turn: true,
     has_slow_divider: true,
     streams_in_turns: 4,
     rows_ahead: [3, 2],
@@ -74,6 +78,7 @@ const INTEL: Tuning = Tuning {
 
 /// Its prefetchers fill the memory bus from a few long streams, and turns slow it by a third.
 const ZEN_5: Tuning = Tuning {
+    threads_turn: true,
     shared_mebibytes: 22,
     streams_in_turns: 0,
     elements_ahead: [1024, 512],
