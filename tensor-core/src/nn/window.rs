@@ -55,6 +55,16 @@ impl Slide {
         Self { input: part.len(), padding: self.padding + part.start, ..*self }
     }
 
+    /// Only some of its windows, and the part of the input that they slide over. Each reaches over some
+    /// of that, and the padding after it may then differ from that before.
+    pub fn band(&self, windows: &Range<usize>) -> (Self, Range<usize>) {
+        let first = self.position(windows.start, 0);
+        let end = (first + self.extent(windows.len()) as isize) as usize;
+        let (part, padding) =
+            (first.max(0) as usize..end.min(self.input), (-first).max(0) as usize);
+        (Self { input: part.len(), output: windows.len(), padding, ..*self }, part)
+    }
+
     /// The positions from the first cell of this many adjacent windows to their last.
     pub fn extent(&self, windows: usize) -> usize {
         (windows - 1) * self.stride + (self.size - 1) * self.dilation + 1

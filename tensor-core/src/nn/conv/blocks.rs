@@ -99,7 +99,7 @@ impl<const AXES: usize> Blocks<AXES> {
         self.whole[axis].div_ceil(self.largest[axis])
     }
 
-    fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         (0..AXES).map(|axis| self.count_along(axis)).product()
     }
 

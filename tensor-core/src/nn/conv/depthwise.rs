@@ -49,7 +49,7 @@ impl<'a> Depthwise<'a> {
     /// For [`forward`](Self::forward) and [`backward_weight`](Self::backward_weight).
     pub fn over_input<R>(conv: &'a Convolution) -> Result<Option<Self>> {
         let axes = conv.windows.axes.map(|slide| Axis {
-            len: slide.input + 2 * slide.padding,
+            len: (slide.input + 2 * slide.padding).max(slide.extent(slide.output)),
             first: slide.padding,
             spacing: 1,
             windows: (slide.output, slide.stride),

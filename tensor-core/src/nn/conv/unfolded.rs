@@ -36,7 +36,7 @@ pub(super) fn forward<T: Float, D: Device>(
             let y = y.try_into_permute_mut(CHANNELS_FIRST)?;
             outputs.write(y, &matrices, |mut y| y.gemm(1.0, weight, columns, 0.0))
         };
-    blocks.share(threads::<D>(&blocks), conv.nanoseconds(), volumes_mut(y)?, &work)
+    blocks.share(threads::<D>(conv, &blocks), conv.nanoseconds(), volumes_mut(y)?, &work)
 }
 
 pub(super) fn backward_input<T: Float, D: Device>(
@@ -68,7 +68,7 @@ pub(super) fn backward_input<T: Float, D: Device>(
             })
         })
     };
-    batches.share(threads::<D>(&batches), conv.nanoseconds(), volumes_mut(dx)?, &work)
+    batches.share(threads::<D>(conv, &batches), conv.nanoseconds(), volumes_mut(dx)?, &work)
 }
 
 pub(super) fn backward_weight<T: Float, U: Float<Real = T::Real>, D: Device>(
@@ -111,9 +111,12 @@ fn product_blocks<T: Float, D: Device>(conv: &Convolution, alone_from: usize) ->
 }
 
 /// Threads take whole blocks if there are enough to go round, which keeps each block in one core's
-/// cache. Otherwise they share the operations on a block.
-fn threads<D: Device>(blocks: &Blocks<5>) -> usize {
-    if D::IS_HOST && blocks.goes_round(pool::threads()) { pool::threads() } else { 1 }
+/// cache. Otherwise they share the operations on a block, unless it has columns: those are many small
+/// copies, which keep only about two threads busy.
+fn threads<D: Device>(conv: &Convolution, blocks: &Blocks<5>) -> usize {
+    let takes_blocks =
+        || blocks.goes_round(pool::threads()) || (blocks.count() > 2 && !conv.is_pointwise());
+    if D::IS_HOST && takes_blocks() { pool::threads() } else { 1 }
 }
 
 /// The slice of the output, with three spatial axes, that is a patch.
