@@ -8,8 +8,9 @@ use super::{Footprint, Isa, Tuning, pool};
 use crate::engine::node::Facts;
 use crate::engine::plan::{Plan, Walk};
 
-/// Roughly, the instructions that it takes to start copying a row.
+/// Roughly, the instructions that it takes to start copying a row, and to start on a matrix.
 const ROW_COST: u32 = 48;
+const MATRIX_COST: u32 = 256;
 
 /// Whether the rows of the operand at `position` must be copied whole.
 pub fn is_strided(program: &Program<'_>, plan: &Plan, position: usize) -> bool {
@@ -42,7 +43,10 @@ pub fn estimate(program: &Program<'_>, facts: &Facts, plan: &Plan) -> usize {
         across != 0 && down != 0 && down != across.wrapping_mul(columns as isize)
     };
     let starts = walks.iter().filter(has_own_rows).count() as u32;
-    elements.saturating_add(pool::estimate(len / columns, starts * ROW_COST))
+    let rows = pool::estimate(len / columns, starts * ROW_COST);
+    elements
+        .saturating_add(rows)
+        .saturating_add(pool::estimate(outer.iter().product(), MATRIX_COST))
 }
 
 /// Whether the pass that overlaps its neighbour is much of the work of a row of so many columns.
