@@ -25,6 +25,13 @@ fn inversion_pivots_and_takes_any_scale() {
 }
 
 #[test]
+fn a_matrix_whose_elimination_overflows_has_an_inverse() {
+    let (huge, tiny) = (2f64.powi(1023), f64::MIN_POSITIVE / 4.0);
+    let inverse = Tensor::from([[huge, huge], [huge, -huge]]).inv().unwrap();
+    assert_eq!(inverse.to_vec(), [tiny, tiny, tiny, -tiny]);
+}
+
+#[test]
 fn what_cannot_be_inverted_is_named() {
     let cases = [
         (

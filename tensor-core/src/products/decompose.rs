@@ -70,7 +70,12 @@ fn inv(tensor: &Tensor<f64>) -> Result<Tensor<f64>> {
     }
     let mut inverses = matrices.zeros(&[n, n])?;
     for (position, matrix) in matrices.iter().enumerate() {
-        let lu = matrix.partial_piv_lu();
+        let (mut lu, mut scale) = (matrix.partial_piv_lu(), 1.0);
+        // Scaling down at once would lose the smallest elements of a matrix that needs none.
+        if !lu.U().is_all_finite() {
+            scale = 0.5f64.powi(64);
+            lu = (matrix * faer::Scale(scale)).partial_piv_lu();
+        }
         let (l, u) = (lu.L(), lu.U());
         for i in 0..n {
             // A pivot within the rounding error of the terms that made it could as well be zero.
@@ -79,7 +84,7 @@ fn inv(tensor: &Tensor<f64>) -> Result<Tensor<f64>> {
                 return Err(Error::Singular { matrix: matrices.name(position), column: i });
             }
         }
-        slot(&mut inverses, position, n, n).copy_from(lu.inverse());
+        slot(&mut inverses, position, n, n).copy_from(lu.inverse() * faer::Scale(scale));
     }
     Ok(inverses)
 }
