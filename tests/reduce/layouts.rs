@@ -131,7 +131,16 @@ fn narrow_rows_abreast_match_a_plain_loop() {
 #[test]
 fn short_last_axes_that_are_reduced_with_the_first_match_a_plain_loop() {
     let narrow = [[300, 2, 2], [261, 5, 3], [70, 2, 8]];
-    let wide = [[9, 20, 3], [40, 3, 11], [17, 16, 49], [8, 2049, 2], [33, 42, 100], [300, 9, 16]];
+    let wide = [
+        [9, 20, 3],
+        [40, 3, 11],
+        [17, 16, 49],
+        [8, 2049, 2],
+        [33, 42, 100],
+        [300, 9, 16],
+        [16, 5, 196],
+        [17, 3, 64],
+    ];
     for shape @ [rows, kept, len] in narrow.into_iter().chain(wide) {
         check(&Case::dense(&shape, &[0, 2]));
         let x = Tensor::from_vec(shape, naive::noise(rows * kept * len)).unwrap();

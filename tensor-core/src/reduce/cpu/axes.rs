@@ -1,6 +1,7 @@
 //! Chooses which axes of a reduction's plan are the rows and the columns of its tiles.
 
 use super::Loops;
+use super::tiling::COLUMNS_DOWN;
 use crate::MAX_RANK;
 use crate::device::reduce::Lines;
 use crate::engine::plan::{Plan, Walk};
@@ -87,10 +88,16 @@ fn suits_mixed_columns(plan: &Plan, inputs: usize, loops: &Loops<'_>) -> bool {
         let strides = &walk.strides[outer.len()..];
         strides[0] == 0 || strides[1..3] == [len as isize, 1]
     };
+    // Going along the rows is slowest if they are ragged or few, and going down if it cuts them.
+    let longest = match kept * len {
+        SMALL_TILE.. if len.is_multiple_of(loops.lanes) => 64,
+        ..=COLUMNS_DOWN => 256,
+        _ => 128,
+    };
     [0, 1, 2].map(|k| is_reduced(plan, inputs, outer.len() + k)) == [true, false, true]
         && !loops.is_indexed
-        && len < if loops.prefers_short_runs { SHORT_ROW * 3 / 4 } else { SHORT_ROW }
-        && rows >= FEWEST_ROWS * (1 + len / loops.lanes)
+        && len < longest
+        && rows >= if len < loops.lanes { FEWEST_ROWS } else { 2 * FEWEST_ROWS }
         && rows * kept * len > SMALL_PILE
         && kept * len * abreast(loops, [rows, kept * len]) >= loops.lanes
         && plan.walks[..inputs].iter().all(is_plain)

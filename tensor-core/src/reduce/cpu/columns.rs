@@ -105,28 +105,49 @@ pub unsafe fn merge_abreast(
     }
 }
 
-/// Merges each `width` adjacent states into one of the first `len` of `to`.
+/// The states that [`merge_adjacent`] needs for `len` results.
+pub fn room_to_merge(loops: &Loops<'_>, [len, width]: [usize; 2]) -> usize {
+    let piece = piece_of(loops, width);
+    width.div_ceil(piece) * (len * piece).next_multiple_of(REGISTER_LANES)
+}
+
+/// How many of so many adjacent states move together. Too few to be a row of lanes are transposed.
+fn piece_of(loops: &Loops<'_>, width: usize) -> usize {
+    if width < REGISTER_LANES { 1 } else { loops.lanes }
+}
+
+/// Merges each `width` adjacent states, of which there are `len` lots, into the start of `to`. It says
+/// whether that leaves a row of lanes for each, rather than one state.
 ///
 /// # Safety
-/// `from` has those states. `to` is apart from them, with room for `width` rows of whole registers.
+/// `from` has those states. `to` is apart from them, and has [room](room_to_merge).
 pub unsafe fn merge_adjacent(
     loops: &Loops<'_>,
     isa: Supported,
     mut from: States,
     [len, width]: [usize; 2],
     to: States,
-) {
-    let (pitch, mut slots) = (len.next_multiple_of(REGISTER_LANES), to);
-    // SAFETY: the caller's promise.
+) -> bool {
+    let piece = piece_of(loops, width);
+    let (whole, rest, groups) = (width / piece, width % piece, width.div_ceil(piece));
+    let (pitch, mut slots) = ((len * piece).next_multiple_of(REGISTER_LANES), to);
+    let filled = if pitch > len * piece { 0 } else { whole };
+    // SAFETY: the caller's promise. Group `k` of `to` gets piece `k` of each lot, and identities.
     unsafe {
-        if pitch > len {
-            (loops.combine)(isa, &to, &Work::Clear(width * pitch));
-        }
+        (loops.combine)(isa, &to.skip(filled * pitch), &Work::Clear((groups - filled) * pitch));
         for size in (loops.slots)().iter().map(|dtype| dtype.size()) {
-            let from = Strided { ptr: from.next_slot(size), strides: &[1, width as isize] };
-            let to = Strided { ptr: slots.next_slot(size), strides: &[pitch as isize, 1] };
-            copy_box(isa, size, &[width, len], from, to);
+            let (from, to) = (from.next_slot(size), slots.next_slot(size));
+            let strides =
+                [[piece, width, 1], [pitch, piece, 1]].map(|all| all.map(|by| by as isize));
+            for (first, shape) in [(0, [whole, len, piece]), (whole, [1, len, rest])] {
+                let from = Strided { ptr: from.add(first * piece * size), strides: &strides[0] };
+                let to = Strided { ptr: to.add(first * pitch * size), strides: &strides[1] };
+                if !shape.contains(&0) {
+                    copy_box(isa, size, &shape, from, to);
+                }
+            }
         }
-        (loops.combine)(isa, &to, &Work::Merge { len: pitch, groups: width, is_swapped: false });
+        (loops.combine)(isa, &to, &Work::Merge { len: pitch, groups, is_swapped: false });
     }
+    piece > 1
 }

@@ -31,7 +31,7 @@ const BUFFERED_ROWS: usize = 32;
 /// Rows of a wide tile that is reduced down its columns: as many as the prefetcher can follow.
 const ROWS_DOWN: usize = 16;
 /// The most columns in such a tile, each of which has a state.
-const COLUMNS_DOWN: usize = 4 << 10;
+pub const COLUMNS_DOWN: usize = 4 << 10;
 /// Roughly, the time that it takes to start a tile and to merge its states.
 const TILE_NANOSECONDS: usize = 80;
 /// Roughly, the instructions that it takes to copy an element to a buffer.

@@ -23,11 +23,11 @@ impl Tiling<'_> {
             Direction::DownColumns => self.lanes,
             _ => rows.next_multiple_of(REGISTER_LANES),
         };
-        let transposed = match self.merged_columns {
+        let to_merge = match self.merged_columns {
             1 => 0,
-            merged => merged * (columns / merged).next_multiple_of(REGISTER_LANES),
+            width => columns::room_to_merge(self.loops, [columns / width, width]),
         };
-        let capacity = (levels * self.lanes).max(self.lanes + transposed) + REGISTER_LANES;
+        let capacity = (levels * self.lanes).max(self.lanes + to_merge) + REGISTER_LANES;
         let state_bytes = capacity * self.loops.state_bytes;
         let result_bytes = results_len * output_bytes(self.job);
         let buffer_bytes: usize = inputs.iter().map(|walk| walk.size * self.buffer_len).sum();
@@ -151,10 +151,7 @@ impl Worker<'_> {
             Direction::Both => (row_axis, 1),
         };
         let mut results = loops.results(job, self.results);
-        let work = match direction {
-            Direction::DownColumns => Work::Finish { len, results },
-            _ => Work::FinishRows { len, results },
-        };
+        let mut has_rows = direction != Direction::DownColumns;
         // SAFETY: the arrays were sized for this, and the tile is within each output.
         unsafe {
             if abreast > 1 {
@@ -162,9 +159,13 @@ impl Worker<'_> {
             }
             if merged_columns > 1 {
                 let to = self.states.skip(self.tiling.lanes);
-                columns::merge_adjacent(loops, isa, states, [len, merged_columns], to);
+                has_rows = columns::merge_adjacent(loops, isa, states, [len, merged_columns], to);
                 states = to;
             }
+            let work = match has_rows {
+                true => Work::FinishRows { len, results },
+                false => Work::Finish { len, results },
+            };
             (loops.combine)(isa, &states, &work);
             for walk in &plan.walks[self.streams.len()..plan.walks.len() - 1] {
                 let (size, stride, from) =
