@@ -376,7 +376,30 @@ fn stacks_of_small_matrices_compute_each_element_once() {
     }
 }
 
-/// Two tiles in a row have as many elements, and the same start in the broadcast operand.
+/// The columns are spread once for a stack, or for a part of its rows. Others differ between stacks.
+#[test]
+fn the_matrices_of_a_stack_share_their_columns() {
+    for shape @ [stacks, depth, rows, columns] in
+        [[2, 9, 4, 64], [2, 3, 150, 64], [1, 5, 70, 196], [3, 40, 2, 128]]
+    {
+        let x = Tensor::<i32>::iota(shape.iter().product()).into_shape(shape).unwrap();
+        let own = Tensor::<i32>::iota(stacks * rows).into_shape([stacks, 1, rows, 1]).unwrap();
+        let [a, b, c] = [1, 2, 3].map(|k| (Tensor::<i32>::iota(rows).unsqueeze(1) * k).eval());
+        let expected = (0..x.len()).map(|k| {
+            let (stack, row) = (k / (depth * rows * columns), k / columns % rows);
+            (k + 7 * (stack * rows + row) + 4 * row) as i32
+        });
+        for threads in [1, 1, 3] {
+            let (mut y, sum) = (Tensor::<i32>::zeros(shape), &x + &own * 7 - &a + &b + &c);
+            let fresh = with_threads(threads, || {
+                y += sum;
+                sum.eval()
+            });
+            assert!(y == fresh && y.iter().copied().eq(expected.clone()), "{shape:?}");
+        }
+    }
+}
+
 #[test]
 fn permutations_of_short_axes_match_a_plain_loop() {
     fn check<T: Number>(shape: &[usize], order: &[isize]) {
@@ -407,6 +430,7 @@ fn permutations_of_short_axes_match_a_plain_loop() {
     }
 }
 
+/// Two tiles in a row have as many elements, and the same start in the broadcast operand.
 #[test]
 fn a_broadcast_copy_is_not_reused_for_a_tile_of_another_shape() {
     let (numbers, few) = (Tensor::<i32>::iota(4 * 2 * 10 * 72), Tensor::<i32>::iota(8));

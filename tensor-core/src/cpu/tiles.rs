@@ -78,10 +78,11 @@ impl Region {
         unsafe { copy_box(program.isa, plan.walks[0].size, &self.shape[..rank], from, to) }
     }
 
-    /// The start of it, with other lengths along the last two of `rank` axes.
-    fn resized(mut self, rank: usize, matrix: [usize; 2]) -> Self {
-        self.shape[rank - 2..rank].copy_from_slice(&matrix);
-        self
+    /// The start of its first matrix, with other lengths. The plan has `rank` axes.
+    fn first_matrix(&self, rank: usize, matrix: [usize; 2]) -> Self {
+        let mut shape = [1; MAX_RANK];
+        shape[rank - 2..rank].copy_from_slice(&matrix);
+        Self { shape, ..*self }
     }
 }
 
@@ -125,7 +126,7 @@ impl Worker<'_> {
                         if column_stride == 0 { (program.lanes, 0) } else { (columns, size) };
                     let (height, row_len) =
                         if row_stride == 0 { (1, 0) } else { (rows, width as isize) };
-                    let part = region.resized(last + 1, [height, width]);
+                    let part = region.first_matrix(last + 1, [height, width]);
                     // SAFETY: this is part of the region.
                     (unsafe { self.fill_buffer(position, &part) }, step, row_len)
                 }
@@ -142,8 +143,8 @@ impl Worker<'_> {
             lookahead: self.tiling.lookahead,
             ..Extent::new(rows, columns, steps)
         };
-        // SAFETY: every stream covers a matrix of the region, in place or in its buffer. A region of
-        // several has no buffers.
+        // SAFETY: every stream covers a matrix of the region, in place or in its buffer. In a region
+        // of several, an operand with a buffer is the same for all.
         unsafe {
             for matrix in 0..depth {
                 if matrix > 0 {

@@ -5,7 +5,7 @@
 //! - **By rows.** The loop walks the last two axes. Operands whose steps it takes are used in
 //!   place. Otherwise a value that is constant along a row is spread over one pass, and anything
 //!   else, such as a transpose, is copied through a buffer. If nothing is, the tile may be a stack
-//!   of whole matrices.
+//!   of matrices that share any spread values.
 //! - **Packed.** Rows too narrow to fill a register run as one long row. Operands that are not
 //!   already laid out that way are copied through a buffer. So does a last tile that is narrower
 //!   than a pass.
@@ -19,7 +19,7 @@ use super::scratch::STACK_BYTES;
 use super::{Footprint, Tuning};
 use crate::MAX_RANK;
 use crate::engine::node::Facts;
-use crate::engine::plan::Plan;
+use crate::engine::plan::{Plan, Walk};
 
 /// Elements in a tile that needs no buffer: enough to make the cost of starting it negligible.
 const UNBUFFERED_TILE: usize = 256 << 10;
@@ -180,9 +180,10 @@ impl<'a> Tiling<'a> {
             self.tile[last] = columns;
         }
 
-        let is_whole = self.tile[last - 1..=last] == [rows, columns];
-        if last > 1 && is_whole && runs_in_place(&self.program, plan) {
-            let depth = BACKWARD_TILE.min(share) / (rows * columns);
+        // Columns that are spread for a part of the rows then serve that part of every matrix.
+        let has_enough = self.tile[last] == columns && (height == rows || height == most_rows);
+        if last > 1 && has_enough && can_stack(&self.program, plan, true) {
+            let depth = BACKWARD_TILE.min(share) / (height * columns);
             self.tile[last - 2] = depth.clamp(1, plan.shape()[last - 2]);
         }
     }
@@ -287,7 +288,8 @@ pub fn arrange(program: &Program<'_>, facts: &Facts, plan: &mut Plan) -> bool {
 /// Whether the job is a stack of matrices that are too small to run one by one.
 fn has_small_matrices(program: &Program<'_>, plan: &Plan) -> bool {
     let [_, .., rows, columns] = *plan.shape() else { return false };
-    rows * columns < if runs_in_place(program, plan) { SMALL_STACKED_MATRIX } else { SMALL_MATRIX }
+    let stacks = can_stack(program, plan, !program.is_ragged(columns));
+    rows * columns < if stacks { SMALL_STACKED_MATRIX } else { SMALL_MATRIX }
 }
 
 /// Whether a job that only copies is faster without its loop, which can store past the cache.
@@ -306,11 +308,16 @@ fn gains_from_skipping(
         || (is_detour && !clashes && footprint != Footprint::Memory)
 }
 
-/// Whether whole rows need no buffer for any operand.
-fn runs_in_place(program: &Program<'_>, plan: &Plan) -> bool {
+/// Whether a tile may have whole rows of several matrices: each operand is used in place, or if it
+/// `may_spread` is a column that they all share. The plan has at least three axes.
+fn can_stack(program: &Program<'_>, plan: &Plan, may_spread: bool) -> bool {
     let last = plan.shape().len() - 1;
     let (inputs, outputs) = plan.walks.split_at(program.inputs);
+    let suits = |Walk { size, strides, .. }: &Walk| {
+        program.reads_in_place(*size, strides[last])
+            || (may_spread && (strides[last - 2], strides[last]) == (0, 0))
+    };
     program.fits(plan.shape()[last])
-        && inputs.iter().all(|walk| program.reads_in_place(walk.size, walk.strides[last]))
+        && inputs.iter().all(suits)
         && outputs.iter().all(|walk| walk.strides[last] == 1)
 }
