@@ -1,7 +1,7 @@
 //! Chooses which axes of a reduction's plan are the rows and the columns of its tiles.
 
 use super::Loops;
-use super::tiling::COLUMNS_DOWN;
+use super::form::COLUMNS_DOWN;
 use crate::MAX_RANK;
 use crate::device::reduce::Lines;
 use crate::engine::plan::{Plan, Walk};

@@ -1,9 +1,9 @@
 //! Reduces the last axes of row-major inputs, which needs no plan and no tiles.
 
 use super::batches::{Batches, Streams, are_dense, push_streams, with_padding};
+use super::form::TILE;
 use super::kernel::Direction;
 use super::states::{REGISTER_LANES, Results, States};
-use super::tiling::TILE;
 use super::{Ahead, Inputs, Loops, input_bytes};
 use crate::Result;
 use crate::cpu::isa::Supported;

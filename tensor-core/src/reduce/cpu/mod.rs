@@ -1,8 +1,8 @@
 //! Reductions on the CPU.
 //!
 //! [`kernel`] folds a matrix into states, and [`states`] merges and finishes those. [`dense`] hands
-//! them rows of adjacent elements, and [`stacks`] small matrices. Any other job is cut up by [`tiling`]
-//! and run by [`tiles`], with a [`worker`] on each thread.
+//! them rows of adjacent elements, and [`stacks`] small matrices. Any other job gets a [`form`], is cut up by
+//! [`tiling`] and run by [`tiles`], with a [`worker`] on each thread.
 //! The reducer fixes the number of lanes and the layouts fix the rest, so neither the instruction
 //! set nor the threads can change a result.
 
@@ -12,6 +12,7 @@ mod batches;
 mod bytewise;
 mod columns;
 pub(super) mod dense;
+mod form;
 mod kernel;
 mod scan;
 mod sort;

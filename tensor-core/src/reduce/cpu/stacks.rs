@@ -6,9 +6,9 @@
 
 use super::batches::{Batches, Streams, are_dense, push_streams};
 use super::columns::sweep_unpadded;
+use super::form::TILE;
 use super::kernel::{Direction, LEAST_RUN, Sweep};
 use super::states::{REGISTER_LANES, Results, States, Work};
-use super::tiling::TILE;
 use super::{Ahead, Inputs, Loops, axes, input_bytes};
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;

@@ -98,7 +98,8 @@ impl Tiling<'_> {
     #[inline]
     unsafe fn are_decisive(&self, lanes: usize, mut states: States) -> bool {
         let Some(decisive) = self.loops.decisive else { return false };
-        let has_one_result = lanes == self.loops.lanes && self.direction != Direction::DownColumns;
+        let has_one_result =
+            lanes == self.loops.lanes && self.form.direction != Direction::DownColumns;
         // SAFETY: the caller's promise, and each state is a `bool`.
         has_one_result
             && unsafe { std::slice::from_raw_parts(states.next_slot(1), lanes) }

@@ -3,6 +3,7 @@
 //! The last [`axes`] of the plan are the rows and columns of a tile. Tiles that differ only along
 //! reduced axes form a *pile*. The cuts depend on the layouts and the reducer alone.
 
+use super::form::{Form, Reading, TILE};
 use super::kernel::Direction;
 use super::{Ahead, Inputs, Loops, axes};
 use crate::MAX_RANK;
@@ -16,22 +17,10 @@ use std::sync::atomic::AtomicUsize;
 
 type Index = [usize; MAX_RANK];
 
-/// Elements in a tile that is read in place.
-pub const TILE: usize = 16 << 10;
 /// The tiles of a long row are joined into about this many calls of the loop, of at most
 /// `MOST_JOINED` tiles each.
 const CALLS_FOR_ROW: usize = 4;
 const MOST_JOINED: usize = 64;
-/// Elements in a tile that is copied through buffers, which then stay in the first-level cache.
-const BUFFERED_TILE: usize = 4 << 10;
-/// The most rows in a tile. Each may need a state, or a buffered element, for every lane.
-const ROWS: usize = 128;
-/// The most rows in a tile that is transposed.
-const BUFFERED_ROWS: usize = 32;
-/// Rows of a wide tile that is reduced down its columns: as many as the prefetcher can follow.
-const ROWS_DOWN: usize = 16;
-/// The most columns in such a tile, each of which has a state.
-pub const COLUMNS_DOWN: usize = 4 << 10;
 /// Roughly, the time that it takes to start a tile and to merge its states.
 const TILE_NANOSECONDS: usize = 80;
 /// Roughly, the instructions that it takes to copy an element to a buffer.
@@ -43,9 +32,7 @@ pub(super) struct Tiling<'a> {
     pub isa: Supported,
     pub job: &'a ReduceJob<'a>,
     pub plan: &'a Plan,
-    pub direction: Direction,
-    /// The axis of the rows. The columns run through those after it.
-    pub row_axis: usize,
+    pub form: Form,
     /// The rows and columns of a whole tile.
     pub matrix: [usize; 2],
     /// Its shape in the plan.
@@ -59,12 +46,6 @@ pub(super) struct Tiling<'a> {
     pub lanes: usize,
     /// Elements in each input's buffer.
     pub buffer_len: usize,
-    /// Whether it goes down rows that are narrower than a pass, each of which pads those before it.
-    pub is_narrow: bool,
-    /// See [`axes::abreast`]. It is 1 unless it goes down the columns.
-    pub abreast: usize,
-    /// How many adjacent columns of such a tile have one result.
-    pub merged_columns: usize,
     /// The most tiles that [`can_join`](Self::can_join).
     pub most_joined: usize,
     /// Roughly, the time that one core takes.
@@ -85,90 +66,31 @@ impl<'a> Tiling<'a> {
         plan: &'a mut Plan,
         decided: &'a AtomicUsize,
     ) -> Self {
-        let (inputs, pass) = (job.inputs.len(), loops.lanes);
-        let row_axis = axes::arrange(plan, inputs, loops);
+        let inputs = job.inputs.len();
+        let form @ Form { direction, row_axis, .. } = Form::of(plan, inputs, loops);
         let (plan, shape) = (&*plan, plan.shape());
-        let column_axis = shape.len() - 1;
-        let is_reduced = |axis: usize| axes::is_reduced(plan, inputs, axis);
-        let direction = match (is_reduced(row_axis), is_reduced(row_axis + 1)) {
-            (false, true) => Direction::AlongRows,
-            (true, true) => Direction::Both,
-            (_, false) => Direction::DownColumns,
-        };
-
-        let is_packed = row_axis + 1 < column_axis;
-        // Tiles divide the axis after the rows, each step of which has this many columns.
-        let (cut_axis, width) = (row_axis + 1, if is_packed { shape[column_axis] } else { 1 });
-        let (all_rows, all_columns) = (shape[row_axis], shape[cut_axis] * width);
-        let column_strides = || plan.walks[..inputs].iter().map(|walk| walk.strides[column_axis]);
-        let is_down = direction == Direction::DownColumns;
-        let is_mixed = is_down && is_packed && is_reduced(column_axis);
-        let is_buffered = match is_packed {
-            true => !is_mixed,
-            false => column_strides().any(|stride| !matches!(stride, 0 | 1)),
-        };
-        let abreast = match is_down && is_reduced(row_axis) && (is_mixed || !is_packed) {
-            true => axes::abreast(loops, [all_rows, all_columns]),
-            false => 1,
-        };
-        let is_narrow = is_down && all_columns < pass && !is_packed && abreast == 1;
-        let (rows, columns) = if abreast > 1 {
-            let rows = (TILE / (abreast * all_columns)).clamp(ROWS_DOWN, ROWS);
-            (abreast << rows.ilog2(), all_columns)
-        } else if is_narrow {
-            (1 << (2 * BUFFERED_TILE / all_columns).ilog2(), all_columns)
-        } else if is_packed && !is_down {
-            ((BUFFERED_TILE / all_columns).clamp(1, BUFFERED_ROWS), BUFFERED_TILE)
-        } else if is_buffered {
-            let rows = all_rows.min(BUFFERED_ROWS);
-            (rows, 1 << (BUFFERED_TILE / rows).ilog2())
-        } else if is_down {
-            // Byte lanes take a few rows at a time by themselves.
-            let least = if loops.is_bytewise { ROWS } else { ROWS_DOWN };
-            let rows = (TILE / all_columns).clamp(least, ROWS);
-            (1 << rows.ilog2(), COLUMNS_DOWN)
-        } else {
-            ((TILE / all_columns).clamp(1, ROWS), TILE)
-        };
+        let (column_axis, is_reduced) =
+            (shape.len() - 1, |axis| axes::is_reduced(plan, inputs, axis));
+        let ([rows, columns], width) = (form.matrix(loops), form.packed_width.unwrap_or(1));
         let keeps_both = !is_reduced(row_axis) && !is_reduced(column_axis);
         let rows = if keeps_both { 1 } else { rows };
-        let (rows, columns) =
-            (rows.min(all_rows), (columns / width).clamp(1, shape[cut_axis]) * width);
         let (mut tile, mut grid, mut piles, mut height) = ([1; MAX_RANK], [1; MAX_RANK], 1, 1);
         tile[column_axis] = width;
-        (tile[row_axis], tile[cut_axis]) = (rows, columns / width);
+        (tile[row_axis], tile[row_axis + 1]) = (rows, columns / width);
         for axis in 0..shape.len() {
             grid[axis] = shape[axis].div_ceil(tile[axis]);
             *if is_reduced(axis) { &mut height } else { &mut piles } *= grid[axis];
         }
         let height = if job.count == 0 { 0 } else { height };
 
-        let is_padded = all_columns - (grid[cut_axis] - 1) * columns < pass;
-        let buffer_len = if abreast > 1 {
-            let copied_rows = |walk: &Walk| match walk.strides[row_axis] {
-                0 => abreast,
-                _ if are_dense(plan, walk, row_axis) => 0,
-                _ => rows,
-            };
-            let rows = plan.walks[..inputs].iter().map(copied_rows).max().unwrap_or(0);
-            (rows * columns).next_multiple_of(pass)
-        } else if is_narrow {
-            (rows * columns + pass).next_multiple_of(pass)
-        } else if is_buffered {
-            rows * columns.next_multiple_of(pass)
-        } else if is_packed {
-            (rows * pass).max(columns.next_multiple_of(pass))
-        } else if is_padded || column_strides().any(|stride| stride == 0) {
-            rows * pass
-        } else {
-            0
-        };
+        let (is_down, is_buffered) =
+            (direction == Direction::DownColumns, form.reading == Reading::Copied);
         let most_joined = match is_buffered || is_down {
             true => 1,
             false => (grid[column_axis] / CALLS_FOR_ROW).clamp(1, MOST_JOINED),
         };
         let all_inputs = Inputs::of(job);
-        let run = if is_packed && !is_mixed { width } else { abreast * columns };
+        let run = form.packed_width.filter(|_| is_buffered).unwrap_or(form.abreast() * columns);
         let can_fetch = is_down || !(is_buffered && loops.waits_for_memory);
         let fetches = can_fetch && Ahead::pays_for(loops, all_inputs, direction, run);
         let cost =
@@ -181,18 +103,14 @@ impl<'a> Tiling<'a> {
             isa,
             job,
             plan,
-            direction,
-            row_axis,
+            form,
             matrix: [rows, columns],
             tile,
             grid,
             piles,
             height,
             lanes: 0,
-            buffer_len,
-            is_narrow,
-            abreast,
-            merged_columns: if is_mixed { width } else { 1 },
+            buffer_len: form.buffer_len(plan, inputs, [rows, columns], loops.lanes),
             most_joined,
             nanoseconds,
             is_backwards: can_turn && all_inputs.go_backwards(pool::pieces(nanoseconds)),
@@ -205,10 +123,10 @@ impl<'a> Tiling<'a> {
 
     fn lanes_of(&self, rows: usize, columns: usize) -> usize {
         let pass = self.loops.lanes;
-        match self.direction {
+        match self.form.direction {
             Direction::AlongRows => rows * pass,
             Direction::Both => pass,
-            Direction::DownColumns => (self.abreast * columns + pass - 1) & !(pass - 1),
+            Direction::DownColumns => (self.form.abreast() * columns + pass - 1) & !(pass - 1),
         }
     }
 
@@ -225,20 +143,22 @@ impl<'a> Tiling<'a> {
             }
         }
         let len = |axis: usize| self.tile[axis].min(shape[axis] - origin[axis]);
-        let columns = (self.row_axis + 1..shape.len()).map(len).product();
-        Tile { origin, rows: len(self.row_axis), columns }
+        let columns = (self.form.row_axis + 1..shape.len()).map(len).product();
+        Tile { origin, rows: len(self.form.row_axis), columns }
     }
 
     /// What follows a tile in the inputs whose tiles lie one after the other.
     #[inline]
     pub fn ahead_of(&self, tile: &Tile) -> Ahead {
-        let (row_axis, Tile { origin, rows, columns }) = (self.row_axis, *tile);
+        let (row_axis, Tile { origin, rows, columns }) = (self.form.row_axis, *tile);
         let (all_rows, top) = (self.plan.shape()[row_axis], origin[row_axis]);
         let dense = self.plan.walks[..self.job.inputs.len()].iter().filter_map(|walk| {
             let stream = Stream::flat(tile.start(walk), walk.size);
             match walk.strides[row_axis..self.plan.shape().len()] {
                 [down, 1] if rows == 1 || down == columns as isize => Some(stream),
-                [down, _, 1] if down == columns as isize && self.merged_columns > 1 => Some(stream),
+                [down, _, 1] if down == columns as isize && self.form.merged_columns > 1 => {
+                    Some(stream)
+                }
                 // Narrower packed matrices are copied in an order that the hardware follows.
                 [down, between, 1] if down >= 8 && between == down * rows as isize => Some(stream),
                 // The tiles of these columns lie together, and each fetches its part of the next lot.
@@ -249,19 +169,17 @@ impl<'a> Tiling<'a> {
                 _ => None,
             }
         });
-        Ahead::of_matrix(self.loops, dense, [rows / self.abreast, self.abreast * columns])
-    }
-
-    /// The length of the inner of two axes of packed columns.
-    #[inline]
-    pub fn packed_width(&self) -> Option<usize> {
-        self.plan.shape().get(self.row_axis + 2).copied()
+        Ahead::of_matrix(
+            self.loops,
+            dense,
+            [rows / self.form.abreast(), self.form.abreast() * columns],
+        )
     }
 
     /// The rows of its matrix that follow a tile.
     #[inline]
     pub fn rows_after(&self, tile: &Tile) -> usize {
-        self.plan.shape()[self.row_axis] - tile.origin[self.row_axis] - tile.rows
+        self.plan.shape()[self.form.row_axis] - tile.origin[self.form.row_axis] - tile.rows
     }
 
     /// Whether some tiles of a pile may be swept as one. If they are a power of two of whole tiles
@@ -280,13 +198,6 @@ impl<'a> Tiling<'a> {
         let tile = self.locate(pile, 0);
         self.lanes_of(tile.rows, tile.columns)
     }
-}
-
-/// Whether an operand's elements are adjacent, from one axis of its plan on.
-pub(super) fn are_dense(plan: &Plan, walk: &Walk, first: usize) -> bool {
-    let mut axes = plan.shape().iter().zip(&walk.strides).skip(first).rev();
-    axes.try_fold(1, |span, (&len, &stride)| (stride == span).then(|| span * len as isize))
-        .is_some()
 }
 
 #[derive(Clone, Copy)]

@@ -1,8 +1,9 @@
 //! Takes one tile of a [`Tiling`] to its states, and the states of a pile to its results.
 
+use super::form::{Form, Reading};
 use super::kernel::{Direction, Sweep};
 use super::states::{REGISTER_LANES, States, Work};
-use super::tiling::{Tile, Tiling, are_dense};
+use super::tiling::{Tile, Tiling};
 use super::{Ahead, columns, output_bytes};
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::grid::Grid;
@@ -17,13 +18,13 @@ impl Tiling<'_> {
         let [rows, columns] = self.matrix;
         let levels = self.height.max(1).ilog2() as usize
             + 1
-            + usize::from(self.abreast > 1)
-            + self.direction.levels(rows, columns * self.most_joined, self.loops.lanes);
-        let results_len = match self.direction {
+            + usize::from(self.form.abreast() > 1)
+            + self.form.direction.levels(rows, columns * self.most_joined, self.loops.lanes);
+        let results_len = match self.form.direction {
             Direction::DownColumns => self.lanes,
             _ => rows.next_multiple_of(REGISTER_LANES),
         };
-        let to_merge = match self.merged_columns {
+        let to_merge = match self.form.merged_columns {
             1 => 0,
             width => columns::room_to_merge(self.loops, [columns / width, width]),
         };
@@ -64,7 +65,8 @@ impl Worker<'_> {
     /// Writes the states of a tile. They have room for the levels of the loop's tree, and one more if
     /// it takes rows abreast.
     pub unsafe fn sweep(&mut self, tile: &Tile, states: States) {
-        let Tiling { loops, isa, plan, direction, row_axis, abreast, .. } = *self.tiling;
+        let Tiling { loops, isa, plan, form: Form { direction, reading, row_axis, .. }, .. } =
+            *self.tiling;
         let (Tile { rows, columns, .. }, mut buffers) = (*tile, self.buffers);
         for position in 0..self.streams.len() {
             let buffer = buffers.next_slot(plan.walks[position].size);
@@ -79,8 +81,8 @@ impl Worker<'_> {
             Sweep { rows, columns, direction, steps: Steps::Spread, positions, states, ahead };
         // SAFETY: every stream covers the tile, in place or padded in its buffer.
         unsafe {
-            if abreast > 1 {
-                columns::sweep_abreast(loops, isa, self.streams, sweep, abreast);
+            if let Reading::Abreast(count) = reading {
+                columns::sweep_abreast(loops, isa, self.streams, sweep, count);
             } else if direction == Direction::DownColumns {
                 columns::sweep(loops, isa, self.streams, &sweep);
             } else {
@@ -92,22 +94,22 @@ impl Worker<'_> {
     /// Where the loop finds a tile of one input, once those before it have their streams.
     #[inline(always)]
     unsafe fn stream(&self, tile: &Tile, position: usize, buffer: *mut u8) -> Stream {
-        let Tiling { loops, isa, plan, buffer_len, row_axis, is_narrow, abreast, .. } =
+        let Tiling { loops, isa, plan, buffer_len, form: ref form @ Form { row_axis, .. }, .. } =
             *self.tiling;
         let (Tile { rows, columns, .. }, pass, walk) = (*tile, loops.lanes, &plan.walks[position]);
         let (down, across) = (walk.strides[row_axis], walk.strides[plan.shape().len() - 1]);
         let (size, between) = (walk.size, walk.strides[row_axis + 1]);
         let grid = Grid { ptr: tile.start(walk), size, down, across };
-        let width = self.tiling.packed_width().unwrap_or(columns);
+        let width = form.packed_width.unwrap_or(columns);
         let is_in_pieces = width < columns && between != across * width as isize;
-        let is_in_place = if abreast > 1 {
-            are_dense(plan, walk, row_axis)
-        } else if is_narrow {
-            [down, across] == [columns as isize, 1]
-                && self.tiling.rows_after(tile) * columns >= pass
-        } else {
-            across == 1 && columns >= pass && !is_in_pieces
+        let is_in_place = match form.reading {
+            Reading::Abreast(_) => form.is_dense(plan, walk),
+            Reading::Narrow => {
+                form.is_dense(plan, walk) && self.tiling.rows_after(tile) * columns >= pass
+            }
+            _ => across == 1 && columns >= pass && !is_in_pieces,
         };
+        let abreast = form.abreast();
         if is_in_place {
             return grid.in_place();
         }
@@ -116,7 +118,7 @@ impl Worker<'_> {
         }
         // SAFETY: the tile is within the input, and fits in the buffer. Zeros are elements of every type.
         unsafe {
-            if is_narrow {
+            if form.reading == Reading::Narrow {
                 assert!(rows * columns + pass <= buffer_len);
                 grid.staged_densely(isa, [rows, columns], pass, buffer)
             } else if is_in_pieces || abreast > 1 {
@@ -139,8 +141,8 @@ impl Worker<'_> {
 
     /// Writes the results of a pile. `states` starts with its own, and has a register more to spoil.
     pub unsafe fn finish(&self, pile: usize, mut states: States) {
-        let Tiling { loops, isa, job, plan, direction, row_axis, abreast, merged_columns, .. } =
-            *self.tiling;
+        let Tiling { loops, isa, job, plan, ref form, .. } = *self.tiling;
+        let Form { direction, reading, row_axis, merged_columns, .. } = *form;
         let (tile, rank) = (self.tiling.locate(pile, 0), plan.shape().len());
         let (axis, len) = match direction {
             Direction::DownColumns if merged_columns > 1 => {
@@ -154,8 +156,8 @@ impl Worker<'_> {
         let mut has_rows = direction != Direction::DownColumns;
         // SAFETY: the arrays were sized for this, and the tile is within each output.
         unsafe {
-            if abreast > 1 {
-                columns::merge_abreast(loops, isa, states, [abreast, tile.columns]);
+            if let Reading::Abreast(count) = reading {
+                columns::merge_abreast(loops, isa, states, [count, tile.columns]);
             }
             if merged_columns > 1 {
                 let to = self.states.skip(self.tiling.lanes);
@@ -170,7 +172,7 @@ impl Worker<'_> {
             for walk in &plan.walks[self.streams.len()..plan.walks.len() - 1] {
                 let (size, stride, from) =
                     (walk.size, walk.strides[axis], results.array.next_slot(walk.size));
-                let width = self.tiling.packed_width().filter(|_| axis == rank - 1).unwrap_or(len);
+                let width = form.packed_width.filter(|_| axis == rank - 1).unwrap_or(len);
                 if (stride == 1 && width == len) || len == 1 {
                     from.copy_to_nonoverlapping(tile.start(walk), len * size);
                 } else {
