@@ -124,3 +124,15 @@ fn blocks_and_threads_change_nothing() -> Result<()> {
     }
     Ok(())
 }
+
+/// The product of a gradient and a deviation overflows here, unless that is normalised first.
+#[test]
+fn batch_norm_has_gradients_for_huge_inputs() {
+    let x = Tensor::from([[1e10f32], [-1e10], [1e10], [-1e10]]);
+    let (g, one) = (Tensor::from([[4e30f32], [0.0], [0.0], [0.0]]), Tensor::ones([1]));
+    let mut running = RunningStatistics::new(1, &Cpu).unwrap();
+    let (_, saved) = nn::batch_norm(&x, &one, &one, &mut running, Default::default()).unwrap();
+    let gradients = nn::batch_norm_backward(&g, &x, &one, &saved).unwrap();
+    assert!(gradients.gamma.allclose(4e30, 1e25));
+    assert!(gradients.x.allclose(&Tensor::from([[2e20f32], [0.0], [-2e20], [0.0]]), 1e15));
+}

@@ -218,12 +218,16 @@ fn a_small_weight_sums_its_gradient_over_slabs_of_images() {
 #[test]
 fn the_gradient_of_a_weight_is_summed_over_bands_of_one_image() {
     let (plain, spaced) = (Axis::new(67, 3, 1, 1), Axis { dilation: 2, ..Axis::new(131, 3, 2, 3) });
-    let rows: [([usize; 4], &[Axis]); 5] = [
+    let rows: [([usize; 4], &[Axis]); 8] = [
         ([1, 1, 11, 32], &[spaced, plain]),
         ([1, 1, 80, 4], &[plain, spaced]),
         ([1, 64, 1, 1], &[Axis::new(69, 7, 1, 3), Axis::new(61, 7, 1, 3)]),
         ([1, 1, 60, 50], &[Axis::new(67, 1, 1, 0); 2]),
         ([1, 1, 33, 32], &[Axis::new(8_201, 3, 1, 2)]),
+        ([2, 1, 11, 32], &[Axis::new(17, 3, 1, 1), Axis::new(16, 1, 1, 0), Axis::new(17, 3, 1, 1)]),
+        // These have no bands: some would be all padding, or have no row.
+        ([1, 1, 33, 32], &[Axis::new(201, 3, 1, 4_100)]),
+        ([1, 1, 33, 32], &[Axis::new(1, 1, 1, 0), Axis::new(8_201, 3, 1, 1)]),
     ];
     for (sizes, axes) in rows {
         assert_matches_loops(sizes, axes, [Storage::RowMajor; 3]);

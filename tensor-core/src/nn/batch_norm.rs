@@ -199,14 +199,13 @@ pub fn batch_norm_backward<T: Float, D: Device>(
     let mean = channels.along("the saved mean", saved.mean.view())?;
     let inverse_std = channels.along("the saved deviation", saved.inverse_std.view())?;
 
-    // Whatever is constant for a channel is worked out once, which leaves the loops fewer operands.
     let (g, centred) = (g.cast::<T::Real>(), x.cast::<T::Real>() - mean);
-    let (mut dgamma, dbeta) =
-        (reduce::sum(g * centred), reduce::sum(g)).try_axes(&channels.others)?;
-    dgamma.reshape_mut(&channels.shape)?.try_update(|sum| sum * inverse_std)?;
+    let products = g * (centred * inverse_std);
+    let (dgamma, dbeta) = (reduce::sum(products), reduce::sum(g)).try_axes(&channels.others)?;
     let scale = (gamma.cast::<T::Real>() * inverse_std).try_eval()?;
     let dx = if saved.is_of_batch {
         let (tilt, shift) = (dgamma.reshape(&channels.shape)?, dbeta.reshape(&channels.shape)?);
+        // What is constant for a channel is worked out once, which leaves the loop fewer operands.
         let share = 1.0 / channels.count as f64;
         let (tilt, shift) =
             (tensor!(tilt * share * inverse_std).try_eval()?, tensor!(shift * share).try_eval()?);
