@@ -3,7 +3,10 @@
 //! It prints tab-separated rows, which `scripts/gpu` sets beside PyTorch's. `BENCH_SIDE` is the
 //! side of the square tensors: 8192 by default, far more than any GPU's cache.
 
-use std::time::{Duration, Instant};
+mod support;
+
+use std::time::Instant;
+use support::{first_gpu, median, seconds, uniform};
 use tensor_core::prelude::*;
 use tensor_core::{Result, bf16, s};
 use tensor_cuda::{Cuda, testing};
@@ -13,28 +16,17 @@ struct Bench {
     side: usize,
 }
 
-fn median(mut samples: Vec<Duration>) -> f64 {
-    samples.sort();
-    samples[samples.len() / 2].as_secs_f64()
-}
-
 impl Bench {
-    /// Values in `0.5..1.5`.
-    fn tensor<T: Float>(&self) -> Result<Tensor<T, Cuda>> {
-        let ramp = Tensor::<f32, _>::iota_on(self.side, &self.gpu)?;
-        ((ramp.unsqueeze(1) * 0.37 + &ramp).sin() * 0.5 + 1.0).cast::<T>().try_eval()
+    fn tensor<T: Float>(&self, seed: u64) -> Result<Tensor<T, Cuda>> {
+        uniform(&self.gpu, &[self.side; 2], seed)
     }
 
     /// Times `launch`, which reads and writes `bytes` in all for each element of a square.
     fn row(&self, name: &str, bytes: usize, mut launch: impl FnMut()) -> Result<()> {
-        const BATCH: u32 = 20;
-        let mut batch = || {
-            let start = Instant::now();
-            (0..BATCH).for_each(|_| launch());
-            self.gpu.synchronize().map(|()| start.elapsed() / BATCH)
-        };
-        batch()?;
-        let seconds = median((0..9).map(|_| batch()).collect::<Result<_>>()?);
+        let seconds = seconds(&self.gpu, || {
+            launch();
+            Ok(())
+        })?;
         let rate = (bytes * self.side * self.side) as f64 / seconds;
         println!("kernel\t{name}\t{:.2}\t{:.3}", seconds * 1e6, rate / 1e9);
         Ok(())
@@ -70,8 +62,8 @@ impl Bench {
     }
 
     fn kernels(&self) -> Result<()> {
-        let (mut a, b, c, p) = (self.tensor::<f32>()?, self.tensor()?, self.tensor()?, 0.5);
-        let (mut m, mut v, row) = (b.try_eval()?, b.try_eval()?, c.slice(s![0, ..]));
+        let (mut a, b, c, p) = (self.tensor::<f32>(1)?, self.tensor(2)?, self.tensor(3)?, 0.5);
+        let (mut m, mut v, row) = (b.try_eval()?, b.square().try_eval()?, c.slice(s![0, ..]));
         self.row("copy", 8, || testing::driver_copy(&b, &mut a).expect("the copy is queued"))?;
         self.row("scale", 8, || a.assign(&b * p))?;
         self.row("axpy", 12, || a.update(|a| a * p + &b))?;
@@ -84,7 +76,7 @@ impl Bench {
         self.row("add_shifted", 12, || {
             a.slice_mut(s![.., 1..]).assign(b.slice(s![.., 1..]) + c.slice(s![.., ..-1]));
         })?;
-        let (mut a, b) = (self.tensor::<bf16>()?, self.tensor::<bf16>()?);
+        let (mut a, b) = (self.tensor::<bf16>(4)?, self.tensor::<bf16>(5)?);
         self.row("axpy_bf16", 6, || a.update(|a| a * p + &b))?;
         self.row("gelu_bf16", 4, || a.assign(b.gelu()))
     }
@@ -102,12 +94,9 @@ fn adam(w: &mut Weights, m: &mut Weights, v: &mut Weights, g: &Weights) {
 }
 
 fn main() -> Result<()> {
-    if Cuda::count()? == 0 {
-        eprintln!("there is no GPU, so nothing was measured");
-        return Ok(());
-    }
+    let Some(gpu) = first_gpu()? else { return Ok(()) };
     let side = std::env::var("BENCH_SIDE").map_or(8192, |text| text.parse().expect("a number"));
-    let bench = Bench { gpu: Cuda::new(0)?, side };
+    let bench = Bench { gpu, side };
     println!("device\t{}\t{side}", bench.gpu.name());
     println!("#\tlaunch\tcached, us\tfirst, ms");
     bench.host_time()?;

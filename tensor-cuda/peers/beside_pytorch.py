@@ -1,21 +1,19 @@
 """Sets the rows of the `bandwidth` benchmark beside PyTorch's, and judges the targets.
 
-    bandwidth | python3 beside_pytorch.py [DEVICE]
+    bandwidth | python3 beside_pytorch.py
 
-The exit status is 1 if a target is missed. DEVICE is `cuda`, or `cpu` to try this script.
+The exit status is 1 if a target is missed.
 """
 
-import statistics
 import sys
-import time
 
 import torch
 import torch.nn.functional as F
+from timing import microseconds, uniform
 
 # Read to the end first, so that the two benchmarks never share the GPU.
 ROWS = [line.split("\t") for line in sys.stdin.read().splitlines()]
-DEVICE = sys.argv[1] if len(sys.argv) > 1 else "cuda"
-BATCH, P = 20, 0.5
+P = 0.5
 # Two runs of one kernel differ by about this much.
 NOISE = 1.02
 # From `scripts/read-sass`: an H100 issues about 10 instructions in the time that it moves a byte.
@@ -55,19 +53,6 @@ FORMULAS = STRIDED | {
 }
 
 
-def microseconds(formula, operands):
-    def batch():
-        start = time.perf_counter()
-        for _ in range(BATCH):
-            formula(*operands)
-        if DEVICE == "cuda":
-            torch.cuda.synchronize()
-        return (time.perf_counter() - start) / BATCH * 1e6
-
-    batch()
-    return statistics.median(batch() for _ in range(9))
-
-
 def rows(kind):
     return [(row[1], *map(float, row[2:])) for row in ROWS if row[0] == kind]
 
@@ -78,11 +63,11 @@ misses = []
 print(f"{gpu}, {side:.0f} x {side:.0f} elements, PyTorch {torch.__version__}\n")
 print(f"{'kernel':18}{'us':>10}{'GB/s':>8}{'of copy':>9}{'eager, us':>11}{'compiled, us':>14}")
 for name, ours, rate in rows("kernel"):
-    dtype = torch.bfloat16 if name.endswith("bf16") else torch.float32
-    operands = [torch.rand(int(side), int(side), device=DEVICE, dtype=dtype) + 0.5 for _ in range(4)]
-    eager = microseconds(FORMULAS[name], operands)
+    operands = [uniform("bf16" if name.endswith("bf16") else "f32", int(side), int(side)) for _ in range(4)]
+    operands[3].square_()
     torch.compiler.reset()
-    compiled = microseconds(torch.compile(FORMULAS[name], dynamic=False), operands)
+    formulas = FORMULAS[name], torch.compile(FORMULAS[name], dynamic=False)
+    eager, compiled = (microseconds(lambda: formula(*operands)) for formula in formulas)
     note = f" ({NOTES[name]})" if name in NOTES else ""
     print(f"{name:18}{ours:10.1f}{rate:8.0f}{rate / copy_rate:9.0%}{eager:11.1f}{compiled:14.1f}{note}")
     if name not in STRIDED and rate < 0.9 * copy_rate:
