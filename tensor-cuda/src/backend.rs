@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 use crate::allocator::Buffer;
-use crate::capture::Capture;
 use crate::{Cuda, elementwise};
+use tensor_core::engine::capture::Capture;
 use tensor_core::engine::job::Job;
 use tensor_core::engine::{Backend, Contents};
 use tensor_core::{DType, Device, Error, Node, Result};

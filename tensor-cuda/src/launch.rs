@@ -15,7 +15,7 @@
 //! ```
 //!
 //! The builder is [`tensor_ir::ptx`]. Temporaries come from [`Cuda::buffer`], a kernel reports bad
-//! input through a [`Flag`](crate::flag::Flag), and a [`Capture`](crate::capture::Capture) gives the
+//! input through a [`Flag`](crate::flag::Flag), and a [`Capture`](tensor_core::engine::capture::Capture) gives the
 //! formula and the operands of an expression to fuse.
 #![allow(unsafe_code)]
 

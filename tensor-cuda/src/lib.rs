@@ -22,7 +22,6 @@
 mod allocator;
 mod backend;
 mod blend;
-mod capture;
 mod device;
 mod driver;
 mod elementwise;

@@ -5,6 +5,7 @@
 //! jobs, and its `cpu` folder runs them on the host.
 #![allow(unsafe_code)]
 
+pub(crate) mod chain;
 pub(crate) mod fold;
 pub(crate) mod indexing;
 pub(crate) mod products;
@@ -12,6 +13,7 @@ pub(crate) mod reduce;
 pub(crate) mod regions;
 pub(crate) mod slots;
 pub(crate) mod sparse;
+pub(crate) mod stages;
 
 use crate::Cpu;
 use crate::engine::Backend;

@@ -1,5 +1,6 @@
 //! What a device implements for reductions, scans and sorts.
 
+use super::chain::ChainJob;
 use super::fold::Fold;
 use crate::engine::layout::Layout;
 use crate::engine::plan::Plan;
@@ -17,6 +18,15 @@ pub unsafe trait ReduceBackend {
     /// # Safety
     /// `job` was collected from `fold`, and upholds its invariants on this device.
     unsafe fn reduce<F: Fold>(&self, fold: &F, job: &ReduceJob<'_>) -> Result<()>;
+
+    /// Runs all the steps as one kernel, which need not write the temporaries. False, with nothing
+    /// done, if they are better run one by one.
+    ///
+    /// # Safety
+    /// `job` upholds its invariants on this device.
+    unsafe fn fuse(&self, _job: &ChainJob<'_>) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Writes the running sums of each line.
     ///

@@ -5,6 +5,7 @@
 //! and [`trace`] records it. [`plan`] simplifies the operands' layouts for any device.
 
 mod backend;
+pub mod capture;
 pub(crate) mod copies;
 pub(crate) mod edit;
 pub mod job;

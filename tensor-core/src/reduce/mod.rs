@@ -26,7 +26,6 @@ mod lazy;
 mod lines;
 mod methods;
 pub(crate) mod reducers;
-mod stages;
 
 pub use lazy::{Destinations, Pending, Reduction, Results};
 pub use lazy::{all, any, argmax, argmin, count_nonzero, logsumexp, max, mean, mean_var, min};
@@ -36,7 +35,8 @@ pub use methods::Reduce;
 /// What back ends build on. Nothing here is part of the public interface.
 #[doc(hidden)]
 pub mod backend {
-    pub use super::stages::{Stages, Values};
+    pub use crate::device::chain::{ChainJob, ChainStep};
     pub use crate::device::fold::{Fold, Reducer};
     pub use crate::device::reduce::{Lines, ReduceBackend, ReduceJob, ScanJob, SortJob};
+    pub use crate::device::stages::{Erased, Stages};
 }

@@ -5,8 +5,8 @@ mod program;
 mod route;
 
 use crate::Cuda;
-use crate::capture::Capture;
 use program::Program;
+use tensor_core::engine::capture::Capture;
 use tensor_core::engine::plan::Plan;
 use tensor_core::engine::raw::RawView;
 use tensor_core::engine::trace::Binding;

@@ -1,9 +1,9 @@
 //! The two sources of an expression's kernels, behind one face.
 
 use crate::Cuda;
-use crate::capture::Capture;
 use crate::launch::{Entry, too_many_operands};
 use std::sync::Arc;
+use tensor_core::engine::capture::Capture;
 use tensor_core::engine::trace::Binding;
 use tensor_core::{Error, Result};
 use tensor_ir::Formula;

@@ -1,18 +1,19 @@
 //! Launches a reduction: once if its results fill the GPU, else again on the states of its spans.
 
 use super::THREADS;
-use super::fold_kernel::{self, Packing, RUN, Variant};
+use super::axes::Axes;
+use super::fold_kernel::{self, Variant};
+use super::folder::{MOST_SHARE, RUN, is_short};
+use super::packing::Packing;
 use crate::Cuda;
 use crate::allocator::Buffer;
-use crate::capture::Capture;
 use smallvec::SmallVec;
-use std::any::TypeId;
-use std::cmp::Reverse;
+use tensor_core::Result;
 use tensor_core::engine::Contents;
-use tensor_core::engine::plan::{Plan, Walk};
+use tensor_core::engine::capture::Capture;
+use tensor_core::engine::plan::Plan;
 use tensor_core::engine::trace::Binding;
-use tensor_core::reduce::backend::{ReduceJob, Stages};
-use tensor_core::{DType, MAX_RANK, Result};
+use tensor_core::reduce::backend::{Erased, ReduceJob};
 use tensor_ir::ptx::{Arguments, Ty, WARP};
 
 /// Enough blocks to fill any GPU. It is fixed so that the bits do not depend on the model.
@@ -23,39 +24,6 @@ const LEAST_SHARE: usize = 8;
 const MANY_ROWS: usize = 4096;
 /// Fewer neighbours would not read whole sectors of memory.
 const SMALL_TEAM: usize = 8;
-/// A thread merges at most [`RUN`] runs, so that error grows slowly.
-const MOST_SHARE: usize = RUN * RUN;
-
-type PerAxis<T> = SmallVec<[T; MAX_RANK]>;
-
-/// A reducer, without its type.
-pub struct Erased<'a> {
-    pub id: TypeId,
-    pub stages: fn() -> Stages,
-    pub slots: &'a [DType],
-    pub is_indexed: bool,
-}
-
-/// Some axes of a plan. With none, it stands for one axis of length 1.
-struct Axes<'p>(&'p Plan, PerAxis<usize>);
-
-impl Axes<'_> {
-    fn rank(&self) -> usize {
-        self.1.len().max(1)
-    }
-
-    fn shape(&self) -> PerAxis<usize> {
-        self.gather(self.0.shape(), 1)
-    }
-
-    fn strides(&self, walk: &Walk) -> PerAxis<isize> {
-        self.gather(&walk.strides, 0)
-    }
-
-    fn gather<T: Copy>(&self, all: &[T], missing: T) -> PerAxis<T> {
-        (0..self.rank()).map(|i| self.1.get(i).map_or(missing, |&axis| all[axis])).collect()
-    }
-}
 
 /// How one launch shares out `count` values for each of `outputs` results.
 struct Teams {
@@ -99,24 +67,6 @@ impl Teams {
     }
 }
 
-/// The widest packs for values along `axes`: 128 bits of the widest tensor that is dense there.
-fn packing(inputs: &[Walk], axes: &Axes, kept: &Axes) -> Packing {
-    const MOST_LANES: usize = 8;
-    let &[axis] = &axes.1[..] else { return Packing::SINGLE };
-    let mut dense = inputs.iter().filter(|walk| walk.strides[axis] != 0);
-    let Some(widest) = dense.clone().map(|walk| walk.size).max() else { return Packing::SINGLE };
-    let lanes = (16 / widest).min(MOST_LANES);
-    if !axes.shape()[0].is_multiple_of(lanes) || dense.clone().any(|walk| walk.strides[axis] != 1) {
-        return Packing::SINGLE;
-    }
-    let is_aligned = dense.all(|walk| {
-        walk.ptr.addr().is_multiple_of(lanes * walk.size)
-            && kept.strides(walk).iter().all(|stride| stride.unsigned_abs().is_multiple_of(lanes))
-    });
-    let dense = inputs.iter().rev().fold(0, |bits, walk| bits << 1 | walk.strides[axis] as u32);
-    Packing { lanes, dense, is_aligned }
-}
-
 /// # Safety
 /// `job` is valid on `gpu` for the fold whose values and reducer these are.
 pub unsafe fn run(gpu: &Cuda, values: &Capture, reducer: &Erased, job: &ReduceJob) -> Result<()> {
@@ -125,11 +75,7 @@ pub unsafe fn run(gpu: &Cuda, values: &Capture, reducer: &Erased, job: &ReduceJo
     ReduceJob { inputs: &tensors, ..*job }.plan(&mut plan, reducer.is_indexed)?;
     let (inputs, rest) = plan.walks.split_at(tensors.len());
     let (results, positions) = (&rest[..rest.len() - 1], &rest[rest.len() - 1]);
-    let is_reduced = |axis: &usize| results[0].strides[*axis] == 0;
-    let (mut reduced, kept): (PerAxis<_>, _) = (0..plan.shape().len()).partition(is_reduced);
-    // In this order a value's number is its position.
-    reduced.sort_by_key(|&axis| Reverse(positions.strides[axis]));
-    let (reduced, kept) = (Axes(&plan, reduced), Axes(&plan, kept));
+    let [kept, reduced] = Axes::split(&plan, &results[0], positions);
 
     let outputs = job.outputs[0].layout.len();
     let ty = gpu.index_type_of(&plan);
@@ -138,11 +84,11 @@ pub unsafe fn run(gpu: &Cuda, values: &Capture, reducer: &Erased, job: &ReduceJo
     let (mut count, mut states) = (job.count, Vec::<Buffer>::new());
     loop {
         let is_first = states.is_empty();
-        let is_adjacent = !is_first || is_reduced(&(plan.shape().len() - 1));
+        let is_adjacent = !is_first || reduced.has_innermost();
         // A reducer that finds positions needs each thread's values evenly spaced.
-        let packs = !reducer.is_indexed && fold_kernel::is_short(&values.formula);
+        let packs = !reducer.is_indexed && is_short(&values.formula);
         let packing = match packs && is_first && is_adjacent {
-            true => packing(inputs, &reduced, &kept),
+            true => Packing::along(inputs, &reduced, &kept),
             false => Packing::SINGLE,
         };
         let teams = Teams::new(outputs, count, is_adjacent, packing.lanes);
@@ -155,7 +101,7 @@ pub unsafe fn run(gpu: &Cuda, values: &Capture, reducer: &Erased, job: &ReduceJo
             ty,
         };
         let entry = gpu.kernel("reduce", (reducer.id, variant), |k| {
-            fold_kernel::build(k, variant, &(reducer.stages)(), reducer.slots)
+            fold_kernel::build(k, variant, &(reducer.stages)(), &reducer.slots)
         })?;
 
         let arguments = &mut Arguments::new();
@@ -181,7 +127,7 @@ pub unsafe fn run(gpu: &Cuda, values: &Capture, reducer: &Erased, job: &ReduceJo
                 arguments.strides(ty, &kept.strides(walk)).param(Ty::F64, divisor.to_bits());
             }
         } else {
-            for dtype in reducer.slots {
+            for dtype in &reducer.slots {
                 next.push(gpu.buffer(outputs * teams.spans * dtype.size(), Contents::Unspecified)?);
                 arguments.pointer(next[next.len() - 1].ptr());
             }

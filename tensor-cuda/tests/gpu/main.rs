@@ -22,6 +22,7 @@ mod samples;
 mod strided;
 
 mod builder;
+mod chains;
 mod checking;
 mod cublas;
 mod derivatives;

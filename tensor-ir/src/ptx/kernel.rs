@@ -79,6 +79,11 @@ impl Kernel {
         _ = writeln!(self.directives.borrow_mut(), ".maxntid {threads}, 1, 1");
     }
 
+    /// Has ptxas fit so many blocks on a multiprocessor, and spill no register to fit more.
+    pub fn least_blocks(&self, blocks: u32) {
+        _ = writeln!(self.directives.borrow_mut(), ".minnctapersm {blocks}");
+    }
+
     /// Declares the next parameter. `name` is for readers, and need not be unique. A `Bool` is
     /// passed as 32 bits.
     pub fn param(&self, name: &str, ty: Ty) -> Value<'_> {

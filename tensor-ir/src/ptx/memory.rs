@@ -7,7 +7,7 @@ use crate::lanes::{Lanes, from_bf16_bits, to_bf16_bits};
 use std::fmt::Write;
 
 /// The widest access.
-pub(super) const VECTOR_BYTES: usize = 16;
+pub const VECTOR_BYTES: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Space {

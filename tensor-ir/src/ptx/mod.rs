@@ -56,7 +56,7 @@ pub use arguments::Arguments;
 pub use elementwise::elementwise;
 pub use index::{Divisor, Shape, Strides};
 pub use kernel::{Kernel, Var};
-pub use memory::Pointer;
+pub use memory::{Pointer, VECTOR_BYTES};
 pub use operations::Operand;
 pub use ty::Ty;
 pub use value::{IntoValue, Value};

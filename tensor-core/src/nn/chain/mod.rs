@@ -9,7 +9,7 @@
 //! chain.run(&[&reduced([total], reduce::sum(x)), &assigned(y, x / total)])
 //! ```
 //!
-//! A GPU runs each step as one kernel. The CPU takes a few lines through all the steps while they
+//! A GPU runs them as one kernel, or as one each if the lines are few and long. The CPU takes a few lines through all the steps while they
 //! are in cache: by [`rows`] if their elements are adjacent, and otherwise in blocks. The shape and
 //! the strides alone choose between those, so instruction sets and threads change no bits.
 #![allow(unsafe_code)]
@@ -28,6 +28,7 @@ use crate::engine::node::Facts;
 use crate::engine::nodes::{Leaf, node};
 use crate::engine::owned::Owned;
 use crate::engine::raw::RawView;
+use crate::reduce::backend::{ChainJob, ChainStep};
 use crate::{Device, Expr, Float, Node, Result, View};
 use program::{MAX_TEMPORARIES, Program, Stage};
 use std::cell::{OnceCell, RefCell};
@@ -69,8 +70,8 @@ node! {
 /// A temporary as an operand.
 pub(super) type PerLine<'c, R, D> = Expr<R, D, Temporary<'c, R, D>>;
 
-/// An expression that the CPU keeps in a temporary, and that a GPU, which has more arithmetic than
-/// bandwidth, computes again.
+/// An expression that the CPU keeps in a temporary, and that a GPU keeps in registers or
+/// computes again.
 pub(super) struct Kept<'c, R, D, N>(Leaf<'c, R, D>, N);
 
 impl<R, D, N: Copy> Copy for Kept<'_, R, D, N> {}
@@ -177,7 +178,12 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
         program.check();
         // SAFETY: the program was made from the steps, and was just checked.
         unsafe {
-            if D::IS_HOST && rows::run(program)? {
+            let is_done = if const { D::IS_HOST } {
+                rows::run(program)?
+            } else {
+                fuse(program, steps, device)?
+            };
+            if is_done {
                 return Ok(());
             }
             in_blocks::<D, _>(whole, axes, program.cost(), (), |block, ()| {
@@ -185,6 +191,33 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
             })
         }
     }
+}
+
+/// Offers the device all the steps at once.
+///
+/// # Safety
+/// The program was made from these steps.
+unsafe fn fuse<D: Device>(
+    program: &Program<'_>,
+    steps: &[&dyn Step<D>],
+    device: &D,
+) -> Result<bool> {
+    let recorded = steps.iter().zip(program.stages).map(|(step, stage)| {
+        let (values, reducer) = step.record();
+        ChainStep {
+            values,
+            reducer,
+            outputs: &program.operands[stage.outputs_from()..stage.operands.end],
+        }
+    });
+    let job = ChainJob {
+        shape: program.whole.shape(),
+        lines: program.temporaries[0].get().expect("a chain has a value for each line"),
+        steps: &Vec::from_iter(recorded),
+        temporary: &|view| program.temporary(view),
+    };
+    // SAFETY: the job's invariants are the program's.
+    unsafe { device.fuse(&job) }
 }
 
 /// Runs each step on one block, as a job of its own.

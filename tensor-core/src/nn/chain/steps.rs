@@ -2,11 +2,12 @@
 
 use super::program::{Loop, Stage};
 use super::{Kept, PerLine};
+use crate::engine::capture::Capture;
 use crate::engine::job::{Job, Operands, PerOperand};
 use crate::engine::nodes::{Leaf, Store};
 use crate::engine::raw::RawView;
 use crate::reduce::Reduction;
-use crate::reduce::backend::{Fold, ReduceJob};
+use crate::reduce::backend::{Erased, Fold, ReduceJob};
 use crate::reduce::cpu::Loops;
 use crate::reduce::fold::Single;
 use crate::reduce::reducers::Sum;
@@ -72,6 +73,9 @@ pub trait Step<D>: Sync {
         stage: &mut Stage<'s>,
     ) -> Result<()>;
 
+    /// Its values and its reducer, on a device that compiles them.
+    fn record(&self) -> (Capture<'_>, Option<Erased>);
+
     /// Runs it on a block of that shape, whose lines have `count` elements.
     ///
     /// # Safety
@@ -113,6 +117,10 @@ impl<D: Device, N: Node> Step<D> for Mapping<'_, D, N> {
         Ok(())
     }
 
+    fn record(&self) -> (Capture<'_>, Option<Erased>) {
+        if const { D::IS_HOST } { unreachable!() } else { (Capture::of(&self.node), None) }
+    }
+
     unsafe fn run(
         &self,
         device: &D,
@@ -145,6 +153,14 @@ impl<D: Device, F: Fold, const N: usize> Step<D> for Reducing<'_, F, N> {
             stage.cpu_loop = Some(Loop::Reduce(Loops::of(&self.fold)));
         }
         Ok(())
+    }
+
+    fn record(&self) -> (Capture<'_>, Option<Erased>) {
+        if const { D::IS_HOST } {
+            unreachable!()
+        } else {
+            (Capture::of_fold(&self.fold), Some(Erased::of::<F::Reducer>()))
+        }
     }
 
     unsafe fn run(
@@ -184,6 +200,14 @@ impl<R: Float<Real = R>, D: Device, N: Node> Step<D> for Keeping<'_, R, D, N> {
         operands.push(self.total);
         (stage.outputs, stage.results) = (1 + usize::from(D::IS_HOST), 1);
         Ok(())
+    }
+
+    fn record(&self) -> (Capture<'_>, Option<Erased>) {
+        if const { D::IS_HOST } {
+            unreachable!()
+        } else {
+            (Capture::of_value::<R, N>(&self.node), Some(Erased::of::<Sum<R, R>>()))
+        }
     }
 
     unsafe fn run(

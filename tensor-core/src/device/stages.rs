@@ -1,11 +1,39 @@
 //! A fold as formulas, for a back end that compiles its kernels at run time.
 
-use crate::device::fold::{Fold, Reducer};
-use crate::device::slots::{DTypes, Sink, Slots, Source};
+use super::fold::{Fold, Reducer};
+use super::slots::{DTypes, Sink, Slots, Source};
+use crate::engine::capture::Capture;
 use crate::engine::node::Evaluator;
-use crate::engine::nodes::node;
+use std::any::TypeId;
+use std::hash::{Hash, Hasher};
 use tensor_ir::formula::{self, Output, Recorder, StepId};
 use tensor_ir::{Formula, Machine, Type};
+
+/// A [`Reducer`], without its type.
+pub struct Erased {
+    /// What tells it from the others.
+    pub id: TypeId,
+    /// Records its methods.
+    pub stages: fn() -> Stages,
+    /// The type of each slot of its state.
+    pub slots: DTypes,
+    /// [`Reducer::IS_INDEXED`].
+    pub is_indexed: bool,
+}
+
+impl Erased {
+    /// That of `R`.
+    pub fn of<R: Reducer>() -> Self {
+        let (id, slots) = (TypeId::of::<R>(), R::State::dtypes());
+        Self { id, stages: Stages::of::<R>, slots, is_indexed: R::IS_INDEXED }
+    }
+}
+
+impl Hash for Erased {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
+    }
+}
 
 /// The methods of a [`Reducer`]. The inputs of each are the slots of its arguments, in order.
 ///
@@ -21,8 +49,7 @@ pub struct Stages {
 }
 
 impl Stages {
-    /// Records those of `R`.
-    pub fn of<R: Reducer>() -> Self {
+    fn of<R: Reducer>() -> Self {
         let state = arguments::<R::State>;
         let value = arguments::<R::Input>;
         Self {
@@ -37,11 +64,6 @@ impl Stages {
             merge: record::<R::State>(|m| R::merge(m, state(m), state(m))),
             finish: record::<R::Output>(|m| R::finish(m, state(m), arguments::<R::Output>(m))),
         }
-    }
-
-    /// The type of each slot of `R`'s state.
-    pub fn slots<R: Reducer>() -> DTypes {
-        R::State::dtypes()
     }
 }
 
@@ -71,15 +93,12 @@ impl Sink<StepId> for Vec<Output> {
     }
 }
 
-/// A node that stores each of a fold's values to the output with its position.
-#[derive(Clone, Copy)]
-pub struct Values<F>(pub F);
-
-node! {
-    [F: Fold] Values<F>, F::FACTS,
-    |self, machine, scope| {
-        <F::Reducer as Reducer>::Input::write(self.0.values(machine), &mut Stores(machine, 0));
-        ().run(machine, scope)
+impl<'n> Capture<'n> {
+    /// Records a fold's values, as the outputs with their positions.
+    pub fn of_fold<F: Fold>(fold: &'n F) -> Self {
+        Self::record(true, |recorder| {
+            <F::Reducer as Reducer>::Input::write(fold.values(recorder), &mut Stores(recorder, 0));
+        })
     }
 }
 

@@ -1,15 +1,14 @@
 //! Records an expression at each launch, as the key of its kernel and the source of its arguments.
 //!
-//! Unlike `tensor-core`'s tracer it does not look for equal steps, which would cost more than the
-//! rest of a cached launch. The kernel builder shares them when it compiles.
+//! Unlike the [tracer](super::trace) it does not look for equal steps, which would cost more than
+//! the rest of a cached launch. The kernel builder shares them when it compiles.
 
+use super::node::{Evaluator, Node};
+use super::raw::RawView;
+use super::scope::Root;
+use super::trace::Binding;
 use std::any::Any;
 use std::cell::RefCell;
-use tensor_core::Node;
-use tensor_core::engine::node::Evaluator;
-use tensor_core::engine::raw::RawView;
-use tensor_core::engine::scope::Root;
-use tensor_core::engine::trace::Binding;
 use tensor_ir::formula::{Input, Output, Source, Step, StepId};
 use tensor_ir::{Formula, Type};
 
@@ -25,8 +24,18 @@ impl<'n> Capture<'n> {
     /// Records a node that stores its results. A tensor that is used several times is one input,
     /// unless the node brings its own PTX.
     pub fn of<N: Node>(node: &'n N) -> Self {
-        let recorder = Recorder::new(N::PTX.is_none());
-        node.run(&recorder, &Root);
+        Self::record(N::PTX.is_none(), |recorder| _ = node.run(recorder, &Root))
+    }
+
+    /// Records a node whose value, of type `T`, is the one result.
+    pub(crate) fn of_value<T: Type, N: Node>(node: &'n N) -> Self {
+        Self::record(true, |recorder| recorder.store::<T>(0, node.run(recorder, &Root)))
+    }
+
+    /// Records what `run` stores.
+    pub(crate) fn record(merges_tensors: bool, run: impl FnOnce(&Recorder<'n>)) -> Self {
+        let recorder = Recorder::new(merges_tensors);
+        run(&recorder);
         recorder.capture.into_inner()
     }
 
@@ -39,12 +48,13 @@ impl<'n> Capture<'n> {
     }
 }
 
-struct Recorder<'n> {
+pub(crate) struct Recorder<'n> {
     capture: RefCell<Capture<'n>>,
     merges_tensors: bool,
 }
 
 impl<'n> Recorder<'n> {
+    #[inline]
     fn new(merges_tensors: bool) -> Self {
         let (inputs, steps) = (Vec::with_capacity(16), Vec::with_capacity(24));
         let formula = Formula { inputs, steps, outputs: Vec::new() };
@@ -52,12 +62,14 @@ impl<'n> Recorder<'n> {
         Self { capture, merges_tensors }
     }
 
+    #[inline]
     fn step(&self, step: Step) -> StepId {
         let steps = &mut self.capture.borrow_mut().formula.steps;
         steps.push(step);
         steps.len() - 1
     }
 
+    #[inline]
     fn input(&self, input: Input, binding: Binding<'n>) -> StepId {
         let mut capture = self.capture.borrow_mut();
         let is_merged = self.merges_tensors && input.source == Source::Tensor;
