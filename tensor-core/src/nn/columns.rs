@@ -1,13 +1,15 @@
 //! Windows laid out as the columns of a matrix, and the adjoint of that.
 //!
 //! One cell of every window is a strided view of the input, so each direction is one assignment
-//! for each cell of the window. Wide windows that lie apart are one view of it, and one assignment.
+//! for each cell of the window. Windows without padding are also one view of it, which is how a GPU
+//! reads them, and how any device takes wide windows that lie apart.
 #![allow(unsafe_code)]
 
 use super::blocks::in_blocks;
 use super::staging::{Buffer, expect_shape, volumes, volumes_mut, written};
-use super::window::{Windows, indices};
+use super::window::{Slide, Windows, indices, overlap};
 use super::window_options::{ConvOptions, PerAxis};
+use crate::engine::layout::volume;
 use crate::engine::raw::RawView;
 use crate::{AsView, Device, Expression, Float, Result, Slice, Tensor, View, ViewMut, s};
 use std::ops::Range;
@@ -72,6 +74,28 @@ fn all_cells(x: &RawView, windows: &Windows, patch: &Patch) -> Result<RawView> {
     x.restrided(offset, axes)
 }
 
+/// What the windows of a patch slide over, with its padding, and the same windows over that. None
+/// unless it is at most half the size of their columns.
+fn padded<T: Float, D: Device>(
+    x: View<T, D>,
+    windows: &Windows,
+    patch: &Patch,
+) -> Result<Option<(Tensor<T, D>, Windows)>> {
+    let (mut over, mut from, mut to) = (*windows, s![.., .., .., .., ..], s![.., .., .., .., ..]);
+    for (axis, (slide, range)) in over.axes.iter_mut().zip(patch).enumerate() {
+        let input = slide.extent(range.len());
+        [from[2 + axis], to[2 + axis]] =
+            overlap(slide.position(range.start, 0), 1, slide.input, input);
+        *slide = Slide { input, output: range.len(), padding: 0, ..*slide };
+    }
+    if volume(over.inputs()) > over.positions().saturating_mul(over.cells()) / 2 {
+        return Ok(None);
+    }
+    let mut copy = Tensor::zeros_on([&x.shape()[..2], &over.inputs()].concat(), x.device())?;
+    copy.try_slice_mut(to)?.try_assign(x.try_slice(from)?)?;
+    Ok(Some((copy, over)))
+}
+
 /// Copies the windows of a patch of `x` to `[images, channels, cells, patch..]`.
 pub(super) fn unfold<T: Float, U: Float, D: Device>(
     x: View<T, D>,
@@ -80,8 +104,13 @@ pub(super) fn unfold<T: Float, U: Float, D: Device>(
     mut columns: ViewMut<U, D>,
 ) -> Result<()> {
     if reads_padding(windows, patch) {
+        if const { !D::IS_HOST }
+            && let Some((x, windows)) = padded(x, windows, patch)?
+        {
+            return unfold(x.view(), &windows, &windows.outputs().map(|len| 0..len), columns);
+        }
         columns.try_assign(U::ZERO)?;
-    } else if are_apart(windows) {
+    } else if !D::IS_HOST || are_apart(windows) {
         // SAFETY: no cell is padding, so these are elements of `x`.
         let cells =
             unsafe { View::<T, D>::from_raw(all_cells(x.raw(), windows, patch)?, x.device()) };

@@ -1,6 +1,6 @@
 //! Indexing against the CPU's, bit for bit.
 
-use crate::harness::{assert_same, calls_during, gpu, gpu_as_if_huge};
+use crate::harness::{assert_same, calls_during, gpu, gpu_as_if_huge, is_real};
 use crate::strided::Storage::{self, *};
 use crate::strided::{Stored, hash, noise};
 use tensor_core::prelude::*;
@@ -73,6 +73,25 @@ fn every_kind_of_element_and_index_works_with_wide_offsets() {
     check(&gpu, (&[6], 0, 900), RowMajor, |i| noise::<f64>(i, 3), |id| id as i32);
     check(&gpu, (&[200], 0, 50), Gapped, |i| hash(i, 3) as u8, |id| id.max(0) as u8);
     check(&gpu, (&[4], 0, 9), RowMajor, |i| (hash(i, 3) << 11) as i64, |id| id as i32);
+}
+
+#[test]
+fn many_long_lists_are_walked_without_a_sort() {
+    for gpu in [gpu(), gpu_as_if_huge()] {
+        // Enough lists for any GPU.
+        let lists = if is_real() { 1100 } else { 9 };
+        check(&gpu, (&[lists, 40], 1, 75), RowMajor, |i| noise::<f32>(i, 3), |id| id);
+        check(&gpu, (&[7, lists], 0, 96), Flipped, |i| noise::<f64>(i, 3), |id| id as i32);
+        check(&gpu, (&[lists, 200], 1, 70), Gapped, |i| hash(i, 3) as u8, |id| id.max(0) as u8);
+        check(&gpu, (&[lists, 5], 1, 70), RowMajor, |i| noise::<bf16>(i, 3), |id| id);
+
+        let mut table = Tensor::<f32, _>::zeros_on([lists, 3], &gpu).unwrap();
+        let ids = Tensor::<i64, _>::ones_on([lists, 100], &gpu).unwrap();
+        let ones = ids.cast::<f32>().eval();
+        let calls = calls_during(|| table.scatter_add(1, &ids, &ones).unwrap());
+        assert!(calls.is_none_or(|calls| calls.launches == 2), "{calls:?}");
+        assert_eq!(table.to_vec(), [0.0, 100.0, 0.0].repeat(lists));
+    }
 }
 
 #[test]

@@ -83,6 +83,24 @@ fn regions_and_segments_have_the_bits_of_the_cpu() {
 }
 
 #[test]
+fn columns_take_two_launches_unless_most_of_what_they_span_is_skipped() {
+    let x = noise::<f32>(&[2, 3, 9, 12]);
+    let (on_gpu, padded) = (x.to_device(&gpu()).unwrap(), ConvOptions::default().padding(2));
+    for (options, launches) in [
+        (ConvOptions::default(), 1),
+        (padded, 2),
+        (padded.stride([1, 2]).dilation([2, 1]), 2),
+        (padded.stride(4), 10),
+    ] {
+        let calls = calls_during(|| {
+            let columns = nn::im2col(on_gpu.flip(2), 3, options).unwrap();
+            assert_same(columns, nn::im2col(x.flip(2), 3, options).unwrap());
+        });
+        assert!(calls.is_none_or(|calls| calls.launches == launches), "{calls:?}");
+    }
+}
+
+#[test]
 fn nothing_but_flags_goes_back_to_the_host() {
     let gpu = gpu();
     let [x, w] =

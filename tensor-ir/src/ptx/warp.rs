@@ -12,6 +12,11 @@ impl Kernel {
     pub fn warp(&self) -> Value<'_> {
         self.thread() >> WARP.ilog2()
     }
+
+    /// Waits for every lane, and makes their stores visible to one another.
+    pub fn warp_barrier(&self) {
+        self.effect("bar.warp.sync 0xFFFFFFFF;", &[]);
+    }
 }
 
 impl<'k> Value<'k> {
