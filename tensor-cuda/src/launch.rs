@@ -25,7 +25,7 @@ use crate::memo::Memo;
 use std::hash::Hash;
 use std::panic::Location;
 use std::sync::Arc;
-use tensor_core::engine::plan::Plan;
+use tensor_core::engine::plan::{Plan, Walk};
 use tensor_core::engine::raw::RawView;
 use tensor_core::{Error, Result};
 use tensor_ir::ptx::elementwise::{Interface, THREADS};
@@ -186,6 +186,13 @@ pub fn extent(view: &RawView) -> usize {
 pub fn span(shape: &[usize], strides: &[isize]) -> usize {
     let reach = |(len, stride): (&usize, &isize)| len.saturating_sub(1) * stride.unsigned_abs();
     shape.iter().zip(strides).map(reach).sum()
+}
+
+/// Whether each row of a walk is dense, and starts at the boundary of a vector.
+pub fn is_aligned(walk: &Walk, last: usize, lanes: usize) -> bool {
+    walk.strides[last] == 1
+        && walk.ptr.addr().is_multiple_of(lanes * walk.size)
+        && walk.strides[..last].iter().all(|stride| stride.unsigned_abs().is_multiple_of(lanes))
 }
 
 #[cold]

@@ -1,5 +1,6 @@
 //! Chooses how threads are laid over the operands of a plan.
 
+use crate::launch::is_aligned;
 use tensor_core::engine::plan::{Plan, Walk};
 use tensor_ir::ptx::elementwise::{Pattern, TILE, Width};
 
@@ -36,13 +37,6 @@ pub fn arrange(plan: &mut Plan, width: Width) -> Pattern {
 
 fn is_broadcast(walk: &Walk, last: usize) -> bool {
     walk.strides[last] == 0
-}
-
-/// Whether each of its rows is dense, and starts at the boundary of a vector.
-fn is_aligned(walk: &Walk, last: usize, lanes: usize) -> bool {
-    walk.strides[last] == 1
-        && walk.ptr.addr().is_multiple_of(lanes * walk.size)
-        && walk.strides[..last].iter().all(|stride| stride.unsigned_abs().is_multiple_of(lanes))
 }
 
 /// The axis along which its elements are closest, if that is not the last.

@@ -5,12 +5,13 @@ mod scatter;
 
 use crate::Cuda;
 use crate::flag::Flag;
-use crate::launch::extent;
+use crate::launch::{extent, is_aligned};
 use std::ops::Range;
+use tensor_core::engine::plan::Plan;
 use tensor_core::engine::raw::RawView;
 use tensor_core::indexing::{Indexing, Picks, Update};
 use tensor_core::{DType, Element, Integer, Result, View};
-use tensor_ir::ptx::{Arguments, Kernel, Pointer, Strides, Ty, Value};
+use tensor_ir::ptx::{Arguments, Kernel, Pointer, Strides, Ty, VECTOR_BYTES, Value};
 
 /// An operand of a kernel, with its strides.
 struct Walk<'k>(Pointer<'k>, Strides<'k>);
@@ -35,6 +36,17 @@ impl<'k> Walk<'k> {
 /// The type for every index and offset of `picks`. Those along the indexed axis have 64 bits.
 fn index_type(gpu: &Cuda, picks: &Picks) -> Ty {
     gpu.index_type([picks.table, picks.ids, picks.values].iter().map(extent).fold(0, usize::max))
+}
+
+/// The elements that a thread gathers: a whole vector, if each index picks rows of aligned ones.
+fn lanes_of_slices(plan: &Plan, step: isize) -> usize {
+    let [table, ids, values] = &plan.walks[..] else { unreachable!("picks have three views") };
+    let (last, lanes) = (plan.shape().len() - 1, VECTOR_BYTES / values.size);
+    let has_vectors = ids.strides[last] == 0
+        && plan.shape()[last].is_multiple_of(lanes)
+        && step.unsigned_abs().is_multiple_of(lanes)
+        && [table, values].iter().all(|walk| is_aligned(walk, last, lanes));
+    if has_vectors { lanes } else { 1 }
 }
 
 // SAFETY: the kernels of each method cover its outputs.
@@ -74,23 +86,27 @@ unsafe impl Indexing for Cuda {
     }
 
     unsafe fn gather(&self, picks: &Picks) -> Result<()> {
-        let (plan, ty, len) = (picks.plan(), index_type(self, picks), picks.values.layout.len());
+        let (plan, ty) = (picks.plan(), index_type(self, picks));
         let (dtype, ids_dtype, rank) = (picks.values.dtype, picks.ids.dtype, plan.shape().len());
-        let entry = self.kernel("gather", (dtype.size(), ids_dtype, ty, rank), |k| {
+        let lanes = lanes_of_slices(&plan, picks.step);
+        let entry = self.kernel("gather", (dtype.size(), lanes, ids_dtype, ty, rank), |k| {
             let (len, shape, step) =
                 (k.param("len", ty), k.shape(ty, rank), k.param("step", Ty::I64));
             let table = Walk::input(k, "table", dtype, ty, rank);
             let (ids, values) =
                 (Walk::input(k, "ids", ids_dtype, ty, rank), k.output("values", dtype));
             k.grid_stride(len, |index| {
-                let position = shape.coordinates(index);
+                let position = shape.coordinates(index * lanes);
                 let id = ids.at(&position).load().to(Ty::I64);
-                values
-                    .at(index)
-                    .store_bits(table.at(&position).at(id * step).when(id.ge(0)).load_bits());
+                let (from, to) =
+                    (table.at(&position).at(id * step).when(id.ge(0)), values.at(index * lanes));
+                match lanes {
+                    1 => to.store_bits(from.load_bits()),
+                    _ => to.cast(DType::I64).store_vector(&from.cast(DType::I64).load_vector(2)),
+                }
             });
         })?;
-        let mut arguments = Arguments::new();
+        let (len, mut arguments) = (picks.values.layout.len() / lanes, Arguments::new());
         arguments.index(ty, len).shape(ty, plan.shape()).param(Ty::I64, picks.step as u64);
         for walk in &plan.walks[..2] {
             arguments.pointer(walk.ptr).strides(ty, &walk.strides[..rank]);

@@ -9,6 +9,8 @@ use tensor_ir::ptx::{Arguments, Kernel, Ty, WARP};
 
 /// The elements of a chunk that each of its threads takes.
 const STEPS: usize = 64;
+/// Those that it loads at once, since one at a time would leave memory idle.
+const IN_FLIGHT: usize = 8;
 
 /// What the instructions depend on.
 #[derive(Clone, Copy, Hash)]
@@ -65,18 +67,22 @@ fn build(k: &Kernel, Variant { dtype, ty, lanes, totals_only }: Variant) {
             false => totals.at(unit - inner.value).when(chunk.gt(0)).load(),
         });
         let start = chunk * (lanes * STEPS);
-        k.for_(start, (start + lanes * STEPS).min(len), lanes, |first| {
-            let index = first + lane.to(ty);
-            let (offset, exists) = (index.mul_add(inner.value, line), index.lt(len));
-            let mut sum = terms.at(offset).when(exists).load();
-            for distance in (0..shift).map(|level| 1u32 << level) {
-                sum = lane.ge(distance).select(sum + sum.shuffle_up(distance), sum);
+        k.for_(start, (start + lanes * STEPS).min(len), lanes * IN_FLIGHT, |first| {
+            let loaded: [_; IN_FLIGHT] = std::array::from_fn(|ahead| {
+                let index = first + lane.to(ty) + ahead * lanes;
+                let (offset, exists) = (index.mul_add(inner.value, line), index.lt(len));
+                (sums.at(offset).when(exists), terms.at(offset).when(exists).load())
+            });
+            for (to, mut sum) in loaded {
+                for distance in (0..shift).map(|level| 1u32 << level) {
+                    sum = lane.ge(distance).select(sum + sum.shuffle_up(distance), sum);
+                }
+                let sum = carry.get() + sum;
+                if !totals_only {
+                    to.store(sum);
+                }
+                carry.set(if lanes == 1 { sum } else { sum.shuffle(lanes - 1) });
             }
-            let sum = carry.get() + sum;
-            if !totals_only {
-                sums.at(offset).when(exists).store(sum);
-            }
-            carry.set(if lanes == 1 { sum } else { sum.shuffle(lanes - 1) });
         });
         if totals_only {
             totals.at(unit).when(lane.eq(0)).store(carry.get());

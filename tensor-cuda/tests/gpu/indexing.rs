@@ -1,6 +1,8 @@
 //! Indexing against the CPU's, bit for bit.
 
-use crate::harness::{assert_same, calls_during, gpu, gpu_as_if_huge, is_real};
+use crate::harness::{
+    assert_same, calls_during, gpu, gpu_as_if_huge, is_real, strict, watched_gpu,
+};
 use crate::strided::Storage::{self, *};
 use crate::strided::{Stored, hash, noise};
 use tensor_core::prelude::*;
@@ -73,6 +75,27 @@ fn every_kind_of_element_and_index_works_with_wide_offsets() {
     check(&gpu, (&[6], 0, 900), RowMajor, |i| noise::<f64>(i, 3), |id| id as i32);
     check(&gpu, (&[200], 0, 50), Gapped, |i| hash(i, 3) as u8, |id| id.max(0) as u8);
     check(&gpu, (&[4], 0, 9), RowMajor, |i| (hash(i, 3) << 11) as i64, |id| id as i32);
+}
+
+#[test]
+fn aligned_rows_are_gathered_in_vectors() {
+    fn check<T: Number>(value: impl Fn(usize) -> T) {
+        let (gpu, loaded) = watched_gpu(strict());
+        let table = Tensor::from_vec([5, 48], (0..240).map(value).collect()).unwrap();
+        let (on_gpu, ids) = (table.to_device(&gpu).unwrap(), Tensor::from([4, -1, 0, 4]));
+        for columns in [1..33, 0..31, 16..48] {
+            let (part, is_aligned) = (s![..;-1, columns.clone()], columns.start == 16);
+            let got = on_gpu.slice(part).index_select_padded(0, ids.to_device(&gpu).unwrap());
+            assert_same(got.unwrap(), table.slice(part).index_select_padded(0, &ids).unwrap());
+            assert_eq!(
+                loaded.modules().iter().any(|text| text.contains("ld.global.nc.v2")),
+                is_aligned
+            );
+        }
+    }
+    check(|i| i as u8);
+    check(|i| noise::<bf16>(i, 3));
+    check(|i| noise::<f64>(i, 3));
 }
 
 #[test]
