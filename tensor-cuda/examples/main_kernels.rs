@@ -38,7 +38,9 @@ impl Recording {
         self.keep(&named("add flipped"), || tensor!(a += b.flip(1)));
         self.keep(&named("sum rows"), || b.sum_axes([1]));
         self.keep(&named("max columns"), || b.max_axes([0]));
-        self.keep(&named("softmax"), || nn::softmax(&b, -1).unwrap());
+        let (rows, gamma) = (zeros([4, 1024])?, zeros([1, 1024])?.into_shape([1024])?);
+        self.keep(&named("softmax"), || nn::softmax(&rows, -1).unwrap());
+        self.keep(&named("layer norm"), || nn::layer_norm(&rows, &gamma, &gamma, 1e-5).unwrap());
         self.keep(&named("matvec"), || b.slice(s![..1, ..]).matmul(&b).unwrap());
         self.keep(&named("small matmul"), || a.matmul(&b).unwrap());
         let (tall, wide) = (zeros([256, 8])?, zeros([8, 128])?);

@@ -5,7 +5,7 @@
 //! step reads it again, mostly from the cache.
 
 use super::THREADS;
-use super::folder::{Batch, Folder, Values, get, select};
+use super::folder::{Batch, Folder, Values, get};
 use super::packing::Packing;
 use smallvec::SmallVec;
 use std::collections::HashMap;
@@ -277,19 +277,22 @@ impl<'k> Line<'k> {
     ) -> Values<'k> {
         let (k, size, warp) = (self.k, self.variant.team.size, WARP as usize);
         let among = |lanes: usize, state: Values<'k>| {
-            (0..lanes.ilog2()).map(|level| 1u32 << level).fold(state, |own, bit| {
-                let other = Vec::from_iter(own.iter().map(|slot| slot.shuffle_xor(bit)));
-                // Both lanes merge in one order, and so get the same bits.
-                let is_low = (k.thread() & bit).eq(0);
-                folder.apply(
-                    &folder.stages.merge,
-                    &[&select(is_low, &own, &other), &select(is_low, &other, &own)],
-                )
+            (0..lanes.ilog2()).fold(state, |own, level| {
+                let other = Vec::from_iter(own.iter().map(|slot| slot.shuffle_xor(1u32 << level)));
+                folder.apply(&folder.stages.merge, &[&own, &other])
             })
+        };
+        // Each lane merges in its own order, which may change the bits.
+        let of_first = |state: Values<'k>| -> Values<'k> {
+            let first = k.lane() & !(size.min(warp) - 1);
+            state
+                .into_iter()
+                .map(|slot| if size > 1 { slot.shuffle(first) } else { slot })
+                .collect()
         };
         let state = among(size.min(warp), state);
         if size <= warp {
-            return state;
+            return of_first(state);
         }
         let warps = size / warp;
         let arrays =
@@ -300,6 +303,6 @@ impl<'k> Line<'k> {
             .for_each(|(array, slot)| array.at(k.warp()).when(k.lane().eq(0)).store(slot));
         k.barrier();
         let neighbour = (k.warp() & !(warps - 1)) | (k.thread() % warps);
-        among(warps, arrays.iter().map(|array| array.at(neighbour).load()).collect())
+        of_first(among(warps, arrays.iter().map(|array| array.at(neighbour).load()).collect()))
     }
 }

@@ -111,6 +111,6 @@ pub fn set<'k>(variables: &[Var<'k>], values: Values<'k>) {
     variables.iter().zip(values).for_each(|(variable, value)| variable.set(value));
 }
 
-pub fn select<'k>(mask: Value<'k>, yes: &[Value<'k>], no: &[Value<'k>]) -> Values<'k> {
+fn select<'k>(mask: Value<'k>, yes: &[Value<'k>], no: &[Value<'k>]) -> Values<'k> {
     yes.iter().zip(no).map(|(&yes, &no)| mask.select(yes, no)).collect()
 }

@@ -11,7 +11,7 @@ pub fn to_bf16_bits<L: Lanes>(x: L::F32) -> L::I32 {
 
 /// As [`to_bf16_bits`], in the high half. The low half means nothing.
 #[inline(always)]
-pub(super) fn round_to_bf16<L: Lanes>(x: L::F32) -> L::I32 {
+pub(crate) fn round_to_bf16<L: Lanes>(x: L::F32) -> L::I32 {
     let bits = x.to_bits();
     let rounded = bits + bits.splat(0x7fff) + (bits.shift_right(bits.splat(16)) & bits.splat(1));
     Int::select(x.eq(x), rounded, bits.splat(0x7fc0_0000))

@@ -16,6 +16,7 @@ mod pair;
 mod scalar;
 mod simd;
 
+pub(crate) use bf16::round_to_bf16;
 pub use bf16::{from_bf16_bits, to_bf16_bits};
 #[cfg(all(feature = "cpu", target_arch = "aarch64"))]
 pub use native::Neon;

@@ -3,7 +3,7 @@
 use super::tracer::Traced;
 use super::{IntoValue, Kernel, Ty, Value};
 use crate::DType;
-use crate::lanes::{Lanes, from_bf16_bits, to_bf16_bits};
+use crate::lanes::Lanes;
 use std::fmt::Write;
 
 /// The widest access.
@@ -57,10 +57,9 @@ impl Kernel {
 
     /// The element whose stored bits these are: a `U64`, or else a zero-extended `U32`.
     pub fn from_bits<'k>(&'k self, dtype: DType, bits: Value<'k>) -> Value<'k> {
-        let word = || Traced::new(bits.reinterpret(Ty::I32));
         match dtype {
-            DType::F16 => <&Self>::from_f16_bits(word()).value,
-            DType::BF16 => from_bf16_bits::<&Self>(word()).value,
+            DType::F16 => <&Self>::from_f16_bits(Traced::new(bits.reinterpret(Ty::I32))).value,
+            DType::BF16 => self.bf16_of_low_half(bits.reinterpret(Ty::U32)),
             DType::Bool => bits.ne(0),
             _ => bits.reinterpret(Ty::of(dtype)),
         }
@@ -72,7 +71,7 @@ impl Kernel {
         assert_eq!(value.ty(), Ty::of(dtype), "the type of a value to store as {dtype}");
         let bits = match dtype {
             DType::F16 => <&Self>::to_f16_bits(Traced::new(value)).value,
-            DType::BF16 => to_bf16_bits::<&Self>(Traced::new(value)).value,
+            DType::BF16 => self.bf16_in_high_half(value) >> 16,
             DType::Bool => value.to(Ty::U32),
             _ => value,
         };
@@ -160,6 +159,10 @@ impl<'k> Pointer<'k> {
         let mut values = Vec::with_capacity(count);
         for start in (0..count).step_by(elements) {
             for word in self.at(start).load_words(word_bytes, elements * size / word_bytes) {
+                if self.dtype == DType::BF16 && word_bytes == 4 {
+                    values.extend([k.bf16_of_low_half(word), k.bf16_of_high_half(word)]);
+                    continue;
+                }
                 for byte in (0..word_bytes).step_by(size) {
                     let (bits, is_last) = (word >> (8 * byte), byte + size == word_bytes);
                     let bits = if is_last { bits } else { bits & ((1u32 << (8 * size)) - 1) };
@@ -175,12 +178,14 @@ impl<'k> Pointer<'k> {
     pub fn store_vector(self, values: &[Value<'k>]) {
         let (k, size) = (self.base.kernel, self.dtype.size());
         let (elements, word_bytes) = self.access(values.len());
-        let mut words = Vec::new();
-        for (position, &value) in values.iter().enumerate() {
-            let (bits, byte) = (k.to_bits(self.dtype, value), position * size % word_bytes);
-            let lower = if byte == 0 { None } else { words.pop() };
-            words.push(lower.map_or(bits, |lower| lower | (bits << (8 * byte))));
-        }
+        let word = |values: &[Value<'k>]| match *values {
+            [low, high] if self.dtype == DType::BF16 => k.bf16_pair([low, high]),
+            _ => (values.iter().enumerate())
+                .map(|(position, &value)| k.to_bits(self.dtype, value) << (8 * position * size))
+                .reduce(|lower, bits| lower | bits)
+                .expect("a word has an element"),
+        };
+        let words: Vec<_> = values.chunks(word_bytes / size).map(word).collect();
         for (position, words) in words.chunks(elements * size / word_bytes).enumerate() {
             self.at(position * elements).store_words(word_bytes, words);
         }

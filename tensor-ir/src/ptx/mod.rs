@@ -39,6 +39,7 @@
 //! is built: mixing two, or using a value outside the branch or loop that made it, panics.
 
 mod arguments;
+mod bf16;
 mod code;
 pub mod elementwise;
 mod fold;

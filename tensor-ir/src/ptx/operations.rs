@@ -76,6 +76,9 @@ impl Kernel {
 
     /// Converts an element. From a half type to itself, it rounds as a store would.
     pub fn cast<'k>(&'k self, from: DType, to: DType, value: Value<'k>) -> Value<'k> {
+        if to == DType::BF16 && from.compute() == DType::F32 {
+            return self.bf16_of_high_half(self.bf16_in_high_half(value));
+        }
         (self.operations.cast)(from, to, value)
     }
 
