@@ -6,11 +6,12 @@
 #![allow(unsafe_code)]
 
 use super::blocks::in_blocks;
-use super::staging::{Buffer, expect_shape, volumes, volumes_mut, written};
+use super::staging::{expect_shape, volumes, volumes_mut, written};
 use super::window::{Slide, Windows, indices, overlap};
 use super::window_options::{ConvOptions, PerAxis};
 use crate::engine::layout::volume;
 use crate::engine::raw::RawView;
+use crate::expr::rounded;
 use crate::{AsView, Device, Expression, Float, Result, Slice, Tensor, View, ViewMut, s};
 use std::ops::Range;
 
@@ -203,13 +204,10 @@ pub fn col2im<T: Float, D: Device>(
     let windows = options.windows(shape, size.into())?;
     let (expected, split) = shapes(&windows);
     expect_shape("the tensor of columns", columns.shape(), &expected)?;
-    let mut x = Tensor::zeros_on(shape, columns.device())?;
-    if !x.is_empty() {
+    let mut sums = Tensor::zeros_on(shape, columns.device())?;
+    if !sums.is_empty() {
         let patch = windows.outputs().map(|len| 0..len);
-        // New tensors and new buffers both hold zeros.
-        Buffer::default().write(x.view_mut(), shape, |sums| {
-            fold(columns.reshape(split)?, &windows, &patch, volumes_mut(sums)?)
-        })?;
+        fold(columns.reshape(split)?, &windows, &patch, volumes_mut(sums.view_mut())?)?;
     }
-    Ok(x)
+    rounded(sums)
 }

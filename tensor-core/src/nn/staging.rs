@@ -70,8 +70,8 @@ fn is_real<T: Float>() -> bool {
     T::DTYPE == T::DTYPE.compute()
 }
 
-/// Storage that is allocated when it is first needed, and then used again. It holds zeros when it is
-/// new, and each time that it grows.
+/// Storage that is allocated when it is first needed, and then used again. On the CPU it holds zeros
+/// when it is new, and each time that it grows.
 pub(crate) struct Buffer<T, D: Device>(Option<Tensor<T, D>>);
 
 impl<T, D: Device> Default for Buffer<T, D> {
@@ -90,6 +90,10 @@ impl<R: Float, D: Device> Buffer<R, D> {
     fn at_least(&mut self, len: usize, device: &D) -> Result<&mut Tensor<R, D>> {
         let tensor = match self.0.take().filter(|tensor| tensor.len() >= len) {
             Some(tensor) => tensor,
+            // SAFETY: any bits are a float, and no Rust code reads a GPU's memory in place.
+            None if !D::IS_HOST => unsafe {
+                Tensor::uninit(Layout::row_major(&[len], R::DTYPE)?, device)?
+            },
             // Unlike `zeros_on`, this reuses a block that was freed.
             None => Tensor::full_on([len], R::ZERO, device)?,
         };

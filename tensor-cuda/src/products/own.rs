@@ -11,7 +11,7 @@ use tensor_ir::ptx::{Arguments, Ty, WARP};
 
 /// Whether one thread for each element of the result is the best that can be done.
 pub fn is_tiny(&Product { m, n, k, .. }: &Product) -> bool {
-    k <= 4 || (k <= 32 && m * n <= 256)
+    k <= 4 || (k <= 32 && (m * n <= 256 || m.min(n) == 1))
 }
 
 /// The kernel that the shape asks for, whatever the GPU.

@@ -1,10 +1,10 @@
 //! Launches the steps of a chain as one kernel, which reads each line from memory once.
 
-use super::THREADS;
 use super::axes::Axes;
 use super::chain_kernel::{self, Place, Team, Tensor, Variant, Wiring};
 use super::folder::{MOST_SHARE, RUN};
 use super::packing::Packing;
+use super::{ENOUGH_THREADS, SMALL_TEAM, THREADS};
 use crate::Cuda;
 use smallvec::SmallVec;
 use tensor_core::Result;
@@ -20,10 +20,6 @@ const SHARE: usize = 16;
 const REGISTERS: usize = 64;
 const MOST_HOLDING: usize = 512;
 const LARGEST_TEAM: usize = 1024;
-/// Fewer neighbours would not read whole sectors of memory.
-const SMALL_TEAM: usize = 8;
-/// With this many threads a GPU's memory is busy. It is fixed so that bits do not depend on the model.
-const ENOUGH_THREADS: usize = 1 << 17;
 /// A thread gets through this many values in the time that more launches would take.
 const QUICK_SHARE: usize = 64;
 

@@ -1,10 +1,10 @@
 //! Launches a reduction: once if its results fill the GPU, else again on the states of its spans.
 
-use super::THREADS;
 use super::axes::Axes;
 use super::fold_kernel::{self, Variant};
 use super::folder::{MOST_SHARE, RUN, is_short};
 use super::packing::Packing;
+use super::{ENOUGH_THREADS, SMALL_TEAM, THREADS};
 use crate::Cuda;
 use crate::allocator::Buffer;
 use smallvec::SmallVec;
@@ -22,8 +22,6 @@ const ENOUGH_BLOCKS: usize = 2048;
 const LEAST_SHARE: usize = 8;
 /// This many rows fill a GPU with a warp or less each.
 const MANY_ROWS: usize = 4096;
-/// Fewer neighbours would not read whole sectors of memory.
-const SMALL_TEAM: usize = 8;
 
 /// How one launch shares out `count` values for each of `outputs` results.
 struct Teams {
@@ -42,11 +40,19 @@ impl Teams {
             if is_adjacent { 1 } else { outputs.min(WARP as usize).next_power_of_two() };
         let team_for = |share: usize| count.div_ceil(share).next_power_of_two();
         let size = team_for(LEAST_SHARE.max(2 * lanes)).min(THREADS / side_by_side);
+        let whole_lines = |size| Self {
+            size,
+            is_adjacent,
+            groups: outputs.div_ceil(THREADS / size),
+            span: count,
+            spans: 1,
+        };
+        // A round of merging costs as much as several values, and across warps it has barriers.
+        if !is_adjacent && outputs >= ENOUGH_THREADS && count <= MOST_SHARE {
+            return whole_lines(1);
+        }
         if is_adjacent && outputs >= MANY_ROWS && count <= MOST_SHARE * WARP as usize {
-            // A round of merging costs as much as several values, and across warps it has barriers.
-            let size = size.min(team_for(RUN).clamp(SMALL_TEAM, WARP as usize));
-            let groups = outputs.div_ceil(THREADS / size);
-            return Self { size, is_adjacent, groups, span: count, spans: 1 };
+            return whole_lines(size.min(team_for(RUN).clamp(SMALL_TEAM, WARP as usize)));
         }
         let groups = outputs.div_ceil(THREADS / size);
         let share = (count / size).div_ceil(ENOUGH_BLOCKS.div_ceil(groups)).clamp(RUN, MOST_SHARE);

@@ -21,6 +21,10 @@ use tensor_core::{Element, Result};
 
 /// The threads in a block.
 const THREADS: usize = 256;
+/// Fewer neighbours would not read whole sectors of memory.
+const SMALL_TEAM: usize = 8;
+/// With this many threads a GPU's memory is busy. It is fixed so that bits do not depend on the model.
+const ENOUGH_THREADS: usize = 1 << 17;
 
 // SAFETY: the last kernel of each method writes every element of the outputs.
 unsafe impl ReduceBackend for Cuda {

@@ -88,6 +88,15 @@ fn thousands_of_rows_get_a_warp_or_less_each() {
 }
 
 #[test]
+fn very_many_columns_get_a_thread_each() {
+    const COLUMNS: usize = (1 << 17) + 3;
+    let (on_gpu, x) = both(digits(&[9, COLUMNS]), &gpu());
+    let calls = calls_during(|| assert_same(on_gpu.sum_axes([0]), x.sum_axes([0])));
+    let blocks = COLUMNS.div_ceil(256) as u64;
+    assert!(calls.is_none_or(|c| (c.launches, c.blocks) == (1, blocks)), "{calls:?}");
+}
+
+#[test]
 fn a_sum_does_not_depend_on_alignment() {
     let gpu = gpu();
     let values = (&digits(&[9000]) * 0.37 + 0.1).exp().eval().to_device(&gpu).unwrap();

@@ -101,6 +101,25 @@ fn columns_take_two_launches_unless_most_of_what_they_span_is_skipped() {
 }
 
 #[test]
+fn a_pointwise_convolution_is_one_product_without_a_copy() {
+    let gpu = gpu();
+    gpu.set_matmul_mode(tensor_cuda::MatmulMode::OwnKernels);
+    let [x, w, g] = [[3, 40, 8, 9], [6, 40, 1, 1], [3, 6, 8, 9]].map(|shape| noise::<f32>(&shape));
+    let [gx, gw, gg] = [&x, &w, &g].map(|tensor| tensor.to_device(&gpu).unwrap());
+    let (options, near) = (ConvOptions::default(), Tolerance::abs(1e-5));
+    let calls = calls_during(|| {
+        assert_close(
+            nn::conv(&gx, &gw, options).unwrap(),
+            nn::conv(&x, &w, options).unwrap(),
+            near,
+        );
+        let dx = nn::conv_backward_input(&gg, &gw, x.shape(), options).unwrap();
+        assert_close(dx, nn::conv_backward_input(&g, &w, x.shape(), options).unwrap(), near);
+    });
+    assert!(calls.is_none_or(|calls| calls.launches == 2), "{calls:?}");
+}
+
+#[test]
 fn nothing_but_flags_goes_back_to_the_host() {
     let gpu = gpu();
     let [x, w] =

@@ -7,7 +7,7 @@ use super::blocks::{Block, Blocks, Workspace, room};
 use super::shapes::Convolution;
 use crate::cpu::pool;
 use crate::nn::columns::{Patch, fold, unfold};
-use crate::nn::staging::{Buffer, as_real, volumes, volumes_mut};
+use crate::nn::staging::{Buffer, as_real, as_real_mut, volumes, volumes_mut};
 use crate::{Device, Element, Float, Result, Slice, View, ViewMut, s};
 
 /// Puts channels before images, which makes a batch the rows of one matrix.
@@ -25,8 +25,18 @@ pub(super) fn forward<T: Float, D: Device>(
     conv: &Convolution,
     x: View<T, D>,
     weight: View<T::Real, D>,
-    y: ViewMut<T, D>,
+    mut y: ViewMut<T, D>,
 ) -> Result<()> {
+    let (images, positions) = (conv.windows.images, conv.windows.positions());
+    if const { !D::IS_HOST }
+        && conv.is_pointwise()
+        && conv.groups == 1
+        && positions >= LARGE_IMAGE
+        && let Some(x) = as_real(x, &[images, conv.depth(), positions])
+        && let Some(mut y) = as_real_mut(&mut y, &[images, conv.filters, positions])
+    {
+        return y.gemm(1.0, weight, x, 0.0);
+    }
     let (x, blocks) = (volumes(x)?, product_blocks::<T, D>(conv, LARGE_IMAGE));
     let work =
         |block: Block<5>, y: ViewMut<T, D>, [cells, outputs, _]: &mut Workspace<T::Real, D>| {
