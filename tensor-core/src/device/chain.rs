@@ -29,6 +29,8 @@ pub struct ChainJob<'a> {
     pub lines: &'a RawView,
     /// The steps, in order.
     pub steps: &'a [ChainStep<'a>],
+    /// Each use of a tensor by a step. Uses of one argument have one address.
+    pub operands: &'a [&'a RawView],
     /// The number of the temporary that an operand stands for, if any.
     pub temporary: &'a dyn Fn(&RawView) -> Option<usize>,
 }

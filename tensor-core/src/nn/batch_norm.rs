@@ -146,29 +146,14 @@ pub fn batch_norm_into<T: Float, D: Device>(
         let chain = Chain::new(&x, &channels.others);
         let [mean, variance, scale] = chain.per_line()?;
         let [x, gamma, beta] = [&x, &gamma, &beta].map(|view| view.cast::<T::Real>());
-        let find_scale = computed(scale, tensor!(gamma / (variance + epsilon).sqrt()));
-        let write = assigned(y, ((x - mean) * scale + beta).cast::<T>());
-        let (means, variances) = (
-            &mut means.reshape_mut(&channels.shape)?,
-            &mut variances.reshape_mut(&channels.shape)?,
-        );
-        let (keep_mean, keep_variance) = (assigned(means, mean), assigned(variances, variance));
-        // In cache, two plain passes are quicker than one that updates both moments.
-        if const { D::IS_HOST } {
-            let find_mean = reduced([mean], reduce::mean(x));
-            let find_variance = reduced([variance], reduce::mean((x - mean).square()));
-            chain.run(&[
-                &find_mean,
-                &find_variance,
-                &find_scale,
-                &write,
-                &keep_mean,
-                &keep_variance,
-            ])?;
-        } else {
-            let find_moments = reduced([mean, variance], reduce::mean_var(x, 0));
-            chain.run(&[&find_moments, &find_scale, &write, &keep_mean, &keep_variance])?;
-        }
+        chain.run(&[
+            &reduced([mean], reduce::mean(x)),
+            &reduced([variance], reduce::mean((x - mean).square())),
+            &computed(scale, tensor!(gamma / (variance + epsilon).sqrt())),
+            &assigned(y, ((x - mean) * scale + beta).cast::<T>()),
+            &assigned(&mut means.reshape_mut(&channels.shape)?, mean),
+            &assigned(&mut variances.reshape_mut(&channels.shape)?, variance),
+        ])?;
     }
 
     let unbiased = channels.count as f64 / (channels.count - 1) as f64;

@@ -86,8 +86,12 @@ pub unsafe fn run(gpu: &Cuda, job: &ChainJob) -> Result<bool> {
     let is_adjacent = reduced.has_innermost();
     let packing =
         if is_adjacent { Packing::along(walks, &reduced, &kept) } else { Packing::SINGLE };
-    let varying = tensors.iter().filter(|tensor| tensor.varies);
-    let words = varying.map(|tensor| tensor.dtype.size().div_ceil(4)).sum::<usize>().max(1);
+    // Arguments count even if they are the same tensor, or that would change the order of a sum.
+    let arguments = job.operands.iter().enumerate().filter(|&(position, &view)| {
+        let is_first = !job.operands[..position].iter().any(|&known| std::ptr::eq(known, view));
+        is_first && views.iter().zip(&tensors).any(|(&known, its)| its.varies && known == view)
+    });
+    let words = arguments.map(|(_, view)| view.dtype.size().div_ceil(4)).sum::<usize>().max(1);
     let Some(team) = team(lines, count, is_adjacent, packing.lanes, words) else {
         return Ok(false);
     };

@@ -104,3 +104,22 @@ fn neither_alignment_nor_the_destination_s_neighbours_matter() {
     want.slice_mut(s![..9, 1..201]).assign(&nn::softmax(&x, -1).unwrap().to_host().unwrap());
     assert_same(y, want);
 }
+
+#[test]
+fn a_tensor_given_twice_has_the_bits_of_two_copies() {
+    let gpu = gpu();
+    let y = random::<f64>(&[8, 1000], 1).to_device(&gpu).unwrap();
+    let of_copies = nn::softmax_backward(&y.eval(), &y, -1).unwrap().to_host().unwrap();
+    assert_same(nn::softmax_backward(&y, &y, -1).unwrap(), of_copies);
+}
+
+#[test]
+fn a_batch_s_mean_survives_infinities_and_outliers() {
+    let gpu = gpu();
+    let x = Tensor::from([[f32::INFINITY, 1e8], [1.0, -1e8], [2.0, 0.5], [3.0, 0.5]]);
+    let (x, ones) = (x.to_device(&gpu).unwrap(), Tensor::ones_on([2], &gpu).unwrap());
+    let mut running = RunningStatistics::new(2, &gpu).unwrap();
+    let (_, saved) =
+        nn::batch_norm(&x, &ones, &ones, &mut running, BatchNormOptions::default()).unwrap();
+    assert_same(saved.mean, Tensor::from([f32::INFINITY, 0.25]));
+}

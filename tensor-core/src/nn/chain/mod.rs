@@ -9,9 +9,10 @@
 //! chain.run(&[&reduced([total], reduce::sum(x)), &assigned(y, x / total)])
 //! ```
 //!
-//! A GPU runs them as one kernel, or as one each if the lines are few and long. The CPU takes a few lines through all the steps while they
-//! are in cache: by [`rows`] if their elements are adjacent, and otherwise in blocks. The shape and
-//! the strides alone choose between those, so instruction sets and threads change no bits.
+//! A GPU runs them as one kernel, or as one each if the lines are few and long. The CPU takes a few
+//! lines through all the steps while they are in cache: by [`rows`] if their elements are adjacent,
+//! and otherwise in blocks. The shape and the strides alone choose between those, so instruction
+//! sets and threads change no bits.
 #![allow(unsafe_code)]
 
 mod program;
@@ -214,6 +215,7 @@ unsafe fn fuse<D: Device>(
         shape: program.whole.shape(),
         lines: program.temporaries[0].get().expect("a chain has a value for each line"),
         steps: &Vec::from_iter(recorded),
+        operands: program.operands,
         temporary: &|view| program.temporary(view),
     };
     // SAFETY: the job's invariants are the program's.
