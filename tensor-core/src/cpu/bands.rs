@@ -112,16 +112,14 @@ impl<'a> Bands<'a> {
     fn serves_shared_cache(&self) -> bool {
         let source = self.grids[self.source];
         let loses_source = clashes(source.across) && self.height() * source.size < CACHE_LINE;
-        Tuning::current().bands_look_ahead_from.is_some()
-            && !loses_source
-            && !clashes(self.grids[MOST_STREAMS - 1].down)
+        !loses_source && !clashes(self.grids[MOST_STREAMS - 1].down)
     }
 
     /// See [`Turn::ahead`].
     fn lookahead(&self) -> Option<[usize; 2]> {
         let [rows, columns] = self.shape;
         let kind = usize::from(columns >= SHORT_ROW);
-        let pays = rows * columns >= Tuning::current().bands_look_ahead_from?[kind]
+        let pays = rows * columns >= Tuning::current().bands_look_ahead_from[kind]
             && !clashes(self.grids[self.source].across);
         let lead = LEAD[kind] / self.height();
         pays.then(|| [lead / columns * self.height(), lead % columns])

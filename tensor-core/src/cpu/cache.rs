@@ -34,9 +34,17 @@ impl Footprint {
     }
 }
 
+/// Whether a job of so many bytes is too far from its threads for a strided input to be taken in small
+/// pieces. It then runs in tiles, and those of a transposed input are cut as for memory.
+pub fn is_far(bytes: usize) -> bool {
+    let (mebibytes, each) = (bytes >> 20, Tuning::current().far_mebibytes);
+    overflows_small_cache(bytes)
+        || (mebibytes >= each && mebibytes >= each.saturating_mul(pool::threads()).min(40))
+}
+
 /// Whether the shared caches of a job's threads are smaller than the tunings assume, and cannot hold
 /// so many bytes.
-pub fn overflows_small_cache(bytes: usize) -> bool {
+fn overflows_small_cache(bytes: usize) -> bool {
     static CACHE: OnceLock<Option<processor::Cache>> = OnceLock::new();
     // Counting the threads would start rayon's, which a smaller job may not need.
     CACHE.get_or_init(processor::shared_cache).is_some_and(|cache| {

@@ -1,6 +1,7 @@
 //! What every route asks of a planned job: what it must copy, how long it takes, and what to do about
 //! the cache.
 
+use super::cache::CACHE_LINE;
 use super::copy::cost_with_copies;
 use super::flat::Program;
 use super::kernel::LONG_FROM;
@@ -84,5 +85,24 @@ pub fn lookahead(
         }
         Footprint::Memory if plan.walks[program.inputs].size < 4 => Some([0, 512]),
         Footprint::Memory => Some([0, elements_ahead[usize::from(is_long)]]),
+    }
+}
+
+/// Turns a [`lookahead`] into whole rows, where it would mostly reach into the gaps between them.
+pub fn past_gaps(plan: &Plan, lookahead @ [_, elements]: [u16; 2]) -> [u16; 2] {
+    let [ref outer @ .., rows, columns] = *plan.shape() else { return lookahead };
+    let has_gaps = |walk: &Walk| {
+        let (down, across) = (walk.strides[outer.len()], walk.strides[outer.len() + 1]);
+        let gap = down.abs_diff(across.wrapping_mul(columns as isize));
+        down != 0 && across != 0 && gap.saturating_mul(walk.size) >= CACHE_LINE
+    };
+    // The hardware does not help with such rows, so even a short formula asks early.
+    let elements = elements.max(256);
+    // Lines that come a longer row early push each other out of the first-level cache.
+    let is_short = |walk: &Walk| columns <= (4 * usize::from(elements)).min((8 << 10) / walk.size);
+    if rows > 1 && plan.walks.iter().any(has_gaps) && plan.walks.iter().all(is_short) {
+        [elements.div_ceil(columns as u16), 0]
+    } else {
+        lookahead
     }
 }

@@ -1,6 +1,6 @@
 //! Takes a job to its kernel by the cheapest route.
 
-use super::cache::overflows_small_cache;
+use super::cache::is_far;
 use super::choices::estimate;
 use super::flat::Program;
 use super::flattened::Flattened;
@@ -118,8 +118,7 @@ unsafe fn run_laid_out(
     is_small: bool,
 ) {
     let bytes = if is_small { bytes } else { bytes - shared_bytes(job.inputs).min(bytes) };
-    let suits_matrices = !program.copies_halves
-        && (is_small || (bytes < matrices::MOST_BYTES && !overflows_small_cache(bytes)));
+    let suits_matrices = !program.copies_halves && (is_small || !is_far(bytes));
     // SAFETY: passed on from the caller.
     unsafe {
         if suits_matrices && matrices::run(program, job, facts, is_small) {
@@ -128,7 +127,7 @@ unsafe fn run_laid_out(
         if is_small && gathered::suits(job) {
             gathered::run(program, job);
         } else {
-            run_tiled(program, facts, job, Footprint::of(bytes));
+            run_tiled(program, facts, job, bytes);
         }
     }
 }
@@ -160,7 +159,8 @@ fn overlaps(view: &RawView, other: &RawView) -> bool {
 /// # Safety
 /// As [`run_laid_out`].
 #[inline(never)]
-unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footprint: Footprint) {
+unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, bytes: usize) {
+    let footprint = Footprint::of(bytes);
     let operands = job.inputs.iter().chain(job.outputs).copied();
     let mut plan = Plan::default();
     plan.build(job.outputs[0].shape(), operands, job.outputs[0]);
@@ -175,12 +175,20 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, footpri
         return unsafe { flattened.run(nanoseconds, pieces) };
     }
     let is_transposed = tiling::arrange(&program, facts, &mut plan);
+    let turned_footprint = if is_far(bytes) { Footprint::Memory } else { footprint };
     // A stack of narrow matrices is not transposed for tiles, but may suit the turned loop.
     // SAFETY: the plan pairs up the job's elements.
-    if unsafe { bands::run_stack(&program, &plan, footprint, nanoseconds) } {
+    if unsafe { bands::run_stack(&program, &plan, turned_footprint, nanoseconds) } {
         return;
     }
-    let tiling = Tiling::new(program, &plan, is_transposed, footprint, facts, pieces);
+    let tiling = Tiling::new(
+        program,
+        &plan,
+        is_transposed.then_some(turned_footprint),
+        footprint,
+        facts,
+        pieces,
+    );
     // SAFETY: the plan pairs up the job's elements, and each tile is run once.
     pool::share_in_turn(
         tiling.count(),

@@ -11,8 +11,6 @@ use std::mem::MaybeUninit;
 
 /// The most operands of a job that skips planning.
 pub const MOST_OPERANDS: usize = 32;
-/// Larger jobs gain more from tiles, which can store past the cache.
-pub const MOST_BYTES: usize = 40 << 20;
 
 /// More elements than this repay a plan, if the overlap at the end of each row is costly.
 const FEW_ELEMENTS: usize = 1 << 10;

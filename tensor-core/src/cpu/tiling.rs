@@ -12,7 +12,7 @@
 //!
 //! A job that only copies would often fill a buffer just to copy that, and then needs neither.
 
-use super::choices::{bypasses_cache, is_narrow, is_strided, lookahead};
+use super::choices::{bypasses_cache, is_narrow, is_strided, lookahead, past_gaps};
 use super::copy::transpose::SQUARE;
 use super::flat::Program;
 use super::scratch::STACK_BYTES;
@@ -50,8 +50,8 @@ pub struct Tiling<'a> {
     pub is_packed: bool,
     /// Whether the job is a copy whose tiles go straight to the output.
     pub skips_loop: bool,
-    /// Whether tiles are numbered down the last but one axis first, as a transposed operand lies.
-    goes_down: bool,
+    /// Whether some operand is adjacent along the last but one axis.
+    is_transposed: bool,
     /// Whether stores should go past the cache, where they are aligned.
     pub bypass_cache: bool,
     /// See [`Extent::lookahead`](super::stream::Extent::lookahead).
@@ -62,17 +62,21 @@ pub struct Tiling<'a> {
 
 impl<'a> Tiling<'a> {
     /// Chooses the tiles of an [arranged](arrange) plan: at least about `pieces` of them, if the job is
-    /// large enough.
+    /// large enough. If an operand is `transposed`, that is the footprint to cut the job for.
     pub fn new(
         mut program: Program<'a>,
         plan: &'a Plan,
-        is_transposed: bool,
+        transposed: Option<Footprint>,
         footprint: Footprint,
         facts: &Facts,
         pieces: usize,
     ) -> Self {
         let lanes = program.lanes;
         let is_packed = is_narrow(&program, facts, plan) || has_small_matrices(&program, plan);
+
+        let (is_transposed, bypass_cache) =
+            (transposed.is_some(), bypasses_cache(footprint, facts));
+        let footprint = transposed.filter(|_| !is_packed).unwrap_or(footprint);
 
         // The prefetches of a transposed job run ahead into the next tile.
         program.is_backwards &= !is_transposed;
@@ -90,7 +94,8 @@ impl<'a> Tiling<'a> {
             // The hardware does not follow so many short rows.
             Footprint::Shared if is_transposed => Some([rows_ahead[0], 0]),
             Footprint::Memory if is_transposed => Some([rows_ahead[1], 0]),
-            _ => lookahead(&program, plan, footprint, facts),
+            _ if is_packed => lookahead(&program, plan, footprint, facts),
+            _ => lookahead(&program, plan, footprint, facts).map(|ahead| past_gaps(plan, ahead)),
         };
         let tile = [1; MAX_RANK];
         let mut tiling = Self {
@@ -100,8 +105,8 @@ impl<'a> Tiling<'a> {
             is_packed,
             skips_loop: program.is_copy
                 && gains_from_skipping(&program, plan, is_packed, is_transposed, footprint),
-            goes_down: is_transposed,
-            bypass_cache: bypasses_cache(footprint, facts),
+            is_transposed,
+            bypass_cache,
             lookahead,
             aligns: false,
         };
@@ -119,7 +124,7 @@ impl<'a> Tiling<'a> {
         let mut room = (self.scratch_bytes() / bytes).min(BUFFERED_TILE).min(share).max(1);
         // An operand that is adjacent along an outer axis keeps a run of that, or else each of its lines
         // would be fetched for several tiles.
-        for walk in self.plan.walks.iter().filter(|_| !self.goes_down) {
+        for walk in self.plan.walks.iter().filter(|_| !self.is_transposed) {
             if let Some(axis) = walk.faster_axis(shape.len() - 1)
                 && self.tile[axis] == 1
                 && room >= SQUARE * SQUARE
@@ -131,7 +136,7 @@ impl<'a> Tiling<'a> {
         for (axis, &len) in shape.iter().enumerate().rev() {
             room *= self.tile[axis];
             // Short runs of a transposed operand leave room for longer ones of the others.
-            let is_cut = self.goes_down && axis + 2 == shape.len() && len > 4 * SQUARE;
+            let is_cut = self.is_transposed && axis + 2 == shape.len() && len > 4 * SQUARE;
             let len = if is_cut { 2 * SQUARE } else { len };
             // A whole number of passes in a tile leaves no tail.
             let rounded = if room > lanes { room & !(lanes - 1) } else { room };
@@ -147,7 +152,7 @@ impl<'a> Tiling<'a> {
         for (position, walk) in plan.walks.iter().enumerate() {
             strided_bytes += if self.is_strided(position) { walk.size } else { 0 };
             // Other tiles are whole rows, or parts of one.
-            end_bytes += self.end_bytes(position, self.goes_down);
+            end_bytes += self.end_bytes(position, self.is_transposed);
         }
         // The ends of a row that bypasses the cache cost the same for small elements, which save less.
         let is_long = columns / ALIGN_FROM * plan.walks[self.program.inputs].size >= 4;
@@ -156,7 +161,7 @@ impl<'a> Tiling<'a> {
         let most_rows = (self.scratch_bytes() / 2)
             .checked_div(end_bytes)
             .map_or(rows, |most| most.clamp(1, rows));
-        let (height, width) = if self.goes_down {
+        let (height, width) = if self.is_transposed {
             self.transposed_tile(most_rows, [strided_bytes, end_bytes], share, footprint)
         } else {
             let room = match strided_bytes {
@@ -236,7 +241,10 @@ impl<'a> Tiling<'a> {
     /// The axes, from the one along which tile numbers change fastest.
     pub fn axes(&self) -> impl Iterator<Item = usize> {
         let last = self.plan.shape().len() - 1;
-        let inner = if self.goes_down { [last - 1, last] } else { [last, last - 1] };
+        // Along the shorter side, a line that two tiles share is still near when the second needs it.
+        let is_tall = !self.is_packed && self.plan.shape()[last - 1] >= self.plan.shape()[last];
+        let goes_down = self.is_transposed && !(is_tall && Tuning::current().has_distant_caches);
+        let inner = if goes_down { [last - 1, last] } else { [last, last - 1] };
         inner.into_iter().chain((0..last - 1).rev())
     }
 

@@ -35,9 +35,11 @@ pub struct Tuning {
     /// Whether strided operands in the shared cache go faster in small blocks than in large tiles.
     /// That takes prefetchers that follow dozens of streams, and start again quickly.
     pub copies_in_blocks: bool,
+    /// From how many mebibytes for each thread a job [is far](super::cache::is_far), if not sooner.
+    pub far_mebibytes: usize,
     /// From how many elements, in short rows and in long ones, the loop that turns a transposed input
-    /// in registers prefetches. None if tiles beat it beyond a core's own caches.
-    pub bands_look_ahead_from: Option<[usize; 2]>,
+    /// in registers prefetches.
+    pub bands_look_ahead_from: [usize; 2],
     /// Elements in a batch of rows that goes through several loops. Each call has its cost, so small
     /// batches pay only where the other caches are distant.
     pub chain_batch: usize,
@@ -57,7 +59,8 @@ const COMMON: Tuning = Tuning {
     fetched_row_bytes: 1 << 10,
     product_bytes_ahead: 256,
     copies_in_blocks: false,
-    bands_look_ahead_from: Some([900_000, 1_400_000]),
+    far_mebibytes: 40,
+    bands_look_ahead_from: [900_000, 1_400_000],
     chain_batch: 8 << 10,
     chain_prefetch_from: [14 << 20, usize::MAX],
 };
@@ -70,7 +73,7 @@ const INTEL: Tuning = Tuning {
     streams_in_turns: 4,
     rows_ahead: [3, 2],
     fetched_row_bytes: usize::MAX,
-    bands_look_ahead_from: None,
+    far_mebibytes: 4,
     chain_batch: 4 << 10,
     chain_prefetch_from: [4 << 20; 2],
     ..COMMON
@@ -86,7 +89,7 @@ const ZEN_5: Tuning = Tuning {
     fetched_row_bytes: 16 << 10,
     product_bytes_ahead: 1024,
     copies_in_blocks: true,
-    bands_look_ahead_from: Some([1_400_000, usize::MAX]),
+    bands_look_ahead_from: [1_400_000, usize::MAX],
     chain_batch: 4 << 10,
     chain_prefetch_from: [22 << 20, usize::MAX],
     ..COMMON
