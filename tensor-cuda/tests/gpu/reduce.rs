@@ -214,6 +214,10 @@ fn sort_and_topk_match_the_cpu() {
     let awkward = Tensor::from([f32::NAN, 1.0, 0.0, -0.0, -f32::NAN, f32::INFINITY, -2.0]);
     for gpu in [gpu(), gpu_as_if_huge()] {
         check(digits(&[2, 2500]), 1, &[5, 1500], &gpu);
+        check(digits(&[9000, 1]), 0, &[1, 32, 33], &gpu);
+        check(Tensor::<i64>::iota(3 * 1030).reshape([3, 1030]).unwrap().eval(), 1, &[9], &gpu);
+        check(Tensor::full([4100], i32::MIN), 0, &[7], &gpu);
+        check(digits(&[19, 100]), 1, &[8], &gpu);
         check(digits(&[30, 11, 7]), 1, &[1, 11], &gpu);
         check(digits(&[1]), 0, &[1], &gpu);
         check(awkward.cast::<f64>().eval(), 0, &[3], &gpu);

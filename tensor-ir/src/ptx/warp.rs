@@ -35,6 +35,17 @@ impl<'k> Value<'k> {
         self.exchange("shfl.sync.up.b32 $0, $1, $2, 0, 0xFFFFFFFF;", distance)
     }
 
+    /// A `U32` with a bit for each lane in which this `Bool` holds.
+    pub fn ballot(self) -> Self {
+        let k = self.kernel;
+        k.read("vote.sync.ballot.b32 $0, $1, 0xFFFFFFFF;", Ty::U32, &[k.in_register(self)])
+    }
+
+    /// The last lane of a [`ballot`](Self::ballot) that has any.
+    pub fn highest_bit(self) -> Self {
+        self.kernel.pure("bfind.u32", Ty::U32, &[self])
+    }
+
     fn exchange(self, text: &'static str, lane: impl IntoValue<'k>) -> Self {
         let (k, ty) = (self.kernel, self.ty());
         let lane = lane.or_typed(k, Ty::U32).to(Ty::U32);
