@@ -58,7 +58,7 @@ fn are_apart(windows: &Windows) -> bool {
 }
 
 /// The windows of a patch of `x`, as `[images, channels, cell.., patch..]`.
-fn all_cells(x: &RawView, windows: &Windows, patch: &Patch) -> Result<RawView> {
+pub(super) fn all_cells(x: &RawView, windows: &Windows, patch: &Patch) -> Result<RawView> {
     let (mut offset, mut axes) = (0, [(1, 0); 8]);
     for (axis, (len, stride)) in x.layout.axes().enumerate() {
         let Some(spatial) = axis.checked_sub(2) else {
@@ -75,13 +75,12 @@ fn all_cells(x: &RawView, windows: &Windows, patch: &Patch) -> Result<RawView> {
     x.restrided(offset, axes)
 }
 
-/// What the windows of a patch slide over, with its padding, and the same windows over that. None
-/// unless it is at most half the size of their columns.
-fn padded<T: Float, D: Device>(
+/// What the windows of a patch slide over, with its padding, and the same windows over that.
+pub(super) fn padded<T: Float, D: Device>(
     x: View<T, D>,
     windows: &Windows,
     patch: &Patch,
-) -> Result<Option<(Tensor<T, D>, Windows)>> {
+) -> Result<(Tensor<T, D>, Windows)> {
     let (mut over, mut from, mut to) = (*windows, s![.., .., .., .., ..], s![.., .., .., .., ..]);
     for (axis, (slide, range)) in over.axes.iter_mut().zip(patch).enumerate() {
         let input = slide.extent(range.len());
@@ -89,12 +88,16 @@ fn padded<T: Float, D: Device>(
             overlap(slide.position(range.start, 0), 1, slide.input, input);
         *slide = Slide { input, output: range.len(), padding: 0, ..*slide };
     }
-    if volume(over.inputs()) > over.positions().saturating_mul(over.cells()) / 2 {
-        return Ok(None);
-    }
     let mut copy = Tensor::zeros_on([&x.shape()[..2], &over.inputs()].concat(), x.device())?;
     copy.try_slice_mut(to)?.try_assign(x.try_slice(from)?)?;
-    Ok(Some((copy, over)))
+    Ok((copy, over))
+}
+
+/// Whether what the windows of a patch slide over is at most half the size of their columns.
+fn overlap_much(windows: &Windows, patch: &Patch) -> bool {
+    let extents = [0, 1, 2].map(|axis| windows.axes[axis].extent(patch[axis].len()));
+    volume(extents)
+        <= volume(patch.clone().map(|range| range.len())).saturating_mul(windows.cells()) / 2
 }
 
 /// Copies the windows of a patch of `x` to `[images, channels, cells, patch..]`.
@@ -105,10 +108,9 @@ pub(super) fn unfold<T: Float, U: Float, D: Device>(
     mut columns: ViewMut<U, D>,
 ) -> Result<()> {
     if reads_padding(windows, patch) {
-        if const { !D::IS_HOST }
-            && let Some((x, windows)) = padded(x, windows, patch)?
-        {
-            return unfold(x.view(), &windows, &windows.outputs().map(|len| 0..len), columns);
+        if const { !D::IS_HOST } && overlap_much(windows, patch) {
+            let (x, windows) = padded(x, windows, patch)?;
+            return unfold(x.view(), &windows, &windows.all(), columns);
         }
         columns.try_assign(U::ZERO)?;
     } else if !D::IS_HOST || are_apart(windows) {
@@ -177,7 +179,7 @@ pub fn im2col<T: Float, D: Device>(
     if x.is_empty() {
         return Tensor::zeros_on(shape, x.device());
     }
-    let (planes, patch) = (volumes(x)?.try_unsqueeze(2)?, windows.outputs().map(|len| 0..len));
+    let (planes, patch) = (volumes(x)?.try_unsqueeze(2)?, windows.all());
     let write = |columns: ViewMut<T, D>| {
         let columns = columns.into_reshape_mut(split)?;
         // The CPU takes a few planes through all their taps, or whole images if channels are last.
@@ -206,7 +208,7 @@ pub fn col2im<T: Float, D: Device>(
     expect_shape("the tensor of columns", columns.shape(), &expected)?;
     let mut sums = Tensor::zeros_on(shape, columns.device())?;
     if !sums.is_empty() {
-        let patch = windows.outputs().map(|len| 0..len);
+        let patch = windows.all();
         fold(columns.reshape(split)?, &windows, &patch, volumes_mut(sums.view_mut())?)?;
     }
     rounded(sums)

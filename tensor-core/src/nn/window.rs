@@ -119,6 +119,11 @@ pub(super) struct Windows {
 }
 
 impl Windows {
+    /// The range of all the windows along each axis.
+    pub fn all(&self) -> [Range<usize>; 3] {
+        self.outputs().map(|len| 0..len)
+    }
+
     /// `settings` are the size, the stride, the padding and the dilation.
     pub fn new(shape: &[usize], settings: [PerAxis; 4], ceil_mode: bool) -> Result<Self> {
         check_images(shape)?;

@@ -154,3 +154,55 @@ fn bad_input_on_the_gpu_is_refused_before_any_write() {
     assert!(nn::conv_backward_input_into(&grad, &weight, ConvOptions::default(), &mut dx).is_err());
     assert_eq!(dx.to_vec(), [1.0; 4]);
 }
+
+fn depthwise<T: Float, D: Device>(
+    [x, w, g]: [&Tensor<T>; 3],
+    options: ConvOptions,
+    device: &D,
+) -> [Tensor<f64>; 3] {
+    let [x, w, g] = [x, w, g].map(|tensor| tensor.to_device(device).unwrap());
+    let (dx, dw) = nn::conv_backward(&g, x.flip(-1), &w, options).unwrap();
+    let y = nn::conv(x.flip(-1), &w, options).unwrap();
+    [y, dx, dw].map(|result| result.to_host().unwrap().cast::<f64>().eval())
+}
+
+#[test]
+fn depthwise_convolution_matches_the_cpu() {
+    let (gpu, plain) = (gpu(), ConvOptions::default().groups(3));
+    for (shape, window, options) in [
+        (&[2, 3, 9, 8][..], &[3, 1, 3, 3][..], plain.padding(1)),
+        (&[2, 3, 10, 9], &[3, 1, 2, 3], plain.stride([3, 2]).dilation([1, 2]).padding([0, 6])),
+        (&[1, 3, 11], &[3, 1, 4], plain.stride(5)),
+        (&[2, 3, 4, 3, 5], &[3, 1, 2, 1, 3], plain.padding(2)),
+    ] {
+        let output = options.output_shape(shape, window).unwrap();
+        let [x, w, g] = [shape, window, &output].map(|shape| noise::<bf16>(shape));
+        let [x64, w64, g64] = [&x, &w, &g].map(|tensor| tensor.cast::<f64>().eval());
+        let want = depthwise([&x64, &w64, &g64], options, &Cpu);
+        let halves = depthwise([&x, &w, &g], options, &gpu);
+        for (k, got) in depthwise([&x64, &w64, &g64], options, &gpu).iter().enumerate() {
+            assert_close(got, &want[k], Tolerance::abs(1e-13));
+            assert_close(&halves[k], &want[k], Tolerance::abs(4e-3 * want[k].norm_max()));
+        }
+    }
+}
+
+#[test]
+fn an_infinite_weight_reaches_only_the_cells_that_it_multiplies() {
+    let gpu = gpu();
+    let w = Tensor::from([[[f32::INFINITY, 2.0]]]).to_device(&gpu).unwrap();
+    let g = Tensor::from([[[1.0f32, -3.0]]]).to_device(&gpu).unwrap();
+    let dx = nn::conv_backward_input(&g, &w, [1, 1, 6], ConvOptions::default().stride(3)).unwrap();
+    assert_eq!(dx.to_vec(), [f32::INFINITY, 2.0, 0.0, f32::NEG_INFINITY, -6.0, 0.0]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_depthwise_batch_may_overflow_the_workspace() {
+    let options = ConvOptions::default().groups(8).padding(1);
+    let (x, w) = (noise::<f64>(&[5, 8, 800, 800]), noise::<f64>(&[8, 1, 3, 3]));
+    let want = depthwise([&x, &w, &x], options, &Cpu);
+    for (got, want) in depthwise([&x, &w, &x], options, &gpu()).iter().zip(&want) {
+        assert_close(got, want, Tolerance::abs(1e-12 * want.norm_max()));
+    }
+}

@@ -1,8 +1,8 @@
 //! Convolution in one to three dimensions.
 //!
 //! This file checks the arguments and picks a route: [`direct`], [`depthwise`] or [`planar`] on the CPU
-//! where the shapes suit them, and otherwise [`unfolded`]. All work on [`blocks`], so the workspace is
-//! bounded. Half types are widened on their way in and rounded once at the end.
+//! and [`summed`] on a GPU where the shapes suit them, and otherwise [`unfolded`]. All work on [`blocks`],
+//! so the workspace is bounded. Half types are widened on their way in and rounded once at the end.
 //!
 //! The routes of the CPU take *grouped* tensors: `[images, groups, channels, depth, height, width]`.
 #![allow(unsafe_code)]
@@ -15,6 +15,7 @@ mod planar;
 mod planes;
 mod shapes;
 mod shifts;
+mod summed;
 mod taps;
 mod unfolded;
 mod weight;
@@ -26,6 +27,7 @@ use depthwise::Depthwise;
 use direct::Direct;
 use planar::{Planar, are_finite};
 use shapes::Convolution;
+use summed::Summed;
 
 impl ConvOptions {
     /// The shape of the result of convolving an input and a weight of these shapes.
@@ -95,6 +97,11 @@ pub fn conv_into<T: Float, D: Device>(
         if let Some(planar) = Planar::for_output::<T::Real>(&conv)? {
             return planar.forward(x, Buffer::default().adjacent(weight)?, y);
         }
+    }
+    if const { !D::IS_HOST }
+        && let Some(summed) = Summed::new::<T::Real, D>(&conv)
+    {
+        return summed.forward(x, weight, y);
     }
     unfolded::forward(&conv, x, weight, y)
 }
@@ -166,6 +173,11 @@ pub fn conv_backward_input_into<T: Float, D: Device>(
             return planar.backward_input(grad, weight, dx);
         }
     }
+    if const { !D::IS_HOST }
+        && let Some(summed) = Summed::new::<T::Real, D>(&conv)
+    {
+        return summed.backward_input(grad, weight, dx);
+    }
     unfolded::backward_input(&conv, grad, weight, dx)
 }
 
@@ -198,6 +210,11 @@ pub fn conv_backward_weight_into<T: Float, D: Device>(
     [grad, x].iter().try_for_each(|operand| dw.device().check_same(operand.device()))?;
     if x.is_empty() || dw.is_empty() {
         return dw.try_assign(T::ZERO);
+    }
+    if const { !D::IS_HOST }
+        && let Some(summed) = Summed::new::<T::Real, D>(&conv)
+    {
+        return summed.backward_weight(grad, x, dw);
     }
     match (grad.on_host(), x.on_host(), dw.on_host_mut()) {
         (Some(grad), Some(x), Some(dw)) => weight::backward(&conv, grad, x, dw),
