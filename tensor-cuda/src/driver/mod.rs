@@ -21,6 +21,9 @@ use smallvec::SmallVec;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::{Mutex, PoisonError};
 
+/// An upload of up to so many bytes, such as a table of windows, does not wait for the GPU.
+const SMALL_UPLOAD: usize = 64 << 10;
+
 pub type Outcome<T = ()> = Result<T, Failure>;
 
 fn checked<T>(result: CudaResult<T>) -> Outcome<T> {
@@ -43,6 +46,8 @@ pub struct Function(cust::function::Function<'static>);
 /// One GPU. The fields are dropped in this order, with the context current.
 pub struct Connection {
     modules: Mutex<Vec<Module>>,
+    /// Small uploads that the stream may not have read yet. It never grows past its first capacity.
+    staged: Mutex<Vec<u8>>,
     stream: Stream,
     context: Context,
     pub name: String,
@@ -61,7 +66,8 @@ impl Connection {
         // A blocking stream stays in order with what other code puts on the null stream.
         let stream = checked(Stream::new(StreamFlags::DEFAULT, None))?;
         let multiprocessors = multiprocessors.max(1) as usize;
-        Ok(Self { modules: Mutex::default(), stream, context, name, multiprocessors })
+        let staged = Mutex::new(Vec::with_capacity(16 * SMALL_UPLOAD));
+        Ok(Self { modules: Mutex::default(), staged, stream, context, name, multiprocessors })
     }
 
     #[inline]
@@ -120,12 +126,24 @@ impl Connection {
     /// `from` is readable on the host, and `to` is this GPU's and the caller's to write.
     pub unsafe fn upload(&self, from: *const u8, to: u64, bytes: usize) -> Outcome {
         self.make_current()?;
-        // SAFETY: the caller's promise. Page-locked memory is read after the call has returned,
-        // hence the wait.
-        status(unsafe {
-            sys::cuMemcpyHtoDAsync_v2(to, from.cast(), bytes, self.stream.as_inner())
-        })?;
-        checked(self.stream.synchronize())
+        // SAFETY: the caller's promise. The driver may read the source after the call has returned, so
+        // that is kept until a wait.
+        let queue = |from: *const u8| unsafe {
+            status(sys::cuMemcpyHtoDAsync_v2(to, from.cast(), bytes, self.stream.as_inner()))
+        };
+        if bytes > SMALL_UPLOAD {
+            queue(from)?;
+            return checked(self.stream.synchronize());
+        }
+        let mut staged = self.staged.lock().unwrap_or_else(PoisonError::into_inner);
+        if staged.len() + bytes > staged.capacity() {
+            checked(self.stream.synchronize())?;
+            staged.clear();
+        }
+        let start = staged.len();
+        // SAFETY: the caller's promise, and elements have no padding.
+        staged.extend_from_slice(unsafe { std::slice::from_raw_parts(from, bytes) });
+        queue(staged.as_ptr().wrapping_add(start))
     }
 
     /// # Safety

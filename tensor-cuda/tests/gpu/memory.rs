@@ -47,3 +47,16 @@ fn releasing_the_cache_leaves_live_tensors_alone() {
     assert_eq!((memory.in_use, memory.cached, kept.to_vec()), (256, 0, vec![1, 2]));
     assert!(0 < memory.free && memory.free < memory.total);
 }
+
+#[test]
+fn small_uploads_seldom_wait_and_keep_their_values() {
+    let gpu = crate::harness::gpu();
+    let mut copies = Vec::new();
+    let calls = crate::harness::calls_during(|| {
+        copies.extend((0..60).map(|k| Tensor::full([10_000], k).to_device(&gpu).unwrap()));
+    });
+    assert!(calls.is_none_or(|calls| calls.waits == 2), "{calls:?}");
+    for (k, copy) in (0..).zip(copies) {
+        assert_eq!(copy.to_vec(), [k; 10_000]);
+    }
+}
