@@ -1,6 +1,6 @@
-"""Compares the example with PyTorch on the CPU: logits, greedy text and tokens a second.
+"""Compares the example with PyTorch: logits, greedy text and tokens a second.
 
-usage: python3 compare.py BINARY [MODEL]
+usage: python3 compare.py [--gpu] BINARY [MODEL]
 
 It needs torch and transformers. It fails if, with the same weights, a logit differs by over 1e-3
 or the text differs.
@@ -22,23 +22,24 @@ PROMPT = "The history of computing began"
 TOKENS = 64
 ROUNDS = 3
 
-if len(sys.argv) not in (2, 3):
+flags = [word for word in sys.argv[1:2] if word == "--gpu"]
+arguments, device = sys.argv[1 + len(flags) :], "cuda" if flags else "cpu"
+if len(arguments) not in (1, 2):
     sys.exit(__doc__)
-binary = sys.argv[1]
-name = sys.argv[2] if len(sys.argv) == 3 else "distilbert/distilgpt2"
+binary, name, *_ = *arguments, "distilbert/distilgpt2"
 torch.set_grad_enabled(False)
 tokenizer = AutoTokenizer.from_pretrained(name)
-model = GPT2LMHeadModel.from_pretrained(name, dtype=torch.float32).eval()
+model = GPT2LMHeadModel.from_pretrained(name, dtype=torch.float32).eval().to(device)
 rounded, halved = copy.deepcopy(model), copy.deepcopy(model).bfloat16()
 for key, weight in rounded.named_parameters():
     if weight.dim() == 2 and "wpe" not in key:  # the matrices that --bf16 rounds
         weight.copy_(weight.bfloat16())
-prompt = tokenizer(PROMPT, return_tensors="pt").input_ids
+prompt = tokenizer(PROMPT, return_tensors="pt").input_ids.to(device)
 
 
 def ours(*options):
     """The text, and tokens a second."""
-    command = [binary, "--model", name, "--tokens", str(TOKENS), *options, PROMPT]
+    command = [binary, "--model", name, "--tokens", str(TOKENS), *flags, *options, PROMPT]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
@@ -62,7 +63,7 @@ def check(kind, model, *options):
     """Compares each step with PyTorch's f32 logits for the same tokens, computed with no cache."""
     with tempfile.TemporaryDirectory() as folder:
         text, _ = ours("--logits", f"{folder}/logits.npy", *options)
-        logits = torch.from_numpy(np.load(f"{folder}/logits.npy"))
+        logits = torch.from_numpy(np.load(f"{folder}/logits.npy")).to(device)
     expected_text, _ = theirs(model)
     chosen = logits.argmax(-1)
     ids = torch.cat([prompt[0], chosen[:-1]])

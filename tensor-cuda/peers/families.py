@@ -7,6 +7,7 @@ Like ours, a gradient is handed only the forward call's inputs and what that cal
 
 import functools
 import sys
+import warnings
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +16,7 @@ from timing import DEVICE, microseconds, uniform
 # Read to the end first, so that the two benchmarks never share the GPU.
 ROWS = [line.split("\t") for line in sys.stdin.read().splitlines()]
 aten = torch.ops.aten
+warnings.filterwarnings("ignore", "Sparse")
 torch.backends.cudnn.allow_tf32 = False
 torch.backends.cudnn.benchmark = True
 
