@@ -46,7 +46,7 @@ fn taps(windows: &Windows, patch: &Patch) -> impl Iterator<Item = Tap> {
     })
 }
 
-fn reads_padding(windows: &Windows, patch: &Patch) -> bool {
+pub(super) fn reads_padding(windows: &Windows, patch: &Patch) -> bool {
     windows.axes.iter().zip(patch).any(|(slide, range)| {
         [0, slide.size - 1].iter().any(|&cell| slide.windows_with(cell, range) != *range)
     })

@@ -173,6 +173,7 @@ fn depthwise_convolution_matches_the_cpu() {
         (&[2, 3, 9, 8][..], &[3, 1, 3, 3][..], plain.padding(1)),
         (&[2, 3, 10, 9], &[3, 1, 2, 3], plain.stride([3, 2]).dilation([1, 2]).padding([0, 6])),
         (&[1, 3, 11], &[3, 1, 4], plain.stride(5)),
+        (&[1, 3, 8, 9], &[3, 1, 4, 4], plain.stride(4)),
         (&[2, 3, 4, 3, 5], &[3, 1, 2, 1, 3], plain.padding(2)),
     ] {
         let output = options.output_shape(shape, window).unwrap();

@@ -175,6 +175,7 @@ pub fn conv_backward_input_into<T: Float, D: Device>(
     }
     if const { !D::IS_HOST }
         && let Some(summed) = Summed::new::<T::Real, D>(&conv)
+        && summed.has_dense_gradient()
     {
         return summed.backward_input(grad, weight, dx);
     }

@@ -5,7 +5,7 @@
 use super::blocks::{Blocks, room};
 use super::shapes::Convolution;
 use crate::engine::layout::volume;
-use crate::nn::columns::{all_cells, padded};
+use crate::nn::columns::{all_cells, padded, reads_padding};
 use crate::nn::staging::{Buffer, volumes, volumes_mut};
 use crate::nn::window::{Slide, Windows, overlap};
 use crate::reduce::{self, Reduction};
@@ -31,6 +31,11 @@ impl Summed {
         (conv.in_each_group() == [1, 1] && most > 0).then_some(Self { windows, batches })
     }
 
+    /// Whether enough of the terms of [`backward_input`](Self::backward_input) are not gaps.
+    pub fn has_dense_gradient(&self) -> bool {
+        volume(self.windows.inputs()) / 8 <= self.windows.positions()
+    }
+
     pub fn forward<T: Float, D: Device>(
         &self,
         x: View<T, D>,
@@ -39,11 +44,9 @@ impl Summed {
     ) -> Result<()> {
         let (x, weight, mut y) = (volumes(x)?, self.along_cells(weight)?, volumes_mut(y)?);
         self.batches.iter().try_for_each(|[images]| {
-            let (copy, over) =
-                padded(x.try_slice_axis(0, images.clone())?, &self.windows, &self.windows.all())?;
-            let terms = cells(copy.view(), &over)?.cast::<T::Real>() * weight;
-            sum_cells(y.try_slice_axis_mut(0, images)?, |y| {
-                reduce::sum(terms).try_axes_into(CELLS, y)
+            let y = y.try_slice_axis_mut(0, images.clone())?;
+            self.with_cells(x.try_slice_axis(0, images)?, |x| {
+                sum_cells(y, |y| reduce::sum(x.cast::<T::Real>() * weight).try_axes_into(CELLS, y))
             })
         })
     }
@@ -96,19 +99,30 @@ impl Summed {
             (volumes(x)?, [&[self.windows.channels], &self.windows.sizes()[..]].concat());
         Buffer::default().write(dw, &shape, |mut sums| {
             self.batches.iter().try_for_each(|[images]| {
-                let (copy, over) = padded(
-                    x.try_slice_axis(0, images.clone())?,
-                    &self.windows,
-                    &self.windows.all(),
-                )?;
                 let grad = grad.try_slice_axis(0, images.clone())?.cast::<T::Real>();
-                let sum = reduce::sum(cells(copy.view(), &over)?.cast::<T::Real>() * grad);
-                match images.start {
-                    0 => sum.try_axes_into(WINDOWS, &mut sums),
-                    _ => sum.try_axes(WINDOWS).and_then(|part| sums.try_update(|sum| sum + &part)),
-                }
+                self.with_cells(x.try_slice_axis(0, images.clone())?, |x| {
+                    let sum = reduce::sum(x.cast::<T::Real>() * grad);
+                    if images.start == 0 {
+                        return sum.try_axes_into(WINDOWS, &mut sums);
+                    }
+                    let part = sum.try_axes(WINDOWS)?;
+                    sums.try_update(|sum| sum + &part)
+                })
             })
         })
+    }
+
+    /// Lends `work` the [`cells`] of some images, through a copy if they need padding.
+    fn with_cells<T: Float, D: Device>(
+        &self,
+        x: View<T, D>,
+        work: impl FnOnce(View<T, D>) -> Result<()>,
+    ) -> Result<()> {
+        if !reads_padding(&self.windows, &self.windows.all()) {
+            return work(cells(x, &self.windows)?);
+        }
+        let (copy, over) = padded(x, &self.windows, &self.windows.all())?;
+        work(cells(copy.view(), &over)?)
     }
 
     /// The weight, shaped to broadcast against [`cells`].
@@ -129,11 +143,12 @@ fn sum_cells<T: Float, D: Device>(
     Buffer::default().write(to, layout.shape(), sum)
 }
 
-/// All the windows, which have no padding, of the images that they slide over.
+/// All the windows of some images. It panics unless they have their shape, and no cell is padding.
 fn cells<'a, T: Element, D: Device>(
     x: View<'a, T, D>,
     windows: &Windows,
 ) -> Result<View<'a, T, D>> {
+    assert!(x.shape()[2..] == windows.inputs() && !reads_padding(windows, &windows.all()));
     let cells = all_cells(x.raw(), windows, &windows.all())?;
     // SAFETY: no cell is padding, so these are elements of `x`.
     Ok(unsafe { View::from_raw(cells, x.device()) })
