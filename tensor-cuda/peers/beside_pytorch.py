@@ -16,12 +16,6 @@ ROWS = [line.split("\t") for line in sys.stdin.read().splitlines()]
 P = 0.5
 # Two runs of one kernel differ by about this much.
 NOISE = 1.02
-# From `scripts/read-sass`: an H100 issues about 10 instructions in the time that it moves a byte.
-# These rows are judged like the others.
-NOTES = {
-    "gelu": "close to being bound by instructions: 7 a byte",
-    "gelu_bf16": "bound by instructions: 16 a byte",
-}
 
 
 def adam(w, g, m, v):
@@ -68,10 +62,9 @@ for name, ours, rate in rows("kernel"):
     torch.compiler.reset()
     formulas = FORMULAS[name], torch.compile(FORMULAS[name], dynamic=False)
     eager, compiled = (microseconds(lambda: formula(*operands)) for formula in formulas)
-    note = f" ({NOTES[name]})" if name in NOTES else ""
-    print(f"{name:18}{ours:10.1f}{rate:8.0f}{rate / copy_rate:9.0%}{eager:11.1f}{compiled:14.1f}{note}")
+    print(f"{name:18}{ours:10.1f}{rate:8.0f}{rate / copy_rate:9.0%}{eager:11.1f}{compiled:14.1f}")
     if name not in STRIDED and rate < 0.9 * copy_rate:
-        misses.append(f"{name} has under 90% of the copy's bandwidth{note}")
+        misses.append(f"{name} has under 90% of the copy's bandwidth")
     if name != "copy" and ours > NOISE * compiled:
         misses.append(f"{name} is slower than torch.compile")
 

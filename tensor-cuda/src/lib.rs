@@ -14,8 +14,6 @@
 //! # Ok::<(), tensor_core::Error>(())
 //! ```
 //!
-//! This back end has been checked by NVIDIA's assembler and by a PTX interpreter, but not on a GPU.
-//!
 //! To build on a machine with no CUDA toolkit, set `CUDA_LIBRARY_PATH` to any folder that has a
 //! `lib64`, such as `/usr`. Nothing is read from it.
 

@@ -28,6 +28,8 @@ pub struct Settings {
     pub wide_from: usize,
     /// The most blocks of a kernel that loops over its grid.
     pub max_blocks: u32,
+    /// The fewest elements that repay a table of a formula.
+    pub tables_from: usize,
     /// Whether blocks have exactly the size asked for and start poisoned, so that a kernel that
     /// reads past a tensor or before writing is caught.
     pub strict_memory: bool,
@@ -42,6 +44,7 @@ impl Default for Settings {
         Self {
             wide_from: 1 << 31,
             max_blocks: 1 << 20,
+            tables_from: 1 << 23,
             strict_memory: false,
             on_load: None,
             cublas: Vec::new(),

@@ -104,6 +104,17 @@ impl Formula {
         }
     }
 
+    /// Roughly, the instructions that its operations take for each element.
+    pub fn cost(&self) -> usize {
+        let cost = |step: &Step| match step {
+            Step::Op { code, dtype, .. } => {
+                code.signature().cost as usize * dtype.size().div_ceil(4)
+            }
+            _ => 0,
+        };
+        self.steps.iter().map(cost).sum()
+    }
+
     /// For each step, how many outputs and needed steps read it. 0 means that it is not needed.
     pub fn uses(&self) -> Vec<usize> {
         let mut uses = vec![0; self.steps.len()];

@@ -3,9 +3,11 @@
 
 mod program;
 mod route;
+mod table;
 
 use crate::Cuda;
 use program::Program;
+use tensor_core::engine::Contents;
 use tensor_core::engine::capture::Capture;
 use tensor_core::engine::plan::Plan;
 use tensor_core::engine::raw::RawView;
@@ -30,7 +32,12 @@ pub unsafe fn run(
     let len = outputs[0].layout.len();
     if views.clone().all(|view| view.layout.is_row_major() && view.layout.len() == len) {
         // SAFETY: each is `len` adjacent elements.
-        return unsafe { launch.contiguous(views.map(|view| view.ptr), len) };
+        return unsafe {
+            match table::source(gpu, capture, outputs) {
+                Some(source) => launch.tabulated(source, outputs[0].ptr, len),
+                None => launch.contiguous(views.map(|view| view.ptr), len),
+            }
+        };
     }
     let mut plan = Plan::default();
     plan.build(outputs[0].shape(), views, outputs[0]);
@@ -64,6 +71,22 @@ impl Launch<'_> {
         arguments.index(Ty::U64, len);
         // SAFETY: the kernel stays within `len` elements of each address.
         unsafe { entry.launch_over(len.div_ceil(self.program.width().vector), &arguments) }
+    }
+
+    /// # Safety
+    /// `source` is that of [`table::source`] for the one output, `to`. Both have `len` elements.
+    unsafe fn tabulated(&self, source: *mut u8, to: *mut u8, len: usize) -> Result<()> {
+        let (patterns, inputs) = (table::patterns(self.gpu)?, self.capture.tensors().count());
+        // An update finds the patterns in its output.
+        let apart = (inputs > 0).then(|| self.gpu.buffer(2 * table::LEN, Contents::Unspecified));
+        let apart = apart.transpose()?;
+        let results = apart.as_ref().unwrap_or(&patterns);
+        let addresses = std::iter::repeat_n(patterns.ptr(), inputs).chain([results.ptr()]);
+        // SAFETY: the buffers have that many elements of the operands' size, and any bits are one.
+        unsafe {
+            self.contiguous(addresses, table::LEN)?;
+            table::look_up(self.gpu, results, source, to, len)
+        }
     }
 
     /// # Safety

@@ -41,6 +41,7 @@ mod products;
 mod random;
 mod reduce;
 mod sparse;
+mod tables;
 mod training;
 mod trees;
 mod windows;

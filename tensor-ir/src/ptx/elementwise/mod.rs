@@ -29,7 +29,7 @@ pub use strided::{Pattern, Strided, TILE};
 use super::memory::VECTOR_BYTES;
 use super::{HEADER, Kernel};
 use crate::Formula;
-use crate::formula::{Source, Step};
+use crate::formula::Source;
 
 /// The name of the entry for dense operands.
 pub const CONTIGUOUS: &str = "contiguous";
@@ -78,14 +78,7 @@ impl Width {
             widest = widest.max(dtype.size());
             registers += dtype.size().div_ceil(4);
         }
-        let cost = |step: &Step| match step {
-            Step::Op { code, dtype, .. } => {
-                code.signature().cost as usize * dtype.size().div_ceil(4)
-            }
-            _ => 0,
-        };
-        let cost: usize = formula.steps.iter().map(cost).sum();
-        let most = (REGISTERS / registers.max(1)).min(INSTRUCTIONS / cost.max(1));
+        let most = (REGISTERS / registers.max(1)).min(INSTRUCTIONS / formula.cost().max(1));
         let most = 1 << most.clamp(1, VECTOR_BYTES).ilog2();
         Self { vector: most.min(VECTOR_BYTES / widest), most }
     }
