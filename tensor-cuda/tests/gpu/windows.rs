@@ -177,7 +177,7 @@ fn depthwise_convolution_matches_the_cpu() {
         (&[2, 3, 4, 3, 5], &[3, 1, 2, 1, 3], plain.padding(2)),
     ] {
         let output = options.output_shape(shape, window).unwrap();
-        let [x, w, g] = [shape, window, &output].map(|shape| noise::<bf16>(shape));
+        let [x, w, g] = [shape, window, &output].map(noise::<bf16>);
         let [x64, w64, g64] = [&x, &w, &g].map(|tensor| tensor.cast::<f64>().eval());
         let want = depthwise([&x64, &w64, &g64], options, &Cpu);
         let halves = depthwise([&x, &w, &g], options, &gpu);
