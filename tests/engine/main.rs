@@ -14,6 +14,7 @@ mod layouts;
 mod placement;
 mod printing;
 mod ragged_rows;
+mod stages;
 mod tensors;
 mod threads;
 

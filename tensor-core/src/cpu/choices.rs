@@ -71,7 +71,8 @@ pub fn lookahead(
     footprint: Footprint,
     facts: &Facts,
 ) -> Option<[u16; 2]> {
-    let Tuning { has_distant_caches, elements_ahead, .. } = *Tuning::current();
+    let Tuning { has_distant_caches, elements_ahead, follows_dense_streams, .. } =
+        *Tuning::current();
     let (last, is_long) = (plan.shape().len() - 1, facts.cost >= LONG_FROM);
     match footprint {
         Footprint::Core => None,
@@ -80,12 +81,18 @@ pub fn lookahead(
             let is_stepped = program.takes_spaced
                 && program.isa.isa() == Isa::Avx512
                 && plan.walks.iter().any(|walk| walk.strides[last] == 2);
-            (is_long || is_stepped || (has_distant_caches && plan.walks.len() <= 4))
+            let is_busy = is_long && (has_distant_caches || facts.long_ops > 0);
+            (is_busy || is_stepped || (has_distant_caches && plan.walks.len() <= 4))
                 .then_some([0, 512])
         }
         Footprint::Memory if plan.walks[program.inputs].size < 4 => Some([0, 512]),
+        Footprint::Memory if follows_dense_streams && !is_long && is_dense(plan) => None,
         Footprint::Memory => Some([0, elements_ahead[usize::from(is_long)]]),
     }
+}
+
+fn is_dense(plan: &Plan) -> bool {
+    plan.shape().len() == 1 && plan.walks.iter().all(|walk| walk.strides[0] == 1)
 }
 
 /// Turns a [`lookahead`] into whole rows, where it would mostly reach into the gaps between them.

@@ -4,7 +4,7 @@ use super::fused::Fused;
 use super::isa::Supported;
 use super::pass::Pass;
 use super::stream::{Extent, Steps, Stream, for_each_pass};
-use super::{Tuning, bytewise};
+use super::{Tuning, bytewise, stages};
 use crate::Node;
 use crate::engine::node::Facts;
 use crate::engine::scope::Root;
@@ -162,7 +162,9 @@ unsafe fn sweep<N: Node, S: Simd, W: Simd>(
     // With `bypass_cache` and `lookahead` merged into one flag, the plain loop spills its steps.
     // SAFETY: passed on from the caller.
     unsafe {
-        if const { takes_columns(&N::FACTS) } && extent.steps == Steps::Columns {
+        if const { S::LANES > 1 && stages::suits(&N::FACTS) } {
+            stages::sweep(node, isa, streams, Extent { steps, ..extent });
+        } else if const { takes_columns(&N::FACTS) } && extent.steps == Steps::Columns {
             if const { S::LANES > 1 } && (extent.bypass_cache || extent.lookahead.is_some()) {
                 let far = Extent { lookahead, steps: Steps::Columns, ..extent };
                 passes::<_, _, false>(node, isa, streams, far);

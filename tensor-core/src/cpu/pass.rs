@@ -95,6 +95,28 @@ impl<S: Simd> Pass<S> {
         stream
     }
 
+    /// Stores a register outside the streams.
+    ///
+    /// # Safety
+    /// As [`Simd::store`].
+    #[inline(always)]
+    pub unsafe fn put<T: Type>(&self, to: *mut T, value: S::Reg) {
+        let isa = self.isa;
+        // SAFETY: the caller's promise.
+        compactly!(isa, true, unsafe { isa.store::<T>(to, value) })
+    }
+
+    /// Loads a register from anywhere.
+    ///
+    /// # Safety
+    /// As [`Simd::load`].
+    #[inline(always)]
+    pub unsafe fn get<T: Type>(&self, from: *const T) -> S::Reg {
+        let isa = self.isa;
+        // SAFETY: the caller's promise.
+        compactly!(isa, true, unsafe { isa.load::<T>(from) })
+    }
+
     /// The stream of an output, whose step the optimiser then knows.
     ///
     /// # Safety
@@ -119,9 +141,8 @@ impl<S: Simd> Pass<S> {
     #[inline(always)]
     unsafe fn read<T: Type>(&self, stream: Stream) -> S::Reg {
         self.look_ahead(stream, size_of::<T>());
-        let (isa, from) = (self.isa, stream.at(self.row, self.column).cast());
         // SAFETY: the caller's promise.
-        compactly!(isa, true, unsafe { isa.load::<T>(from) })
+        unsafe { self.get::<T>(stream.at(self.row, self.column).cast()) }
     }
 
     /// # Safety
@@ -293,7 +314,7 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
                 if !is_cached {
                     self.look_ahead(stream, size_of::<T>());
                 }
-                compactly!(self.isa, true, self.isa.store::<T>(to, value));
+                self.put(to, value);
             }
         }
     }

@@ -25,6 +25,8 @@ pub struct Tuning {
     /// How many elements ahead a short formula prefetches from memory, and a long one. Further
     /// ahead slows a loop that keeps the memory busy as it is.
     pub elements_ahead: [u16; 2],
+    /// Whether a short formula of dense operands in memory is faster without that.
+    pub follows_dense_streams: bool,
     /// How many rows ahead a transposing job prefetches from the shared cache, and from memory.
     pub rows_ahead: [u16; 2],
     /// The most bytes in the rows that a plain sum from memory prefetches. The work between rows holds
@@ -55,6 +57,7 @@ const COMMON: Tuning = Tuning {
     shared_mebibytes: 40,
     streams_in_turns: 3,
     elements_ahead: [96, 256],
+    follows_dense_streams: false,
     rows_ahead: [6, 2],
     fetched_row_bytes: 1 << 10,
     product_bytes_ahead: 256,
@@ -84,7 +87,8 @@ const ZEN_5: Tuning = Tuning {
     threads_turn: true,
     shared_mebibytes: 22,
     streams_in_turns: 0,
-    elements_ahead: [1024, 512],
+    elements_ahead: [1024, 768],
+    follows_dense_streams: true,
     rows_ahead: [6, 4],
     fetched_row_bytes: 16 << 10,
     product_bytes_ahead: 1024,

@@ -81,6 +81,11 @@ pub trait Evaluator<'n>: Machine {
     fn refuse(&self, _why: impl FnOnce() -> Error) {}
 }
 
+/// Whether an operation is a long chain of instructions by itself.
+pub const fn is_long(code: OpCode) -> bool {
+    code.signature().cost >= 13
+}
+
 /// What is known of a node at compile time.
 #[derive(Clone, Copy, Debug)]
 pub struct Facts {
@@ -94,6 +99,10 @@ pub struct Facts {
     pub cost: u32,
     /// The part of that cost which is divisions and square roots.
     pub divider_cost: u32,
+    /// How many of its operations [are long](is_long).
+    pub long_ops: usize,
+    /// The cost of the operations before the first of those.
+    pub lead_cost: u32,
     /// Whether it has 64-bit values.
     pub is_wide: bool,
     /// How many of its loads are of 32-bit elements.
@@ -116,6 +125,8 @@ impl Facts {
         stores: 0,
         cost: 0,
         divider_cost: 0,
+        long_ops: 0,
+        lead_cost: 0,
         is_wide: false,
         word_loads: 0,
         is_bytewise: true,
@@ -137,10 +148,13 @@ impl Facts {
         let divides = matches!(O::CODE, OpCode::Div | OpCode::Rem);
         let uses_divider = matches!(O::CODE, OpCode::Div | OpCode::Recip | OpCode::Sqrt);
         let divider_cost = if uses_divider { facts.cost } else { 0 };
-        Self { is_bytewise: facts.is_bytewise && !divides, divider_cost, ..facts }
+        let (long_ops, lead_cost) =
+            if is_long(O::CODE) { (1, 0) } else { (0, O::CODE.signature().cost) };
+        let is_bytewise = facts.is_bytewise && !divides;
+        Self { is_bytewise, divider_cost, long_ops, lead_cost, ..facts }
     }
 
-    /// Those of two parts together.
+    /// Those of two parts, which run in this order.
     pub const fn and(self, other: Self) -> Self {
         Self {
             loads: self.loads + other.loads,
@@ -148,6 +162,8 @@ impl Facts {
             stores: self.stores + other.stores,
             cost: self.cost.saturating_add(other.cost),
             divider_cost: self.divider_cost.saturating_add(other.divider_cost),
+            long_ops: self.long_ops + other.long_ops,
+            lead_cost: self.lead_cost + if self.long_ops == 0 { other.lead_cost } else { 0 },
             is_wide: self.is_wide | other.is_wide,
             word_loads: self.word_loads + other.word_loads,
             is_bytewise: self.is_bytewise & other.is_bytewise,

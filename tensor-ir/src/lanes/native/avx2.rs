@@ -1,7 +1,7 @@
 //! AVX2 with FMA and F16C: eight lanes. A mask has all or none of each lane's bits set.
 
 use super::prelude::*;
-use super::x86::{DOWN, NEAREST, TO_ZERO, within_128_bits};
+use super::x86::{DOWN, NEAREST, TO_ZERO, ties, within_128_bits};
 use std::arch::x86_64::*;
 
 type Vector = __m256i;
@@ -194,28 +194,10 @@ real! { F64(2 * __m256d) of f64, I64, Mask64, |a, b, c|
     };
     widen: a;
     narrow: a;
-    tie: {
-        let (first, second) = (tie([a.0, b.0]), tie([a.1, b.1]));
-        let [low, high] = tie([first[0], second[0]]);
-        (Self(low, high), Self(first[1], second[1]))
-    };
+    tie: { let ([a, b], [c, d]) = tie_pairs([a.0, a.1], [b.0, b.1]); (Self(a, b), Self(c, d)) };
 }
 
-/// No instruction, but the optimiser takes each result to depend on both arguments.
-#[inline]
-#[target_feature(enable = "avx")]
-fn tie([mut a, mut b]: [__m256d; 2]) -> [__m256d; 2] {
-    // SAFETY: the assembly is empty.
-    unsafe {
-        std::arch::asm!(
-            "/* {} {} */",
-            inout(ymm_reg) a,
-            inout(ymm_reg) b,
-            options(pure, nomem, nostack, preserves_flags),
-        );
-    }
-    [a, b]
-}
+ties!("avx", __m256d, ymm_reg);
 
 /// Every other element of 32 or 64 bits, with the middle quarters of the register swapped.
 ///

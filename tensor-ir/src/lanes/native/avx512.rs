@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use super::root;
-use super::x86::{DOWN, NEAREST, TO_ZERO, within_128_bits};
+use super::x86::{DOWN, NEAREST, TO_ZERO, ties, within_128_bits};
 use crate::lanes::opaque;
 use std::arch::x86_64::*;
 
@@ -127,6 +127,7 @@ real! { F32(1 * __m512) of f32, I32, Mask32, |a, b, c|
     narrow: Self(transmute(join(transmute(_mm512_cvtpd_ps(a.0)), transmute(_mm512_cvtpd_ps(a.1)))));
     sqrt_without_divider: root::single(a);
     scaled: _mm512_scalef_ps(a, b);
+    tie: { let [a, b] = tie([transmute(a.0), transmute(b.0)]); (Self(transmute(a)), Self(transmute(b))) };
 }
 
 real! { F64(2 * __m512d) of f64, I64, Mask64, |a, b, c|
@@ -154,7 +155,10 @@ real! { F64(2 * __m512d) of f64, I64, Mask64, |a, b, c|
     narrow: a;
     sqrt_without_divider: root::double(a);
     scaled: _mm512_scalef_pd(a, b);
+    tie: { let ([a, b], [c, d]) = tie_pairs([a.0, a.1], [b.0, b.1]); (Self(a, b), Self(c, d)) };
 }
+
+ties!("avx512f", __m512d, zmm_reg);
 
 /// For each vector of a value, the 32-bit words of its first `len` elements.
 #[inline(always)]

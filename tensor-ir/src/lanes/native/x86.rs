@@ -1,4 +1,4 @@
-//! What both x86-64 back ends use: rounding modes, a step of transposing and non-temporal stores.
+//! What both x86-64 back ends use: rounding modes, a step of transposing, a hint and non-temporal stores.
 
 use super::Stream;
 use std::arch::{asm, x86_64::*};
@@ -22,6 +22,35 @@ macro_rules! within_128_bits {
     }};
 }
 pub(super) use within_128_bits;
+
+/// Defines the functions behind [`Real::tie`](crate::lanes::Real::tie), for one width of register.
+macro_rules! ties {
+    ($feature:literal, $Vector:ty, $class:ident) => {
+        /// No instruction, but the optimiser takes each result to depend on both arguments.
+        #[inline]
+        #[target_feature(enable = $feature)]
+        fn tie([mut a, mut b]: [$Vector; 2]) -> [$Vector; 2] {
+            // SAFETY: the assembly is empty.
+            unsafe {
+                std::arch::asm!(
+                    "/* {} {} */",
+                    inout($class) a,
+                    inout($class) b,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+            }
+            [a, b]
+        }
+
+        #[inline]
+        #[target_feature(enable = $feature)]
+        fn tie_pairs(a: [$Vector; 2], b: [$Vector; 2]) -> ([$Vector; 2], [$Vector; 2]) {
+            let (first, second) = (tie([a[0], b[0]]), tie([a[1], b[1]]));
+            (tie([first[0], second[0]]), [first[1], second[1]])
+        }
+    };
+}
+pub(super) use ties;
 
 macro_rules! streams {
     ($($ty:ty, |$to:ident, $value:ident| $body:expr;)*) => {$(
