@@ -204,10 +204,35 @@ unsafe fn passes<N: Node, S: Simd, const IS_PLAIN: bool>(
     extent: Extent,
 ) {
     let can_repeat = const { IS_PLAIN || N::FACTS.can_repeat() };
-    for_each_pass!(extent, S::LANES, can_repeat, |row, column, shared| {
-        // SAFETY: the caller vouches for these lanes of every stream, and for the rest of the row.
-        let pass =
-            unsafe { Pass::new(isa, streams, N::FACTS.loads, row, column, extent).sharing(shared) };
-        node.run(&pass, &Root);
-    });
+    macro_rules! run {
+        ($streams:expr, $extent:expr) => {
+            for_each_pass!($extent, S::LANES, can_repeat, |row, column, shared| {
+                // SAFETY: the caller vouches for these lanes of every stream, and for the rest of the row.
+                let pass = unsafe {
+                    Pass::new(isa, $streams, N::FACTS.loads, row, column, extent).sharing(shared)
+                };
+                node.run(&pass, &Root);
+            });
+        };
+    }
+    if const {
+        S::LANES > 1 && takes_spaced(&N::FACTS) && N::FACTS.stores == 1 && !cfg!(debug_assertions)
+    } {
+        // Addresses that move on row by row cost a short row less than a product for each.
+        // SAFETY: there is a stream for each load and for the output.
+        let first = |k: usize| unsafe { *streams.get_unchecked(k.min(N::FACTS.loads)) };
+        let (mut cursors, mut rows) =
+            ([first(0), first(1), first(2), first(3), first(4), first(5)], extent.rows);
+        loop {
+            run!(&cursors, Extent { rows: 1, ..extent });
+            rows -= 1;
+            if rows == 0 {
+                break;
+            }
+            let next = |k: usize| Stream { ptr: cursors[k].at(1, 0), ..cursors[k] };
+            cursors = [next(0), next(1), next(2), next(3), next(4), next(5)];
+        }
+    } else {
+        run!(streams, extent);
+    }
 }
