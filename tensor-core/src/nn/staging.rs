@@ -12,11 +12,14 @@ use crate::{
 };
 
 /// Refuses an argument whose shape is not `expected`.
+#[inline]
 pub(crate) fn expect_shape(name: &str, shape: &[usize], expected: &[usize]) -> Result<()> {
-    if shape == expected {
-        return Ok(());
+    #[cold]
+    fn refusal(name: &str, shape: &[usize], expected: &[usize]) -> Error {
+        Error::Shape(format!("{name} has shape {shape:?}, but must have shape {expected:?}"))
     }
-    Err(Error::Shape(format!("{name} has shape {shape:?}, but must have shape {expected:?}")))
+    // `==` would call `memcmp`.
+    if shape.iter().eq(expected) { Ok(()) } else { Err(refusal(name, shape, expected)) }
 }
 
 /// Images with three spatial axes, the added ones in front.
@@ -170,9 +173,10 @@ pub(super) unsafe fn written<T: Element, D: Device>(
     write: impl FnOnce(ViewMut<T, D>) -> Result<()>,
 ) -> Result<Tensor<T, D>> {
     // The tensor is made last, because each move of it is a call.
-    let layout = Layout::row_major(shape, T::DTYPE)?;
-    let (memory, ptr) = device.allocate(T::DTYPE, layout.len(), Contents::Unspecified)?;
-    let raw = RawView { ptr, layout, dtype: T::DTYPE };
+    let mut raw = RawView::pending(T::DTYPE);
+    raw.layout.set_row_major(shape.iter().copied(), T::DTYPE)?;
+    let (memory, ptr) = device.allocate(T::DTYPE, raw.layout.len(), Contents::Unspecified)?;
+    raw.ptr = ptr;
     // SAFETY: the memory is new, and the caller's promise covers its contents.
     unsafe {
         write(ViewMut::from_raw(raw, device))?;

@@ -148,7 +148,11 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
     fn temporary(&self, layout: &Layout, ptr: *mut u8) -> Leaf<'_, R, D> {
         let free = self.temporaries.iter().find(|cell| cell.get().is_none());
         let free = free.expect("a chain has few temporaries");
-        let view = free.get_or_init(|| RawView { ptr, layout: *layout, dtype: R::DTYPE });
+        let view = free.get_or_init(|| {
+            let mut view = RawView { ptr, ..RawView::pending(R::DTYPE) };
+            view.layout.copy_over_scalar(layout);
+            view
+        });
         Leaf(view, self.device, PhantomData)
     }
 

@@ -117,7 +117,7 @@ impl<'p> Plan<'p> {
     /// the cache. The last loop then works in place, so none of its passes may overlap.
     fn lendable(&self, program: &Program<'_>) -> Option<Place> {
         let (stage, view) = (program.stages.last()?, program.operands.last()?);
-        let map @ Loop::Map(..) = stage.cpu_loop? else { return None };
+        let map @ Loop::Map(..) = stage.cpu_loop.as_ref()? else { return None };
         let size = view.dtype.size();
         let grid = Grid { ptr: view.ptr, size, down: self.columns as isize, across: 1 };
         let fits = view.layout.is_row_major()
