@@ -238,3 +238,51 @@ fn the_overlap_at_the_end_of_a_row_is_updated_once() {
         with_threads(3, || [[400, 199], [3, 30_001]].into_iter().for_each(ends_agree));
     });
 }
+
+/// The window of a wider matrix, whose other elements must stay.
+fn narrow_windows_agree<T: Element>(value: impl Fn(usize) -> T) {
+    for (rows, columns) in [1, 3, 5, 40].into_iter().flat_map(|r| (1..=17).map(move |c| (r, c))) {
+        let (pitch, old) = (columns + 2, value(0));
+        let values = Vec::from_iter((1..=rows * pitch).map(|k| value(1 + k % 250)));
+        let x = Tensor::from_vec([rows, pitch], values.clone()).unwrap();
+        let truths = Vec::from_iter((0..rows * pitch).map(|k| k % 3 == 0));
+        let mask = Tensor::from_vec([rows, pitch], truths.clone()).unwrap();
+        let (window, column) = (x.slice(s![.., 2..]), x.slice(s![.., ..1]));
+        for mask_columns in [1, columns] {
+            let chosen = mask.slice(s![.., ..mask_columns]).condition(column, window);
+            let expected = |i: usize, j: usize| match j.checked_sub(1).filter(|&j| j < columns) {
+                Some(j) if truths[i * pitch + j % mask_columns] => values[i * pitch],
+                Some(j) => values[i * pitch + 2 + j],
+                None => old,
+            };
+            let write = |y: &mut ViewMut<T>| y.slice_mut(s![.., 1..=columns]).assign(chosen);
+            writes([rows, pitch], 1, old, write, expected);
+        }
+    }
+}
+
+#[test]
+fn rows_of_one_register_leave_their_gaps() {
+    for_every_size!(narrow_windows_agree);
+}
+
+#[test]
+fn a_few_elements_of_a_long_formula_are_updated_once() {
+    on_every_isa(|| {
+        for len in 1..70 {
+            let x = Tensor::from_vec([len], Vec::from_iter((0..len).map(|k| k as f32))).unwrap();
+            let update =
+                |y: &mut ViewMut<f32>| tensor!(y = (y + x).sqrt() / 3.0 / (x + 1.0).sqrt());
+            let expected = |_, j: usize| (2.0 + j as f32).sqrt() / 3.0 / (j as f32 + 1.0).sqrt();
+            writes([1, len], 3, 2.0, update, expected);
+        }
+    });
+}
+
+#[test]
+fn threads_share_rows_of_one_register() {
+    let x = Tensor::<i32>::iota(300_000).into_shape([30_000, 10]).unwrap();
+    let column = Tensor::<i32>::iota(30_000).into_shape([30_000, 1]).unwrap();
+    let write = |y: &mut ViewMut<i32>| with_threads(3, || y.assign(x.flip(0) - &column));
+    writes([30_000, 10], 1, 7, write, |i, j| ((29_999 - i) * 10 + j) as i32 - i as i32);
+}

@@ -6,11 +6,12 @@ use super::flat::Program;
 use super::flattened::Flattened;
 use super::isa::Supported;
 use super::kernel::{LONG_FROM, pass_len, takes_spaced};
+use super::masked::MaskedKernel;
 use super::matrices::{self, MOST_OPERANDS};
 use super::order::{can_turn, goes_backwards};
 use super::stream::Stream;
 use super::tiling::{self, Tiling};
-use super::{Footprint, Tuning, bands, gathered, pool, tiles, turned};
+use super::{Footprint, Tuning, bands, gathered, masked, pool, tiles, turned};
 use crate::engine::copies::is_copy;
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
@@ -64,6 +65,16 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         streams[position % MOST_OPERANDS].write(Stream::flat(*ptr, dtype.size()));
         position += 1;
     }
+    if const { masked::suits(&N::FACTS) && N::FACTS.loads + N::FACTS.stores <= MOST_OPERANDS }
+        && len <= masked::LANES
+        && are_dense
+        && isa.has_parts()
+    {
+        // SAFETY: that many streams were written, and dense operands of one length pair up their
+        // elements in order.
+        unsafe { node.run_masked(isa, streams[..count].assume_init_ref(), 1, len) };
+        return Ok(());
+    }
     if const { is_light(&N::FACTS) } && NARROWER_BYTES.contains(&bytes) {
         isa = for_light_work(isa, job);
     }
@@ -81,6 +92,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     let program = Program {
         kernel: node,
         turned: if const { turned::suits(&N::FACTS) } { Some(node) } else { None },
+        masked: if const { masked::suits(&N::FACTS) } { Some(node) } else { None },
         isa,
         lanes: pass_len(&N::FACTS, isa.lanes()),
         inputs: N::FACTS.loads,
@@ -208,9 +220,9 @@ mod tests {
     use crate::engine::layout::Layout;
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-    /// Loops that only count their calls: the plain one, and the turned one.
+    /// Loops that only count their calls: the plain one, the turned one and the masked one.
     #[derive(Default)]
-    struct Counted([AtomicUsize; 2]);
+    struct Counted([AtomicUsize; 3]);
 
     impl Kernel for Counted {
         unsafe fn run_loop(&self, _: Supported, _: &[Stream], _: &Extent) {
@@ -224,8 +236,14 @@ mod tests {
         }
     }
 
+    impl MaskedKernel for Counted {
+        unsafe fn run_masked(&self, _: Supported, _: &[Stream], _: usize, _: usize) {
+            self.0[2].fetch_add(1, Relaxed);
+        }
+    }
+
     /// The calls that `out = dense + other` makes, where the other has these axes.
-    fn calls(isa: Supported, axes: &[(usize, isize)]) -> [usize; 2] {
+    fn calls(isa: Supported, axes: &[(usize, isize)]) -> [usize; 3] {
         let facts = Facts {
             loads: 2,
             word_loads: 2,
@@ -247,6 +265,7 @@ mod tests {
         let program = Program {
             kernel: &loops,
             turned: Some(&loops),
+            masked: Some(&loops),
             isa,
             lanes: pass_len(&facts, isa.lanes()),
             inputs: 2,
@@ -271,12 +290,16 @@ mod tests {
         if isa.lanes() == 1 {
             return;
         }
-        assert_eq!(calls(isa, &[(64, 1), (64, 64)]), [0, 1], "a transposed matrix");
-        assert_eq!(calls(isa, &[(250, 64), (8, 1), (8, 8)]), [0, 1], "a stack of them");
-        assert_eq!(calls(isa, &[(64, 0), (64, 1)]), [1, 0], "a row");
-        assert_eq!(calls(isa, &[(64, 1), (64, 0)]), [1, 0], "a column");
-        assert!(matches!(calls(isa, &[(10_000, 0), (3, 1)]), [1..10, 0]), "a narrow row");
-        assert!(matches!(calls(isa, &[(10_000, 1), (3, 0)]), [1..25, 0]), "a narrow column");
+        assert_eq!(calls(isa, &[(64, 1), (64, 64)]), [0, 1, 0], "a transposed matrix");
+        assert_eq!(calls(isa, &[(250, 64), (8, 1), (8, 8)]), [0, 1, 0], "a stack of them");
+        assert_eq!(calls(isa, &[(64, 0), (64, 1)]), [1, 0, 0], "a row");
+        assert_eq!(calls(isa, &[(64, 1), (64, 0)]), [1, 0, 0], "a column");
+        assert!(matches!(calls(isa, &[(10_000, 0), (3, 1)]), [1..10, 0, 0..2]), "a narrow row");
+        assert!(matches!(calls(isa, &[(10_000, 1), (3, 0)]), [1..25, 0, 0..2]), "a narrow column");
+        if isa.has_parts() {
+            assert_eq!(calls(isa, &[(1000, 1), (10, 0)]), [0, 0, 1], "a column of one register");
+            assert_eq!(calls(isa, &[(4, 0), (3, 1)]), [0, 0, 1], "a few narrow rows");
+        }
     }
 
     #[test]

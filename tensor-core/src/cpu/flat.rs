@@ -2,6 +2,7 @@
 
 use super::isa::Supported;
 use super::kernel::{Kernel, broadcasts};
+use super::masked::MaskedKernel;
 use super::stream::{Extent, Steps, Stream, is_spaced};
 use super::tail;
 use super::turned::TurnedKernel;
@@ -13,6 +14,8 @@ pub struct Program<'a> {
     pub kernel: &'a dyn Kernel,
     /// Its loop for a transposed input, if it has one.
     pub turned: Option<&'a dyn TurnedKernel>,
+    /// Its loop for rows that one register holds, if it has one.
+    pub masked: Option<&'a dyn MaskedKernel>,
     pub isa: Supported,
     /// Elements in one pass of its loop: a power of two.
     pub lanes: usize,
@@ -35,6 +38,12 @@ pub struct Program<'a> {
 }
 
 impl Program<'_> {
+    /// Its masked loop, if the back end can run that.
+    #[inline]
+    pub fn usable_masked(&self) -> Option<&dyn MaskedKernel> {
+        self.masked.filter(|_| self.isa.has_parts())
+    }
+
     /// Whether the kernel reads the stream at `position`.
     #[inline]
     pub fn reads(&self, position: usize) -> bool {

@@ -4,7 +4,7 @@ use super::choices::has_costly_overlap;
 use super::flat::Program;
 use super::grid::Grid;
 use super::stream::{Extent, Steps, Stream};
-use super::{bands, strips};
+use super::{bands, masked, strips};
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
 use std::mem::MaybeUninit;
@@ -68,6 +68,14 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
     } else {
         [if let [rows] = *outer { rows } else { outer.iter().product() }, columns]
     };
+    let matrices = Matrices { program, grids, shape, steps, is_small, cost: facts.cost };
+    if shape[1] <= masked::LANES
+        && let Some(kernel) = program.usable_masked()
+        // SAFETY: the grids and the streams are the job's operands.
+        && unsafe { masked::run(&matrices, kernel, streams) }
+    {
+        return true;
+    }
     // Other routes join the rows, which even a small update gains from if it has copies anyway.
     if has_costly_overlap(program, facts, shape[1])
         && shape[0] > 1
@@ -84,7 +92,6 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
             }
             return runs;
         }
-        let matrices = Matrices { program, grids, shape, steps, is_small, cost: facts.cost };
         bands::run(&matrices) || strips::run(&matrices, streams)
     }
 }

@@ -1,7 +1,7 @@
 //! The CPU device.
 //!
-//! The loops of [`kernel`], [`stages`], [`bytewise`] and [`turned`] are generic over the expression,
-//! and so is the shortest route of [`driver`]. All else is compiled once: [`matrices`] runs simple jobs
+//! The loops of [`kernel`], [`stages`], [`bytewise`], [`masked`] and [`turned`] are generic over the
+//! expression, and so is the shortest route of [`driver`]. All else is compiled once: [`matrices`] runs simple jobs
 //! whole, in [`bands`] or in [`strips`], [`gathered`] copies the inputs of small ones, [`flattened`]
 //! joins ragged rows, [`tiling`] cuts the rest into pieces, [`tiles`] buffers what the loop cannot use
 //! in place, [`aligned`] cuts rows at cache lines, and [`pool`] shares pieces among threads. They all
@@ -25,6 +25,7 @@ mod gathered;
 pub(crate) mod grid;
 pub(crate) mod isa;
 pub(crate) mod kernel;
+mod masked;
 mod matrices;
 mod memory;
 pub(crate) mod order;

@@ -122,7 +122,7 @@ impl<S: Simd> Pass<S> {
     /// # Safety
     /// The node has that output, of `T`s.
     #[inline(always)]
-    unsafe fn output<T>(&self, output: usize) -> Stream {
+    pub unsafe fn output<T>(&self, output: usize) -> Stream {
         // SAFETY: the caller's promise.
         Stream { step: size_of::<T>(), ..unsafe { *self.outputs.add(output) } }
     }
@@ -251,6 +251,36 @@ impl<S: Simd> Machine for Pass<S> {
         compactly!(self.isa, false, cast::cast::<S, From, To>(self.isa, value))
     }
 }
+
+/// Leaves the arithmetic of an evaluator to its field `pass`.
+macro_rules! compute_by_pass {
+    ($Evaluator:ident) => {
+        impl<S: Simd> tensor_ir::Machine for $Evaluator<S> {
+            type Reg = S::Reg;
+
+            #[inline(always)]
+            fn literal<T: Type>(&self, word: u64) -> S::Reg {
+                self.pass.literal::<T>(word)
+            }
+
+            #[inline(always)]
+            fn op<O: tensor_ir::op::Op, T: Type>(&self, args: &[S::Reg]) -> S::Reg {
+                self.pass.op::<O, T>(args)
+            }
+
+            #[inline(always)]
+            fn select<T: Type>(&self, mask: S::Reg, yes: S::Reg, no: S::Reg) -> S::Reg {
+                self.pass.select::<T>(mask, yes, no)
+            }
+
+            #[inline(always)]
+            fn cast<From: Type, To: Type>(&self, value: S::Reg) -> S::Reg {
+                self.pass.cast::<From, To>(value)
+            }
+        }
+    };
+}
+pub(super) use compute_by_pass;
 
 impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
     #[inline(always)]

@@ -1,19 +1,26 @@
-//! Runs a loop on padded copies of less than a pass of elements, so that there is no second, scalar
+//! Runs less than a pass of elements, under masks or on padded copies, so that there is no scalar
 //! version of each kernel to compile or to disagree.
 
 use super::copy::{SHORT_BYTES, copy_short};
 use super::flat::Program;
+use super::masked;
 use super::scratch::with_inner_scratch;
 use super::stream::{Extent, Steps, Stream};
 use tensor_ir::lanes::{Simd, Task};
 
 /// The bytes of one pass: 64 lanes of 32 bits, or 32 of 64.
 const SLOT: usize = SHORT_BYTES;
+/// More registers than these take longer one by one than in a padded pass.
+const MOST_MASKED: usize = 3 * masked::LANES;
 
 /// # Safety
 /// As [`Program::run_flat`] for less than one pass.
 #[inline(never)]
-pub unsafe fn run(program: &Program<'_>, streams: &[Stream], len: usize) {
+pub unsafe fn run(program: &Program<'_>, streams: &mut [Stream], len: usize) {
+    if let Some(kernel) = program.usable_masked().filter(|_| len <= MOST_MASKED) {
+        // SAFETY: passed on from the caller.
+        return unsafe { masked::run_flat(kernel, program.isa, streams, len) };
+    }
     let tail = Tail { program, len };
     // SAFETY: passed on from the caller, with the room that the task needs.
     with_inner_scratch(streams.len() * (SLOT + size_of::<Stream>()), |scratch| unsafe {

@@ -5,7 +5,7 @@
 use super::cache::{CACHE_LINE, prefetch};
 use super::fused::Fused;
 use super::isa::Supported;
-use super::pass::Pass;
+use super::pass::{Pass, compute_by_pass};
 use super::stream::{Extent, Steps, Stream};
 use crate::Node;
 use crate::engine::node::{Evaluator, Facts};
@@ -13,9 +13,8 @@ use crate::engine::raw::RawView;
 use crate::engine::scope::Root;
 use std::any::Any;
 use std::cell::Cell;
+use tensor_ir::Type;
 use tensor_ir::lanes::{MOST_TURNED, Simd, Task, opaque};
-use tensor_ir::op::Op;
-use tensor_ir::{Machine, Type};
 
 /// The most streams that the loop takes.
 pub const MOST_STREAMS: usize = 3;
@@ -191,29 +190,7 @@ struct Row<S: Simd> {
     loads_before: Cell<usize>,
 }
 
-impl<S: Simd> Machine for Row<S> {
-    type Reg = S::Reg;
-
-    #[inline(always)]
-    fn literal<T: Type>(&self, word: u64) -> S::Reg {
-        self.pass.literal::<T>(word)
-    }
-
-    #[inline(always)]
-    fn op<O: Op, T: Type>(&self, args: &[S::Reg]) -> S::Reg {
-        self.pass.op::<O, T>(args)
-    }
-
-    #[inline(always)]
-    fn select<T: Type>(&self, mask: S::Reg, yes: S::Reg, no: S::Reg) -> S::Reg {
-        self.pass.select::<T>(mask, yes, no)
-    }
-
-    #[inline(always)]
-    fn cast<From: Type, To: Type>(&self, value: S::Reg) -> S::Reg {
-        self.pass.cast::<From, To>(value)
-    }
-}
+compute_by_pass!(Row);
 
 impl<'n, S: Simd> Evaluator<'n> for Row<S> {
     #[inline(always)]

@@ -66,7 +66,7 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     /// Reads the first `len` elements, and gives zeros for the rest.
     ///
     /// # Safety
-    /// As `load`, for those. `T` has 4 or 8 bytes, and `len` is at most `LANES`.
+    /// As `load`, for those, and `len` is at most `LANES`.
     ///
     /// # Panics
     /// Unless it [`HAS_PARTS`](Self::HAS_PARTS).

@@ -184,6 +184,8 @@ fn parts_have_only_their_first_elements() {
     impl Job for EachLength {
         fn on<S: Simd>(&mut self, isa: S) {
             if S::HAS_PARTS {
+                check::<S, u8>(isa);
+                check::<S, half::f16>(isa);
                 check::<S, i32>(isa);
                 check::<S, i64>(isa);
             }

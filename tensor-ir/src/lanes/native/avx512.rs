@@ -39,8 +39,8 @@ token! {
         _mm512_permutex2var_epi64(_mm512_maskz_loadu_epi64(0x55, a), evens, _mm512_maskz_loadu_epi64(0x55, a.add(8)))
     };
     finish_streams: _mm_sfence();
-    load_words: _mm512_maskz_loadu_epi32;
-    store_words: _mm512_mask_storeu_epi32;
+    load_masked: [_mm512_maskz_loadu_epi32, _mm256_maskz_loadu_epi16, _mm_maskz_loadu_epi8];
+    store_masked: [_mm512_mask_storeu_epi32, _mm256_mask_storeu_epi16, _mm_mask_storeu_epi8];
 }
 
 mask! { Mask32(1 * __mmask16), |a, b|
@@ -160,11 +160,11 @@ real! { F64(2 * __m512d) of f64, I64, Mask64, |a, b, c|
 
 ties!("avx512f", __m512d, zmm_reg);
 
-/// For each vector of a value, the 32-bit words of its first `len` elements.
+/// For each vector of a value, the lanes of its first `len` elements. Those of 64 bits take two.
 #[inline(always)]
-fn first_words<T>(len: usize) -> [MaskBits; 2] {
-    let words = (1u64 << (len * size_of::<T>() / 4)) - 1;
-    [words as MaskBits, (words >> MaskBits::BITS) as MaskBits]
+fn first_lanes<T>(len: usize) -> [MaskBits; 2] {
+    let lanes = (1u64 << (len * size_of::<T>().div_ceil(4))) - 1;
+    [lanes as MaskBits, (lanes >> MaskBits::BITS) as MaskBits]
 }
 
 /// # Safety

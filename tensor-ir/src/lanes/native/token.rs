@@ -6,8 +6,8 @@
 /// bits for each lane; and `MaskBits`, which is whatever its masks need beside two vectors. The
 /// `_high` rows move 16 bits to and from the high half of each lane. The `evens_` rows read every
 /// other element from an address, and the function `turned` does the work of `load_turned`.
-/// The `_words` rows move those 32-bit words of a vector that a mask has, at an address, and need
-/// a function `first_words` for the masks of a part.
+/// The `_masked` rows move the lanes that a mask has, of a `Vector`, `Halves` and `Bytes`, at an
+/// address. They need a function `first_lanes` for the masks of a part.
 macro_rules! token {
     (
         $(#[$doc:meta])*
@@ -22,7 +22,8 @@ macro_rules! token {
         reverse_32: $reverse_32:expr; reverse_64: $reverse_64:expr;
         evens_32: $evens_32:expr; evens_64: $evens_64:expr;
         finish_streams: $finish_streams:expr;
-        $(load_words: $load_words:path; store_words: $store_words:path;)?
+        $(load_masked: [$load_words:path, $load_halves:path, $load_bytes:path];
+        store_masked: [$store_words:path, $store_halves:path, $store_bytes:path];)?
     ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
@@ -196,25 +197,41 @@ macro_rules! token {
 
             #[inline(always)]
             unsafe fn load_part<T: Type>(self, from: *const T, len: usize) -> Reg {
-                let (from, [low, high]) = (from.cast::<i32>(), first_words::<T>(len));
-                // SAFETY: the masks have only the caller's elements.
+                let [low, high] = first_lanes::<T>(len);
+                // SAFETY: the masks have only the caller's elements, and zeros are elements too.
                 unsafe {
-                    let mut value = Reg { low: $load_words(low, from), ..BLANK };
-                    if const { size_of::<T>() == 8 } {
-                        value.high = $load_words(high, from.wrapping_add($lanes));
+                    if const { size_of::<T>() == 1 } {
+                        self.load::<T>(std::ptr::from_ref(&$load_bytes(low, from.cast())).cast())
+                    } else if const { size_of::<T>() == 2 } {
+                        self.load::<T>(std::ptr::from_ref(&$load_halves(low, from.cast())).cast())
+                    } else {
+                        let mut value = Reg { low: $load_words(low, from.cast()), ..BLANK };
+                        if const { size_of::<T>() == 8 } {
+                            value.high = $load_words(high, from.cast::<i32>().wrapping_add($lanes));
+                        }
+                        value
                     }
-                    value
                 }
             }
 
             #[inline(always)]
             unsafe fn store_part<T: Type>(self, to: *mut T, len: usize, value: Reg) {
-                let (to, [low, high]) = (to.cast::<i32>(), first_words::<T>(len));
-                // SAFETY: as above.
+                let [low, high] = first_lanes::<T>(len);
+                // SAFETY: as above, and each `packed` holds a whole store.
                 unsafe {
-                    $store_words(to, low, value.low);
-                    if const { size_of::<T>() == 8 } {
-                        $store_words(to.wrapping_add($lanes), high, value.high);
+                    if const { size_of::<T>() == 1 } {
+                        let mut packed: Bytes = std::mem::zeroed();
+                        self.store::<T>((&raw mut packed).cast(), value);
+                        $store_bytes(to.cast(), low, packed);
+                    } else if const { size_of::<T>() == 2 } {
+                        let mut packed: Halves = std::mem::zeroed();
+                        self.store::<T>((&raw mut packed).cast(), value);
+                        $store_halves(to.cast(), low, packed);
+                    } else {
+                        $store_words(to.cast(), low, value.low);
+                        if const { size_of::<T>() == 8 } {
+                            $store_words(to.cast::<i32>().wrapping_add($lanes), high, value.high);
+                        }
                     }
                 }
             })?
