@@ -294,8 +294,9 @@ mod tests {
         assert_eq!(calls(isa, &[(250, 64), (8, 1), (8, 8)]), [0, 1, 0], "a stack of them");
         assert_eq!(calls(isa, &[(64, 0), (64, 1)]), [1, 0, 0], "a row");
         assert_eq!(calls(isa, &[(64, 1), (64, 0)]), [1, 0, 0], "a column");
-        assert!(matches!(calls(isa, &[(10_000, 0), (3, 1)]), [1..10, 0, 0..2]), "a narrow row");
-        assert!(matches!(calls(isa, &[(10_000, 1), (3, 0)]), [1..25, 0, 0..2]), "a narrow column");
+        // The ends of a joined row may be masked.
+        assert!(matches!(calls(isa, &[(10_000, 0), (3, 1)]), [1..10, 0, 0..5]), "a narrow row");
+        assert!(matches!(calls(isa, &[(10_000, 1), (3, 0)]), [1..25, 0, 0..5]), "a narrow column");
         if isa.has_parts() {
             assert_eq!(calls(isa, &[(1000, 1), (10, 0)]), [0, 0, 1], "a column of one register");
             assert_eq!(calls(isa, &[(4, 0), (3, 1)]), [0, 0, 1], "a few narrow rows");
