@@ -195,3 +195,27 @@ fn one_byte_decides_an_extreme_or_a_truth_wherever_it_is_in_a_long_row() {
         }
     });
 }
+
+/// An optimised build computes such values a tile at a time, and then folds those.
+#[test]
+fn very_long_formulas_reduce_as_their_stored_values_do() {
+    fn check<T: Float>(shape: [usize; 2]) {
+        let values = (0..shape[0] * shape[1]).map(|k| (k * 7919 % 997) as f32 / 400.0);
+        let x = Tensor::from_vec(shape, values.collect()).unwrap().cast::<T>().eval();
+        let x = &x;
+        let formula = ((x * x - x).exp() + x).ln().tanh();
+        let stored = formula.eval_unfused();
+        assert_eq!(formula.sum(), stored.sum(), "{shape:?}");
+        for axis in [0, 1] {
+            assert_eq!(formula.sum_axes([axis]), stored.sum_axes([axis]), "{shape:?}");
+            assert_eq!(formula.argmax_axis(axis), stored.argmax_axis(axis), "{shape:?}");
+        }
+    }
+    on_every_isa(|| {
+        for shape in [[1, 255], [1, 256], [9, 33], [9, 100], [20, 2000]] {
+            check::<f32>(shape);
+            check::<f64>(shape);
+        }
+        check::<f32>([1, 140_001]);
+    });
+}

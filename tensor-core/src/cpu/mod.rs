@@ -34,7 +34,7 @@ pub(crate) mod pool;
 pub(crate) mod processor;
 mod recycle;
 pub(crate) mod scratch;
-mod stages;
+pub(crate) mod stages;
 pub(crate) mod stream;
 mod strips;
 mod tail;

@@ -11,7 +11,7 @@ use super::pass::Pass;
 use super::scratch::Line;
 use super::stream::{Extent, Stream, for_each_pass};
 use crate::Node;
-use crate::engine::node::{Evaluator, Facts, is_long};
+use crate::engine::node::{Evaluator, Facts, LONG_WAIT, is_long};
 use crate::engine::raw::RawView;
 use crate::engine::scope::Root;
 use std::any::Any;
@@ -27,14 +27,12 @@ const BATCH: usize = 256;
 /// The bytes for the values that a batch hands from one stage to another.
 const ROOM: usize = 7 << 10;
 const MOST_STAGES: usize = 4;
-/// A long operation starts a stage if it waits for a chain of this cost.
-const LEAST_CHAIN: u32 = 4;
 
 /// Whether a formula may gain from stages. Closures would be called in another order.
 #[inline]
 pub const fn suits(facts: &Facts) -> bool {
     facts.cost >= LONG_FROM
-        && most_stages(facts) >= 2
+        && facts.waiting_ops > 0
         && facts.column_loads == 0
         && !facts.calls_host
         && !cfg!(debug_assertions)
@@ -42,7 +40,7 @@ pub const fn suits(facts: &Facts) -> bool {
 
 #[inline]
 const fn most_stages(facts: &Facts) -> usize {
-    let stages = facts.long_ops + (facts.lead_cost >= LEAST_CHAIN) as usize;
+    let stages = 1 + facts.waiting_ops;
     if stages < MOST_STAGES { stages } else { MOST_STAGES }
 }
 
@@ -51,8 +49,7 @@ const fn most_stages(facts: &Facts) -> usize {
 #[inline(always)]
 pub unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
     let mut room = MaybeUninit::<[Line; ROOM / size_of::<Line>()]>::uninit();
-    let (room, last) =
-        (room.as_mut_ptr().cast(), const { most_stages(&N::FACTS) }.saturating_sub(1));
+    let (room, last) = (room.as_mut_ptr().cast(), const { most_stages(&N::FACTS) - 1 });
     let mut batch = Batch { node, isa, streams, extent, first: [0; 2], room, last, handed: 0 };
     // SAFETY: the caller vouches for the first pass, and this walk is in no stage.
     (batch.last, batch.handed) = unsafe { batch.walk::<false>(usize::MAX, [0; 3], room) };
@@ -238,7 +235,7 @@ impl<S: Simd, const RUNS: bool> Machine for Stage<S, RUNS> {
         let (a, b, c) = (args[0], args[1 % args.len()], args[2 % args.len()]);
         let is_uniform = a.1 == Home::Uniform && b.1 == Home::Uniform && c.1 == Home::Uniform;
         let mut chain = self.chain(a).max(self.chain(b)).max(self.chain(c));
-        if const { is_long(O::CODE) } && chain >= LEAST_CHAIN && self.reached.get() < self.last {
+        if const { is_long(O::CODE) } && chain >= LONG_WAIT && self.reached.get() < self.last {
             self.reached.set(self.reached.get() + 1);
             chain = 0;
         }

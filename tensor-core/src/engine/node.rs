@@ -86,6 +86,9 @@ pub const fn is_long(code: OpCode) -> bool {
     code.signature().cost >= 13
 }
 
+/// The cost of a chain that is worth running apart from a long operation that waits for it.
+pub const LONG_WAIT: u32 = 4;
+
 /// What is known of a node at compile time.
 #[derive(Clone, Copy, Debug)]
 pub struct Facts {
@@ -101,8 +104,10 @@ pub struct Facts {
     pub divider_cost: u32,
     /// How many of its operations [are long](is_long).
     pub long_ops: usize,
-    /// The cost of the operations before the first of those.
-    pub lead_cost: u32,
+    /// Roughly, the cost for `f32` of its longest chain of operations that depend on each other.
+    pub chain: u32,
+    /// Roughly, how many of its long operations wait for a chain of at least [`LONG_WAIT`].
+    pub waiting_ops: usize,
     /// Whether it has 64-bit values.
     pub is_wide: bool,
     /// How many of its loads are of 32-bit elements.
@@ -126,7 +131,8 @@ impl Facts {
         cost: 0,
         divider_cost: 0,
         long_ops: 0,
-        lead_cost: 0,
+        chain: 0,
+        waiting_ops: 0,
         is_wide: false,
         word_loads: 0,
         is_bytewise: true,
@@ -148,14 +154,21 @@ impl Facts {
         let divides = matches!(O::CODE, OpCode::Div | OpCode::Rem);
         let uses_divider = matches!(O::CODE, OpCode::Div | OpCode::Recip | OpCode::Sqrt);
         let divider_cost = if uses_divider { facts.cost } else { 0 };
-        let (long_ops, lead_cost) =
-            if is_long(O::CODE) { (1, 0) } else { (0, O::CODE.signature().cost) };
+        let (long_ops, chain) = (is_long(O::CODE) as usize, O::CODE.signature().cost);
         let is_bytewise = facts.is_bytewise && !divides;
-        Self { is_bytewise, divider_cost, long_ops, lead_cost, ..facts }
+        Self { is_bytewise, divider_cost, long_ops, chain, ..facts }
     }
 
-    /// Those of two parts, which run in this order.
+    /// Those of two parts, of which the second may use the first.
     pub const fn and(self, other: Self) -> Self {
+        let both = self.beside(other);
+        let waits = self.chain >= LONG_WAIT && other.long_ops > other.waiting_ops;
+        let waiting_ops = both.waiting_ops + waits as usize;
+        Self { chain: self.chain.saturating_add(other.chain), waiting_ops, ..both }
+    }
+
+    /// Those of two parts that do not use each other.
+    pub const fn beside(self, other: Self) -> Self {
         Self {
             loads: self.loads + other.loads,
             column_loads: self.column_loads + other.column_loads,
@@ -163,7 +176,8 @@ impl Facts {
             cost: self.cost.saturating_add(other.cost),
             divider_cost: self.divider_cost.saturating_add(other.divider_cost),
             long_ops: self.long_ops + other.long_ops,
-            lead_cost: self.lead_cost + if self.long_ops == 0 { other.lead_cost } else { 0 },
+            chain: if self.chain > other.chain { self.chain } else { other.chain },
+            waiting_ops: self.waiting_ops + other.waiting_ops,
             is_wide: self.is_wide | other.is_wide,
             word_loads: self.word_loads + other.word_loads,
             is_bytewise: self.is_bytewise & other.is_bytewise,

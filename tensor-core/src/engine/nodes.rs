@@ -85,7 +85,7 @@ impl<O, T, A, B, C> Call<O, T, A, B, C> {
 
 node! {
     [O: Op, T: Type, A: Node, B: Node, C: Node] Call<O, T, A, B, C>,
-    A::FACTS.and(B::FACTS).and(C::FACTS).and(Facts::of_op::<O, T>()),
+    A::FACTS.beside(B::FACTS).beside(C::FACTS).and(Facts::of_op::<O, T>()),
     |self, machine, scope| {
         let a = self.0.run(machine, scope);
         if const { O::CODE.signature().args.len() == 1 } {
@@ -104,7 +104,7 @@ pub struct Select<T, C, A, B>(pub C, pub A, pub B, pub PhantomData<T>);
 
 node! {
     [T: Type, C: Node, A: Node, B: Node] Select<T, C, A, B>,
-    C::FACTS.and(A::FACTS).and(B::FACTS).and(Facts::of::<T>(1)),
+    C::FACTS.beside(A::FACTS).beside(B::FACTS).and(Facts::of::<T>(1)),
     |self, machine, scope| machine.select::<T>(
         self.0.run(machine, scope),
         self.1.run(machine, scope),

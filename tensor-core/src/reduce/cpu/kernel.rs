@@ -1,8 +1,8 @@
 //! The fused loop: the only part of a reduction that is compiled for each expression.
 
 use super::ahead::Ahead;
-use super::bytewise;
 use super::states::{Byte, States, machine};
+use super::{bytewise, spilled};
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::fused::Fused;
 use crate::cpu::isa::Supported;
@@ -97,8 +97,13 @@ pub trait Kernel: Sync {
 
 impl<F: Fold> Kernel for F {
     unsafe fn sweep(&self, isa: Supported, streams: &[Stream], sweep: &Sweep) {
-        // SAFETY: the caller's promise is what the task requires.
-        unsafe { isa.enter(Fused::<Folding, _>::of(self), streams, sweep) }
+        // SAFETY: the caller's promise is what both require.
+        unsafe {
+            if const { spilled::suits::<F>() } && spilled::sweep(self, isa, streams, sweep) {
+                return;
+            }
+            isa.enter(Fused::<Folding, _>::of(self), streams, sweep)
+        }
     }
 }
 

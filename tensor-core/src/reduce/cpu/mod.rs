@@ -16,6 +16,7 @@ mod form;
 mod kernel;
 mod scan;
 mod sort;
+mod spilled;
 mod stacks;
 mod states;
 mod tiles;
@@ -95,6 +96,8 @@ pub(crate) struct Loops<'a> {
     pub cost: u32,
     /// See [`kernel::waits_for_memory`].
     waits_for_memory: bool,
+    /// Whether it has the [`spilled`] route, which takes one tile at a time.
+    spills: bool,
     /// Whether it loses accuracy in one long run, and so keeps the lanes along a line if it can.
     prefers_short_runs: bool,
     is_indexed: bool,
@@ -122,6 +125,7 @@ impl<'a> Loops<'a> {
             shortest_row: if R::State::COUNT > 1 && !R::PEEKS { 128 } else { R::LANES },
             cost: F::FACTS.cost.saturating_add(R::COST),
             waits_for_memory: const { kernel::waits_for_memory::<F>() },
+            spills: const { spilled::suits::<F>() },
             prefers_short_runs: R::PEEKS,
             is_indexed: R::IS_INDEXED,
             calls_host: F::FACTS.calls_host,

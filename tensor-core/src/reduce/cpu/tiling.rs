@@ -85,7 +85,7 @@ impl<'a> Tiling<'a> {
 
         let (is_down, is_buffered) =
             (direction == Direction::DownColumns, form.reading == Reading::Copied);
-        let most_joined = match is_buffered || is_down {
+        let most_joined = match is_buffered || is_down || loops.spills {
             true => 1,
             false => (grid[column_axis] / CALLS_FOR_ROW).clamp(1, MOST_JOINED),
         };
