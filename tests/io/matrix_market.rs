@@ -3,7 +3,7 @@ use std::fs;
 use std::io::ErrorKind::{InvalidData, InvalidInput};
 use tensor_core::prelude::*;
 use tensor_core::sparse::{Csc, Csr};
-use tensor_core::{DType, Result, f16, io};
+use tensor_core::{DType, Result, bf16, f16, io};
 
 /// Reads a file that is `%%MatrixMarket matrix ` and then `rest`.
 fn read<M: io::FromMatrixMarket>(rest: &str) -> Result<M> {
@@ -223,4 +223,25 @@ fn every_float_reads_back_with_the_same_bits() {
     io::write_matrix_market(scratch.path("x"), values.unsqueeze(0)).unwrap();
     let read: Tensor<f64> = io::read_matrix_market(scratch.path("x")).unwrap();
     assert!(read.iter().map(|x| x.to_bits()).eq(values.iter().map(|x| x.to_bits())));
+}
+
+/// Each of these words is a tie, or next to one, once it is an `f64`.
+#[test]
+fn half_types_are_rounded_once() {
+    let one = |word: &str| format!("array real general\n1 1\n{word}");
+    for (word, expected) in [
+        ("2049", 2048.0),
+        ("2051.000", 2052.0),
+        ("2049.00000000000000001", 2050.0),
+        ("2049.0000000000003", 2050.0),
+        ("-0.204900000000000000001D+04", -2050.0),
+        ("205099999999999999999e-17", 2050.0),
+        ("65519.9999999999999999", 65504.0),
+        ("2.98023223876953125e-8", 0.0),
+        ("2.980232238769531250001e-8", 2f32.powi(-24)),
+    ] {
+        assert_eq!(read::<Tensor<f16>>(&one(word)).unwrap().item().to_f32(), expected, "{word}");
+    }
+    let above = read::<Tensor<bf16>>(&one("1.003906250000000000001")).unwrap();
+    assert_eq!(above.item().to_f32(), 1.0078125);
 }

@@ -3,6 +3,7 @@
 use crate::io::convert::{from_float, from_integer};
 use crate::io::fault::{excerpt, malformed, refused};
 use crate::{DType, Number};
+use std::cmp::Ordering;
 use std::io;
 use std::str::FromStr;
 use tensor_ir::Kind;
@@ -16,11 +17,36 @@ pub fn real<T: Number>(word: &[u8]) -> io::Result<T> {
     // Going through `f64` could round twice.
     let value =
         if T::DTYPE == DType::F32 { float::<f32>(word)?.into() } else { float::<f64>(word)? };
-    let nearest: T = from_float(value);
+    let nearest: T =
+        from_float(if is_half_tie::<T>(value) { nudged_towards(word, value) } else { value });
     if nearest.as_().is_infinite() && word.iter().any(u8::is_ascii_digit) {
         return Err(refused(format!("{} is too large for {}", excerpt(word), T::DTYPE)));
     }
     Ok(nearest)
+}
+
+/// Whether `T` is a half type, and `value` is midway between two of them. Its neighbours are odd.
+fn is_half_tie<T: Number>(value: f64) -> bool {
+    let is_near = || from_float::<T>(value.next_down()) != from_float(value.next_up());
+    size_of::<T>() == 2 && value.is_finite() && value.to_bits().is_multiple_of(2) && is_near()
+}
+
+/// The `f64` next to `tie` on the side of the number that was rounded to it, or `tie` if that was exact.
+/// No tie of a half type is a power of ten, so the two have one exponent.
+fn nudged_towards(word: &[u8], tie: f64) -> f64 {
+    let digits = |text: &[u8]| {
+        let unsigned = text.iter().skip_while(|byte| b"+-".contains(byte));
+        let significand =
+            unsigned.filter(|&&byte| byte != b'.').take_while(|byte| byte.is_ascii_digit());
+        String::from_iter(significand.map(|&digit| char::from(digit))).trim_matches('0').to_owned()
+    };
+    // So many places hold the least tie of `bf16` exactly.
+    let size = match digits(word).cmp(&digits(format!("{tie:.120e}").as_bytes())) {
+        Ordering::Less => tie.abs().next_down(),
+        Ordering::Equal => tie.abs(),
+        Ordering::Greater => tie.abs().next_up(),
+    };
+    size.copysign(tie)
 }
 
 /// An integer, which may be written as a float: programs that save a whole table do that.
