@@ -18,6 +18,7 @@ SECONDS = float(os.environ.get("BENCH_SECONDS", 0.1))
 # For each row, PyTorch's call and NumPy's.
 PEERS = {
     "sq_dist": (lambda a, b: (a - b).square().sum(), lambda a, b: np.square(a - b).sum()),
+    "log_loss": (lambda a, b: ((a * b).exp() + 1).log().sum(), lambda a, b: np.log(np.exp(a * b) + 1).sum()),
     "row_sums": (lambda a, b: a.sum(1),) * 2,
     "column_sums": (lambda a, b: a.sum(0),) * 2,
     "middle_sums": (lambda a, b: a.reshape(-1, 8, a.shape[1]).sum(1),) * 2,

@@ -16,6 +16,7 @@ const ROWS: &[[usize; 2]] = &[[4096, 64], [512, 512]];
 
 const TABLE: &[Row] = &[
     ("sq_dist", SQUARES, |a, b| _ = black_box((a - b).square().sum())),
+    ("log_loss", &[[512, 512]], |a, b| _ = black_box(((a * b).exp() + 1.0).ln().sum())),
     ("row_sums", ALL, |a, _| _ = black_box(a.sum_axes([1]))),
     ("column_sums", ALL, |a, _| _ = black_box(a.sum_axes([0]))),
     ("middle_sums", &[[4096, 24], [4096, 64], [65_536, 64]], |a, _| {
