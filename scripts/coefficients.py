@@ -142,6 +142,10 @@ polynomial("LN", "(ln(1 + f) - f) / f², for 1 + f between √½ and √2.",
            lambda f: (mp.log1p(f) - f) / f**2, lambda f, _: f * f / mp.log1p(f), F, (9, 0), fixed=(-0.5,))
 polynomial("ATANH", "(2 atanh s - 2s) / s³, in s², for |s| ≤ 3 - 2√2.",
            lambda z: 2 * odd_tail(mp.atanh)[0](z), lambda z, _: z / 2, S2, (3, 7))
+polynomial("LN_UNIT", "(ln(1 + f) - f) / f², for f between 0 and 1.",
+           lambda f: (mp.log1p(f) - f) / f**2, lambda f, _: f * f / mp.log1p(f), (0, 1), (9, 0), fixed=(-0.5,))
+polynomial("ATANH_THIRD", "(2 atanh s - 2s) / s³, in s², for |s| ≤ 1/3.",
+           lambda z: 2 * odd_tail(mp.atanh)[0](z), lambda z, _: z / 2, (0, 1 / 9), (0, 10))
 polynomial("ATANH_TAIL", "(2 atanh s - 2s - 2s³/3) / s⁵, in s², for |s| ≤ 3 - 2√2.",
            lambda z: (2 * odd_tail(mp.atanh)[0](z) - mpf(2) / 3) / z, lambda z, _: z * z / 2, S2, (0, 8))
 polynomial("LOG2_WIDE", "2 atanh s / (s ln 2), in s², for |s| ≤ 3 - 2√2, in `f64` for an `f32` result.",

@@ -47,7 +47,7 @@ losses! {
     binary_cross_entropy_with_logits(x, t) = {
         // This is `softplus(x) - t x`, without its cancellation or `0 * inf`.
         let wrong = if x > 0.0 { 1.0 - t } else { t };
-        (-x.abs()).exp().ln_1p() + if wrong == 0.0 { 0.0 } else { wrong * x.abs() }
+        (-x.abs()).softplus() + if wrong == 0.0 { 0.0 } else { wrong * x.abs() }
     }
     /// `g (sigmoid(x) - t)`.
     binary_cross_entropy_with_logits_backward = { x.sigmoid() - t }

@@ -1,12 +1,12 @@
 //! The activation functions of neural networks, and their kin.
 
 use super::coefficients::{EXP, GELU, SIGMOID};
-use super::exp::{exp, exp_m1, reduce};
+use super::exp::{exp, exp_m1_of_negative, reduce};
 use super::extended::Extended;
 use super::float::{
     add_multiple, at_least, at_most, bias, flip_sign, pick, polynomial, two_to, within,
 };
-use super::log::ln_1p_finite;
+use super::log::ln_1p_of_fraction;
 use crate::lanes::Real;
 use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
 
@@ -25,7 +25,7 @@ pub fn if_positive<R: Real>(x: R, positive: R, other: R) -> R {
 /// `x` where it is positive, else `alpha (e^x - 1)`.
 #[inline(always)]
 pub fn elu<R: Real>(x: R, alpha: R) -> R {
-    if_positive(x, x, alpha * exp_m1(x))
+    if_positive(x, x, alpha * exp_m1_of_negative(x))
 }
 
 /// Moves `x` toward 0 by `threshold`, stopping there.
@@ -83,7 +83,7 @@ pub fn gelu<R: Real>(x: R) -> R {
 /// `ln(1 + e^x)`.
 #[inline(always)]
 pub fn softplus<R: Real>(x: R) -> R {
-    at_least(x, 0.0) + ln_1p_finite(exp(-x.abs()))
+    at_least(x, 0.0) + ln_1p_of_fraction(exp(-x.abs()))
 }
 
 /// `ln(e^a + e^b)`.
@@ -91,7 +91,7 @@ pub fn softplus<R: Real>(x: R) -> R {
 pub fn logaddexp<R: Real>(a: R, b: R) -> R {
     // Equal infinities have no difference.
     let distance = R::select(a.eq(b), a.splat(0.0), (a - b).abs());
-    a.greater(b) + ln_1p_finite(exp(-distance))
+    a.greater(b) + ln_1p_of_fraction(exp(-distance))
 }
 
 /// `x sigmoid(gate)`, for a gate with the sign of `x` and at least its size.

@@ -2,7 +2,9 @@
 
 use super::coefficients::{EXP, EXP_TAIL, EXP2, LN_2};
 use super::extended::Extended;
-use super::float::{Table, Whole, add_multiple, at_least, bias, pick, polynomial, within};
+use super::float::{
+    Table, Whole, add_multiple, at_least, bias, flip_sign, pick, polynomial, within,
+};
 use crate::lanes::Real;
 use std::f64::consts::LOG2_E;
 
@@ -46,6 +48,15 @@ pub fn exp_m1<R: Real>(x: R) -> R {
     let sum = Extended::product_sum(power, r.high, whole.high);
     let half = sum.plus(power.mul_add(r.low, whole.low)).rounded();
     R::select(x.abs().lt(x.splat(1e-20)), x, half + half)
+}
+
+/// e^x - 1, for `x <= 0`, in half the steps of [`exp_m1`] and to a little over 1 ULP.
+#[inline(always)]
+pub(super) fn exp_m1_of_negative<R: Real>(x: R) -> R {
+    let (n, r) = reduce(within(x, -40.0, 1.0), bias::<R>());
+    let (curve, power) = (polynomial(r, EXP_TAIL).mul_add(r, x.splat(0.5)), n.as_exponent());
+    // The sums would lose the sign of zero.
+    flip_sign(power.mul_add((r * curve).mul_add(r, r), power - 1.0).abs(), x)
 }
 
 /// Bounds `x` to where `Whole::scale` works, which is well past overflow and underflow.

@@ -1,6 +1,6 @@
 //! Logarithms. Each writes its argument as `2^e (1 + f)`, with `1 + f` between √½ and √2.
 
-use super::coefficients::{ATANH, LN, LN_2, LOG2_E, LOG10_2, LOG10_E};
+use super::coefficients::{ATANH, ATANH_THIRD, LN, LN_2, LN_UNIT, LOG2_E, LOG10_2, LOG10_E};
 use super::extended::Extended;
 use super::float::{Table, add_multiple, bias, fraction_bits, least_normal, polynomial, two_to};
 use crate::lanes::{Int, Rare, Real};
@@ -35,12 +35,25 @@ pub fn ln_1p<R: Real>(x: R) -> R {
 
 /// ln(1 + x), for finite `x` above -1. Zeros give +0, and NaN gives NaN.
 #[inline(always)]
-pub(super) fn ln_1p_finite<R: Real>(x: R) -> R {
+fn ln_1p_finite<R: Real>(x: R) -> R {
     let (zero, sum) = (x.splat(0.0), Extended::ordered_sum(x.splat(1.0), x));
     let (e, f) = decompose(sum.high);
     // With no exponent to take out, `x` is the exact `f`.
     let near = x.splat(-0.29).lt(x) & x.lt(x.splat(0.41));
     ln_corrected(e, R::select(near, x, f), R::select(near, zero, sum.low / sum.high))
+}
+
+/// ln(1 + f), for `f` between 0 and 1, in a third of the steps of [`ln_1p`] and to about 1 ULP.
+#[inline(always)]
+pub(super) fn ln_1p_of_fraction<R: Real>(f: R) -> R {
+    if const { R::DOUBLE } {
+        // It is `2 atanh s`, and `2s` is `f - s f`.
+        let s = f / (f + 2.0);
+        let square = s * s;
+        s.mul_add(square.mul_add(polynomial(square, ATANH_THIRD), -f), f)
+    } else {
+        (f * polynomial(f, LN_UNIT)).mul_add(f, f)
+    }
 }
 
 /// `ln(2^e (1 + f)) + small`.

@@ -235,9 +235,9 @@ macro_rules! for_each_op {
             /// `ln(e^x + e^other)`, without overflow. Two -∞ give -∞.
             ///
             /// # Accuracy
-            /// Measured: 0.96 ULP at worst in `f32` and 0.95 in `f64`, over samples.
+            /// Measured: 1.16 ULP at worst in `f32` and 1.04 in `f64`, over samples.
             /// It cancels near 0, so results between -1 and 1 are measured in ULPs of 1.
-            Logaddexp logaddexp (x, other) for Float, cost 64 {
+            Logaddexp logaddexp (x, other) for Float, cost 35 {
                 float: math::logaddexp(x, other),
                 slopes: |t, _| [t * slopes::logaddexp(x, other), t * slopes::logaddexp(other, x)],
             }
@@ -443,8 +443,8 @@ macro_rules! for_each_op {
             /// `x` where it is positive, else `alpha * (e^x - 1)`.
             ///
             /// # Accuracy
-            /// Measured: 1.48 ULP at worst in `f32` and 1.31 in `f64`, over samples.
-            Elu elu (x, alpha) for Float, cost 43 {
+            /// Measured: 1.83 ULP at worst in `f32` and 2.24 in `f64`, over samples.
+            Elu elu (x, alpha) for Float, cost 22 {
                 float: math::elu(x, alpha),
                 slopes: |t, _| [
                     t.where_else(x.gt(0.0), t * (alpha * x.exp())),
@@ -464,8 +464,8 @@ macro_rules! for_each_op {
             /// `ln(1 + e^x)`, accurate in both tails. -∞ gives 0.
             ///
             /// # Accuracy
-            /// Measured: 1.50 ULP at worst over every `f32`, and 1.42 over a sample of `f64`.
-            Softplus softplus (x) for Float, cost 62 {
+            /// Measured: 1.99 ULP at worst over every `f32`, and 1.48 over a sample of `f64`.
+            Softplus softplus (x) for Float, cost 33 {
                 float: math::softplus(x), slopes: |t, _| [t * x.sigmoid()],
             }
 
