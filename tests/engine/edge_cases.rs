@@ -157,3 +157,13 @@ fn a_cast_to_a_half_type_rounds_once_whether_or_not_it_is_stored() {
         assert_eq!((half[[69]].to_f32(), again[[69]]), (258.0, 258.0));
     });
 }
+
+#[test]
+fn a_dense_copy_of_halves_keeps_the_bits_of_a_nan() {
+    on_every_isa(|| {
+        for len in 1..70 {
+            let copy = Tensor::from_vec([len], vec![f16::from_bits(0x7c01); len]).unwrap().clone();
+            assert!(copy.to_vec().iter().all(|x| x.to_bits() == 0x7c01), "{len}");
+        }
+    });
+}

@@ -34,7 +34,8 @@ macro_rules! assert_unfused {
 }
 
 #[test]
-fn more_dependent_functions_than_stages_agree() {
+fn dependent_functions_agree() {
+    assert_unfused!(f32, |a, b, c| (((a * b + c).square() + a).exp() * b).tanh().exp());
     assert_unfused!(f32, |a, b, c| ((((a * b).exp() + c).ln() * a).sin().tanh() + b).sigmoid() * c);
     assert_unfused!(f64, |a, b, c| a * b * ((a * a * b + c) * 0.5).tanh().exp());
 }
@@ -79,7 +80,7 @@ fn a_formula_that_would_hand_over_too_much_agrees() {
             $a * $k + nested!($inner, $a; $($rest)*)
         };
     }
-    assert_unfused!(f32, |a, b, c| nested!((b.exp() + c).ln(), a; 1.0 2.0 3.0 4.0 5.0 6.0));
+    assert_unfused!(f32, |a, b, c| nested!((b.exp() + c).ln(), a; 1.0 2.0 3.0 4.0 5.0));
     assert_unfused!(f32, |a, b, c| {
         nested!((b.exp() + c).ln(), a; 1.0 2.0 3.0 4.0 5.0 6.0 7.0 8.0 9.0 10.0 11.0 12.0)
     });
@@ -95,4 +96,14 @@ fn nested_arguments_and_derivatives_agree() {
         let slope = grad!(((a * b).exp() + a).ln().sin(), a);
         assert_eq!(slope.eval(), slope.eval_unfused(), "{shape:?}");
     });
+}
+
+#[test]
+#[cfg_attr(debug_assertions, ignore = "only an optimised build has stages")]
+fn stages_store_past_the_cache() {
+    let whole = padded::<f32>([2000, 3000], 1);
+    let x = whole.slice(s![.., 3..]);
+    let formula = (x.exp() + x).ln();
+    let expected = formula.eval_unfused();
+    on_every_isa(|| assert!(formula.eval() == expected));
 }

@@ -212,7 +212,7 @@ fn very_long_formulas_reduce_as_their_stored_values_do() {
         }
     }
     on_every_isa(|| {
-        for shape in [[1, 255], [1, 256], [9, 33], [9, 100], [20, 2000]] {
+        for shape in [[1, 511], [1, 512], [19, 33], [9, 100], [20, 2000]] {
             check::<f32>(shape);
             check::<f64>(shape);
         }

@@ -136,7 +136,7 @@ fn clashes(stride: isize) -> bool {
 /// The matrices are the operands of a valid job for their program, and some input is not adjacent.
 #[inline(always)]
 pub unsafe fn run(matrices: &Matrices<'_>) -> bool {
-    let Matrices { program, grids, shape: shape @ [rows, columns], is_small, cost, .. } = *matrices;
+    let Matrices { program, grids, shape: shape @ [rows, columns], is_small, .. } = *matrices;
     let Some(bands) = Bands::new(program, grids, shape) else { return false };
     if is_small {
         // SAFETY: these are all the rows.
@@ -147,7 +147,7 @@ pub unsafe fn run(matrices: &Matrices<'_>) -> bool {
         return false;
     }
     let ahead = bands.lookahead();
-    let nanoseconds = pool::estimate(rows * columns, cost_with_copies(cost, 1));
+    let nanoseconds = pool::estimate(rows * columns, cost_with_copies(program.cost, 1));
     let is_backwards = program.is_backwards
         && ahead.is_none()
         && can_turn(pool::pieces(nanoseconds), Footprint::Shared);

@@ -65,9 +65,13 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         streams[position % MOST_OPERANDS].write(Stream::flat(*ptr, dtype.size()));
         position += 1;
     }
+    let size = job.outputs[0].dtype.size();
+    let is_copy = is_copy(node) && job.inputs[0].dtype == job.outputs[0].dtype;
+    let copies_halves = is_copy && size == 2;
     if const { masked::suits(&N::FACTS) && N::FACTS.loads + N::FACTS.stores <= MOST_OPERANDS }
         && len <= masked::LANES
         && are_dense
+        && !copies_halves
         && isa.has_parts()
     {
         // SAFETY: that many streams were written, and dense operands of one length pair up their
@@ -87,19 +91,18 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
             isa = isa.at_most_avx2();
         }
     }
-    let size = job.outputs[0].dtype.size();
-    let is_copy = is_copy(node) && job.inputs[0].dtype == job.outputs[0].dtype;
     let program = Program {
         kernel: node,
         turned: if const { turned::suits(&N::FACTS) } { Some(node) } else { None },
         masked: if const { masked::suits(&N::FACTS) } { Some(node) } else { None },
         isa,
         lanes: pass_len(&N::FACTS, isa.lanes()),
+        cost: N::FACTS.cost,
         inputs: N::FACTS.loads,
         reads_old: job.reads_old,
         can_repeat: const { N::FACTS.can_repeat() },
         is_copy,
-        copies_halves: is_copy && size == 2,
+        copies_halves,
         takes_spaced: const { takes_spaced(&N::FACTS) },
         broadcasts: false,
         is_backwards: goes_backwards(bytes),
@@ -268,6 +271,7 @@ mod tests {
             masked: Some(&loops),
             isa,
             lanes: pass_len(&facts, isa.lanes()),
+            cost: facts.cost,
             inputs: 2,
             reads_old: 0,
             can_repeat: true,

@@ -19,6 +19,8 @@ pub struct Program<'a> {
     pub isa: Supported,
     /// Elements in one pass of its loop: a power of two.
     pub lanes: usize,
+    /// [`Facts::cost`].
+    pub cost: u32,
     /// Its streams are this many inputs, and then its outputs.
     pub inputs: usize,
     /// Bit `k` is set if it reads output `k`.

@@ -12,18 +12,20 @@ use tensor_ir::lanes::{Simd, Task};
 
 /// The cost from which a formula is long.
 pub const LONG_FROM: u32 = 24;
+/// The most streams of a formula that gets more than the plainest loop.
+const FEW_STREAMS: usize = 6;
 
 /// Whether a formula's loop can ask for lines ahead of itself. The lines of many streams would push
 /// each other out of one set of the first-level cache.
 const fn prefetches(facts: &Facts) -> bool {
-    facts.loads + facts.stores <= 6 && !cfg!(debug_assertions)
+    facts.loads + facts.stores <= FEW_STREAMS && !cfg!(debug_assertions)
 }
 
 /// Whether a formula's loop takes [`Steps::Spaced`]. Only a short one gains enough from that, and
 /// from a second loop for adjacent inputs in the cache, to be worth compiling them.
 #[inline]
 pub const fn takes_spaced(facts: &Facts) -> bool {
-    facts.cost < LONG_FROM && facts.loads + facts.stores <= 6 && !bytewise::suits(facts)
+    facts.cost < LONG_FROM && facts.loads + facts.stores <= FEW_STREAMS && !bytewise::suits(facts)
 }
 
 /// Whether a formula's loops take [`Steps::Columns`].
@@ -221,8 +223,9 @@ unsafe fn passes<N: Node, S: Simd, const IS_PLAIN: bool>(
         // Addresses that move on row by row cost a short row less than a product for each.
         // SAFETY: there is a stream for each load and for the output.
         let first = |k: usize| unsafe { *streams.get_unchecked(k.min(N::FACTS.loads)) };
-        let (mut cursors, mut rows) =
-            ([first(0), first(1), first(2), first(3), first(4), first(5)], extent.rows);
+        let mut cursors: [_; FEW_STREAMS] =
+            [first(0), first(1), first(2), first(3), first(4), first(5)];
+        let mut rows = extent.rows;
         loop {
             run!(&cursors, Extent { rows: 1, ..extent });
             rows -= 1;

@@ -85,7 +85,7 @@ fn pays(cost: u32, [rows, columns]: [usize; 2], has_copies: bool) -> bool {
 /// The matrices are the operands of a valid job for their program, and the streams are those in place.
 #[inline(never)]
 pub unsafe fn run(matrices: &Matrices<'_>, kernel: &dyn MaskedKernel, streams: &[Stream]) -> bool {
-    let Matrices { program, grids, shape: shape @ [rows, columns], is_small, cost, .. } = *matrices;
+    let Matrices { program, grids, shape: shape @ [rows, columns], is_small, .. } = *matrices;
     let mut has_copies = false;
     for (position, grid) in grids.iter().enumerate() {
         let is_updated = position >= program.inputs && program.reads(position);
@@ -97,7 +97,7 @@ pub unsafe fn run(matrices: &Matrices<'_>, kernel: &dyn MaskedKernel, streams: &
         }
         has_copies |= grid.down != 0 && (grid.down, grid.across) != (columns as isize, 1);
     }
-    if !pays(cost, shape, has_copies) {
+    if !pays(program.cost, shape, has_copies) {
         return false;
     }
     // SAFETY: passed on from the caller, and each row is run once.
@@ -105,7 +105,7 @@ pub unsafe fn run(matrices: &Matrices<'_>, kernel: &dyn MaskedKernel, streams: &
         if is_small {
             kernel.run_masked(program.isa, streams, rows, columns);
         } else {
-            pool::share(rows, pool::estimate(rows * LANES, cost), &|rows| {
+            pool::share(rows, pool::estimate(rows * LANES, program.cost), &|rows| {
                 let from = |grid: &Grid| grid.starting_at(rows.start, 0).in_place();
                 let streams = PerOperand::from_iter(grids.iter().map(from));
                 kernel.run_masked(program.isa, &streams, rows.len(), columns);

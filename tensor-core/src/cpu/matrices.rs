@@ -24,8 +24,6 @@ pub struct Matrices<'a> {
     pub steps: Steps,
     /// Whether the job is in a core's cache, and not worth sharing.
     pub is_small: bool,
-    /// That of the formula.
-    pub cost: u32,
 }
 
 /// Runs the job if its layouts and size allow, and says whether they did.
@@ -68,7 +66,7 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
     } else {
         [if let [rows] = *outer { rows } else { outer.iter().product() }, columns]
     };
-    let matrices = Matrices { program, grids, shape, steps, is_small, cost: facts.cost };
+    let matrices = Matrices { program, grids, shape, steps, is_small };
     if shape[1] <= masked::LANES
         && let Some(kernel) = program.usable_masked()
         // SAFETY: the grids and the streams are the job's operands.

@@ -32,20 +32,6 @@ pub fn with_inner_scratch(bytes: usize, work: impl FnOnce(*mut u8)) {
     if bytes <= MEDIUM_BYTES { with_scratch(bytes, work) } else { on_heap(bytes, work) }
 }
 
-/// As [`with_inner_scratch`], for work that has another way. It says whether there was room.
-#[inline(always)]
-pub fn try_with_inner_scratch(bytes: usize, work: impl FnOnce(*mut u8)) -> bool {
-    let mut heap = Vec::<Line>::new();
-    if bytes <= MEDIUM_BYTES {
-        with_scratch(bytes, work);
-    } else if heap.try_reserve_exact(bytes.div_ceil(64)).is_ok() {
-        work(heap.as_mut_ptr().cast());
-    } else {
-        return false;
-    }
-    true
-}
-
 fn with_large_scratch(bytes: usize, work: &mut dyn FnMut(*mut u8)) {
     if bytes <= MEDIUM_BYTES {
         on_stack::<{ MEDIUM_BYTES / 64 }>(work);

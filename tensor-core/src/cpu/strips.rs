@@ -42,7 +42,7 @@ struct Strips<'a> {
 /// # Safety
 /// The matrices are the operands of a valid job for their program.
 pub unsafe fn run(matrices: &Matrices<'_>, streams: &mut [Stream]) -> bool {
-    let Matrices { program, grids, shape: [rows, columns], steps, is_small, cost } = *matrices;
+    let Matrices { program, grids, shape: [rows, columns], steps, is_small } = *matrices;
     if !program.fits(columns) {
         return false;
     }
@@ -82,7 +82,8 @@ pub unsafe fn run(matrices: &Matrices<'_>, streams: &mut [Stream]) -> bool {
         if is_small {
             strips.run(0..count, streams);
         } else {
-            let nanoseconds = pool::estimate(rows * columns, cost_with_copies(cost, copies));
+            let nanoseconds =
+                pool::estimate(rows * columns, cost_with_copies(program.cost, copies));
             pool::share(count, nanoseconds, &|numbers| {
                 let none = Stream::flat(std::ptr::null_mut(), 0);
                 strips.run(numbers, &mut [none; MOST_OPERANDS][..matrices.grids.len()]);

@@ -10,14 +10,16 @@ use tensor_ir::lanes::{Simd, Task};
 
 /// The bytes of one pass: 64 lanes of 32 bits, or 32 of 64.
 const SLOT: usize = SHORT_BYTES;
-/// More registers than these take longer one by one than in a padded pass.
+/// A formula of more registers, or of several at a higher cost, is faster in a padded pass.
 const MOST_MASKED: usize = 3 * masked::LANES;
+const MOST_MASKED_COST: u32 = 64;
 
 /// # Safety
 /// As [`Program::run_flat`] for less than one pass.
 #[inline(never)]
 pub unsafe fn run(program: &Program<'_>, streams: &mut [Stream], len: usize) {
-    if let Some(kernel) = program.usable_masked().filter(|_| len <= MOST_MASKED) {
+    let most = if program.cost <= MOST_MASKED_COST { MOST_MASKED } else { masked::LANES };
+    if let Some(kernel) = program.usable_masked().filter(|_| len <= most) {
         // SAFETY: passed on from the caller.
         return unsafe { masked::run_flat(kernel, program.isa, streams, len) };
     }

@@ -5,7 +5,7 @@ use super::scope::Scope;
 use crate::{DType, Error};
 use std::any::Any;
 use tensor_ir::op::{Op, OpCode};
-use tensor_ir::{Machine, Type};
+use tensor_ir::{Kind, Machine, Type};
 
 /// The formula inside an [`Expr`](crate::Expr), as a type. Write `impl Node` for it. Sealed.
 pub trait Node: Sealed + Copy + Send + Sync {
@@ -81,9 +81,9 @@ pub trait Evaluator<'n>: Machine {
     fn refuse(&self, _why: impl FnOnce() -> Error) {}
 }
 
-/// Whether an operation is a long chain of instructions by itself.
-pub const fn is_long(code: OpCode) -> bool {
-    code.signature().cost >= 13
+/// Whether an operation on `T`s is a long chain of floating-point instructions by itself.
+pub const fn is_long<O: Op, T: Type>() -> bool {
+    O::CODE.signature().cost >= 13 && matches!(T::DTYPE.kind(), Kind::Float)
 }
 
 /// The cost of a chain that is worth running apart from a long operation that waits for it.
@@ -154,7 +154,7 @@ impl Facts {
         let divides = matches!(O::CODE, OpCode::Div | OpCode::Rem);
         let uses_divider = matches!(O::CODE, OpCode::Div | OpCode::Recip | OpCode::Sqrt);
         let divider_cost = if uses_divider { facts.cost } else { 0 };
-        let (long_ops, chain) = (is_long(O::CODE) as usize, O::CODE.signature().cost);
+        let (long_ops, chain) = (is_long::<O, T>() as usize, O::CODE.signature().cost);
         let is_bytewise = facts.is_bytewise && !divides;
         Self { is_bytewise, divider_cost, long_ops, chain, ..facts }
     }

@@ -12,7 +12,7 @@ use super::stream::{Extent, Stream, for_each_pass};
 use crate::Node;
 use crate::engine::node::Facts;
 use crate::engine::scope::Root;
-use stage::Stage;
+use stage::{Progress, Stage};
 use std::mem::MaybeUninit;
 use tensor_ir::lanes::Simd;
 
@@ -20,14 +20,18 @@ use tensor_ir::lanes::Simd;
 /// and leave the memory idle for longer.
 const BATCH: usize = 256;
 /// The bytes for the values that a batch hands from one stage to another.
-const ROOM: usize = 7 << 10;
+const ROOM: usize = 5 << 10;
 const MOST_STAGES: usize = 4;
+/// Each stage compiles the whole formula, and a larger sum of that takes seconds.
+const MOST_COMPILED_COST: usize = 256;
 
 /// Whether a formula may gain from stages. Closures would be called in another order,
 /// columns have loops of their own, and without the optimiser each stage would cost the whole.
 #[inline]
 pub const fn suits(facts: &Facts) -> bool {
+    let steps = (facts.cost >> facts.is_wide as u32) as usize;
     facts.cost >= LONG_FROM
+        && steps * most_stages(facts) <= MOST_COMPILED_COST
         && facts.waiting_ops > 0
         && facts.column_loads == 0
         && !facts.calls_host
@@ -45,10 +49,11 @@ const fn most_stages(facts: &Facts) -> usize {
 #[inline(always)]
 pub unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
     let mut room = MaybeUninit::<[Line; ROOM / size_of::<Line>()]>::uninit();
-    let (room, last) = (room.as_mut_ptr().cast(), const { most_stages(&N::FACTS) - 1 });
+    let (room, last) = (room.as_mut_ptr().cast(), const { most_stages(&N::FACTS) as u32 - 1 });
     let mut batch = Batch { node, isa, streams, extent, first: [0; 2], room, last, handed: 0 };
     // SAFETY: the caller vouches for the first pass, and this walk is in no stage.
-    (batch.last, batch.handed) = unsafe { batch.walk::<false>(usize::MAX, [0; 3], room) };
+    Progress { reached: batch.last, handed: batch.handed } =
+        unsafe { batch.walk::<false>(u32::MAX, [0; 3], room) };
     // Smaller batches would gain nothing.
     if 3 * batch.handed > ROOM {
         (batch.last, batch.handed) = (0, 0);
@@ -78,7 +83,7 @@ struct Batch<'a, N, S> {
     first: [usize; 2],
     room: *mut u8,
     /// The stage that takes whatever is left.
-    last: usize,
+    last: u32,
     /// The bytes that each pass hands over.
     handed: usize,
 }
@@ -102,7 +107,7 @@ impl<N: Node, S: Simd> Batch<'_, N, S> {
     /// # Safety
     /// As [`run`](Self::run), and the earlier stages have run.
     #[inline(always)]
-    unsafe fn run_stage(&self, stage: usize) {
+    unsafe fn run_stage(&self, stage: u32) {
         let (mut room, can_repeat) = (self.room, const { N::FACTS.can_repeat() });
         for_each_pass!(self.extent, S::LANES, can_repeat, |row, column, shared| {
             // SAFETY: passed on from the caller. Each stage takes the passes in the same order.
@@ -111,18 +116,17 @@ impl<N: Node, S: Simd> Batch<'_, N, S> {
         });
     }
 
-    /// Runs one stage of a pass, which has this row, column and [shared](Pass::sharing) lanes. Gives
-    /// the last stage, and the bytes that all of them hand over.
+    /// Runs one stage of a pass, which has this row, column and [shared](Pass::sharing) lanes.
     ///
     /// # Safety
     /// As [`run_stage`](Self::run_stage), for this pass and its own room.
     #[inline(always)]
     unsafe fn walk<const RUNS: bool>(
         &self,
-        stage: usize,
+        stage: u32,
         [row, column, shared]: [usize; 3],
         room: *mut u8,
-    ) -> (usize, usize) {
+    ) -> Progress {
         let Self { node, isa, streams, extent, first, last, .. } = *self;
         // The first long stage has the time to prefetch.
         let extent =
@@ -134,6 +138,6 @@ impl<N: Node, S: Simd> Batch<'_, N, S> {
             Stage::<S, RUNS>::new(pass, stage, last, room)
         };
         node.run(&machine, &Root);
-        machine.measures()
+        machine.progress.get()
     }
 }

@@ -10,192 +10,220 @@ use crate::engine::raw::RawView;
 use std::any::Any;
 use std::cell::Cell;
 use tensor_ir::lanes::Simd;
-use tensor_ir::op::Op;
-use tensor_ir::{Machine, Type};
+use tensor_ir::op::{Op, OpCode};
+use tensor_ir::{DType, Machine, Type};
 
-/// The stages that have a value.
-#[derive(Clone, Copy, PartialEq)]
-enum Home {
-    /// All, because it is the same for every element.
-    Uniform,
-    /// All, because no store changes an input.
-    Input,
-    /// One, in which it ends a chain of this cost.
-    Stage(usize, u32),
+/// Where a value is. It is plain numbers, because each branch on it would cost time to compile.
+#[derive(Clone, Copy)]
+struct Home {
+    /// The one stage that has it, or [`INPUT`] or [`UNIFORM`], which all have.
+    stage: u32,
+    /// The cost of the chain that it ends there.
+    chain: u32,
 }
+
+/// No store changes an input before its last use, so each stage loads its own.
+const INPUT: Home = Home { stage: u32::MAX - 1, chain: 0 };
+/// The same for every element.
+const UNIFORM: Home = Home { stage: u32::MAX, chain: 0 };
 
 /// A register, which means nothing outside its home.
 #[derive(Clone, Copy)]
 pub struct Placed<R>(R, Home);
 
+/// What a walk has passed.
+#[derive(Clone, Copy)]
+pub struct Progress {
+    /// The stage that it has reached.
+    pub reached: u32,
+    /// The bytes of the room that it has assigned.
+    pub handed: usize,
+}
+
 /// Evaluates one stage of a pass. Unless it `RUNS`, it only measures, and no operation is compiled.
 pub struct Stage<S, const RUNS: bool> {
     pass: Pass<S>,
-    stage: usize,
-    last: usize,
+    stage: u32,
+    last: u32,
     room: *mut u8,
-    /// The stage that the walk has reached.
-    reached: Cell<usize>,
-    /// The bytes of the room that it has assigned.
-    handed: Cell<usize>,
+    pub progress: Cell<Progress>,
 }
 
 impl<S: Simd, const RUNS: bool> Stage<S, RUNS> {
     /// Stage `last` takes whatever is left.
     ///
     /// # Safety
-    /// As [`Pass::new`]. If `stage` is at most `last`, `room` holds the bytes that a walk
-    /// [measures](Self::measures), and is as the earlier stages of this pass left it.
+    /// As [`Pass::new`]. If it `RUNS`, `room` holds the bytes that a whole walk assigns, and is as the
+    /// earlier stages of this pass left it.
     #[inline(always)]
-    pub unsafe fn new(pass: Pass<S>, stage: usize, last: usize, room: *mut u8) -> Self {
-        Self { pass, stage, last, room, reached: Cell::new(0), handed: Cell::new(0) }
-    }
-
-    /// After a walk, the last stage that it reached, and the bytes that the stages hand over.
-    #[inline(always)]
-    pub fn measures(&self) -> (usize, usize) {
-        (self.reached.get(), self.handed.get())
+    pub unsafe fn new(pass: Pass<S>, stage: u32, last: u32, room: *mut u8) -> Self {
+        Self { pass, stage, last, room, progress: Cell::new(Progress { reached: 0, handed: 0 }) }
     }
 
     #[inline(always)]
     fn is_reached(&self) -> bool {
-        self.reached.get() == self.stage
+        self.progress.get().reached == self.stage
     }
 
-    /// The cost of the chain that a value ends in the stage that was reached.
+    /// The home of what a step of this cost makes from values with these. It may start a stage.
     #[inline(always)]
-    fn chain(&self, Placed(_, home): Placed<S::Reg>) -> u32 {
-        match home {
-            Home::Stage(stage, cost) if stage == self.reached.get() => cost,
-            _ => 0,
-        }
-    }
-
-    #[inline(always)]
-    fn here(&self, value: S::Reg, chain: u32) -> Placed<S::Reg> {
-        Placed(value, Home::Stage(self.reached.get(), chain))
+    fn advance(&self, homes: [Home; 3], cost: u32, is_long: bool) -> Home {
+        let mut progress = self.progress.get();
+        let home = progress.advance(homes, cost, is_long && progress.reached < self.last);
+        self.progress.set(progress);
+        home
     }
 
     /// Brings a `T` to the stage that was reached. Its own stage stores it, and that one loads it.
     #[inline(always)]
-    fn fetch<T: Type>(&self, Placed(value, home): Placed<S::Reg>) -> S::Reg {
-        let Home::Stage(stage, _) = home else { return value };
-        if stage == self.reached.get() {
-            return value;
-        }
-        let place = self.room.wrapping_add(self.handed.get()).cast::<T::Register>();
-        let bytes = S::LANES * size_of::<T::Register>();
-        self.handed.set(self.handed.get() + bytes.next_multiple_of(size_of::<Line>()));
-        // SAFETY: each walk of a node assigns the same places, which the room has (`Stage::new`).
-        unsafe {
-            if stage == self.stage {
-                self.pass.put(place, value);
+    fn fetch<T: Type>(&self, value: &mut S::Reg, home: Home) {
+        let Progress { reached, handed } = self.progress.get();
+        let crosses = home.stage < reached;
+        let bytes =
+            const { (S::LANES * size_of::<T::Register>()).next_multiple_of(size_of::<Line>()) };
+        self.progress.set(Progress { reached, handed: handed + usize::from(crosses) * bytes });
+        if const { RUNS } {
+            let place = self.room.wrapping_add(handed).cast::<T::Register>();
+            // SAFETY: each walk of a node assigns the same places, which the room has (`Stage::new`).
+            unsafe {
+                if crosses & (home.stage == self.stage) {
+                    self.pass.put(place, *value);
+                } else if crosses & (reached == self.stage) {
+                    *value = self.pass.get(place);
+                }
             }
-            if self.is_reached() { self.pass.get(place) } else { value }
-        }
-    }
-
-    /// Fetches argument `K` of an operation on `T`s, if it takes so many.
-    #[inline(always)]
-    fn argument<O: Op, T: Type, const K: usize>(&self, value: Placed<S::Reg>) -> S::Reg {
-        if const { K >= O::CODE.signature().args.len() } {
-            value.0
-        } else if const { K < O::CODE.signature().args.len() && O::CODE.signature().args[K].is_some() }
-        {
-            self.fetch::<i32>(value)
-        } else {
-            self.fetch::<T>(value)
         }
     }
 }
 
+impl Progress {
+    #[inline]
+    fn advance(&mut self, homes: [Home; 3], cost: u32, may_cut: bool) -> Home {
+        let chain_of = |home: Home| u32::from(home.stage == self.reached) * home.chain;
+        let chain = chain_of(homes[0]).max(chain_of(homes[1])).max(chain_of(homes[2]));
+        let cuts = may_cut & (chain >= LONG_WAIT);
+        self.reached += u32::from(cuts);
+        let is_uniform = homes[0].stage & homes[1].stage & homes[2].stage == UNIFORM.stage;
+        if is_uniform {
+            UNIFORM
+        } else {
+            Home { stage: self.reached, chain: u32::from(!cuts) * chain + cost }
+        }
+    }
+}
+
+/// Whether an argument of an operation is an `i32`, rather than of its element type.
+const fn is_i32(code: OpCode, argument: usize) -> bool {
+    match code.signature().args.split_at_checked(argument) {
+        Some((_, [Some(DType::I32), ..])) => true,
+        Some((_, [Some(_), ..])) => panic!("a stage cannot hand over an argument of this type"),
+        _ => false,
+    }
+}
+
+// Other stages compute on whatever their registers hold, and the optimiser drops that. A long operation
+// has a branch for rare inputs, which it would keep.
 impl<S: Simd, const RUNS: bool> Machine for Stage<S, RUNS> {
     type Reg = Placed<S::Reg>;
 
     #[inline(always)]
     fn literal<T: Type>(&self, word: u64) -> Self::Reg {
-        Placed(self.pass.literal::<T>(word), Home::Uniform)
+        Placed(self.pass.literal::<T>(word), UNIFORM)
     }
 
     #[inline(always)]
     fn op<O: Op, T: Type>(&self, args: &[Self::Reg]) -> Self::Reg {
-        // Arguments that it does not take stand for its first.
-        let (a, b, c) = (args[0], args[1 % args.len()], args[2 % args.len()]);
-        let is_uniform = a.1 == Home::Uniform && b.1 == Home::Uniform && c.1 == Home::Uniform;
-        let mut chain = self.chain(a).max(self.chain(b)).max(self.chain(c));
-        if const { is_long(O::CODE) } && chain >= LONG_WAIT && self.reached.get() < self.last {
-            self.reached.set(self.reached.get() + 1);
-            chain = 0;
+        let homes = [args[0].1, args[1 % args.len()].1, args[2 % args.len()].1];
+        let home =
+            self.advance(homes, const { O::CODE.signature().cost }, const { is_long::<O, T>() });
+        macro_rules! apply {
+            ($($k:literal)*) => {{
+                let mut values = [$(args[$k].0),*];
+                $(if const { is_i32(O::CODE, $k) } {
+                    self.fetch::<i32>(&mut values[$k], homes[$k]);
+                } else {
+                    self.fetch::<T>(&mut values[$k], homes[$k]);
+                })*
+                if const { RUNS }
+                    && (const { !is_long::<O, T>() } || home.stage == self.stage || home.stage == UNIFORM.stage)
+                {
+                    Placed(self.pass.op::<O, T>(&values), home)
+                } else {
+                    Placed(values[0], home)
+                }
+            }};
         }
-        let values =
-            [self.argument::<O, T, 0>(a), self.argument::<O, T, 1>(b), self.argument::<O, T, 2>(c)];
-        let value = if const { RUNS } && (is_uniform || self.is_reached()) {
-            self.pass.op::<O, T>(&values[..args.len()])
+        if const { O::CODE.signature().args.len() == 1 } {
+            apply!(0)
+        } else if const { O::CODE.signature().args.len() == 2 } {
+            apply!(0 1)
         } else {
-            a.0
-        };
-        let cost = const { O::CODE.signature().cost };
-        if is_uniform { Placed(value, Home::Uniform) } else { self.here(value, chain + cost) }
+            apply!(0 1 2)
+        }
     }
 
     #[inline(always)]
-    fn select<T: Type>(&self, mask: Self::Reg, yes: Self::Reg, no: Self::Reg) -> Self::Reg {
-        let chain = self.chain(mask).max(self.chain(yes)).max(self.chain(no));
-        let (mask, yes, no) = (self.fetch::<bool>(mask), self.fetch::<T>(yes), self.fetch::<T>(no));
-        self.here(
-            if self.is_reached() { self.pass.select::<T>(mask, yes, no) } else { no },
-            chain + 1,
-        )
+    fn select<T: Type>(
+        &self,
+        mut mask: Self::Reg,
+        mut yes: Self::Reg,
+        mut no: Self::Reg,
+    ) -> Self::Reg {
+        let home = self.advance([mask.1, yes.1, no.1], 1, false);
+        self.fetch::<bool>(&mut mask.0, mask.1);
+        self.fetch::<T>(&mut yes.0, yes.1);
+        self.fetch::<T>(&mut no.0, no.1);
+        Placed(self.pass.select::<T>(mask.0, yes.0, no.0), home)
     }
 
     #[inline(always)]
-    fn cast<From: Type, To: Type>(&self, value: Self::Reg) -> Self::Reg {
-        let cast = self.pass.cast::<From, To>(self.fetch::<From>(value));
-        if value.1 == Home::Uniform {
-            Placed(cast, Home::Uniform)
-        } else {
-            self.here(cast, self.chain(value))
-        }
+    fn cast<From: Type, To: Type>(&self, Placed(mut value, home): Self::Reg) -> Self::Reg {
+        self.fetch::<From>(&mut value, home);
+        Placed(self.pass.cast::<From, To>(value), self.advance([home; 3], 0, false))
     }
 }
 
 impl<'n, S: Simd, const RUNS: bool> Evaluator<'n> for Stage<S, RUNS> {
     #[inline(always)]
     fn load<T: Type>(&self, view: &'n RawView, device: &'n dyn Any) -> Self::Reg {
-        Placed(self.pass.load::<T>(view, device), Home::Input)
+        Placed(self.pass.load::<T>(view, device), INPUT)
     }
 
     #[inline(always)]
     fn load_column<T: Type>(&self, view: &'n RawView, device: &'n dyn Any) -> Self::Reg {
-        Placed(self.pass.load_column::<T>(view, device), Home::Input)
+        Placed(self.pass.load_column::<T>(view, device), INPUT)
     }
 
     #[inline(always)]
     fn scalar<T: Type>(&self, word: u64) -> Self::Reg {
-        Placed(self.pass.scalar::<T>(word), Home::Uniform)
+        Placed(self.pass.scalar::<T>(word), UNIFORM)
     }
 
     /// Every stage tells its pass, so that the one which stores knows that the output was read.
     #[inline(always)]
     fn old<T: Type>(&self, output: usize) -> Self::Reg {
-        self.here(self.pass.old::<T>(output), 0)
+        Placed(self.pass.old::<T>(output), self.advance([INPUT; 3], 0, false))
     }
 
     #[inline(always)]
-    fn store<T: Type>(&self, output: usize, value: Self::Reg) {
-        let value = self.fetch::<T>(value);
-        if self.is_reached() {
+    fn store<T: Type>(&self, output: usize, Placed(mut value, home): Self::Reg) {
+        self.fetch::<T>(&mut value, home);
+        if const { RUNS } && self.is_reached() {
             self.pass.store::<T>(output, value);
         }
     }
 
     #[inline(always)]
-    fn store_half<From: Type, T: Type>(&self, output: usize, value: Self::Reg) -> Self::Reg {
-        let value = self.fetch::<From>(value);
-        self.here(
-            if self.is_reached() { self.pass.store_half::<From, T>(output, value) } else { value },
-            0,
-        )
+    fn store_half<From: Type, T: Type>(
+        &self,
+        output: usize,
+        Placed(mut value, home): Self::Reg,
+    ) -> Self::Reg {
+        self.fetch::<From>(&mut value, home);
+        if const { RUNS } && self.is_reached() {
+            value = self.pass.store_half::<From, T>(output, value);
+        }
+        Placed(value, self.advance([INPUT; 3], 0, false))
     }
 
     fn host<A: Type, B: Type, F: Fn(A) -> B>(&self, _: &'n F, _: Self::Reg) -> Self::Reg {

@@ -4,17 +4,17 @@
 //! pass through the cache. The fold takes the values in the same order, so the bits are the same.
 
 use super::ahead::Ahead;
+use super::batches::Streams;
 use super::form::TILE;
 use super::kernel::{Kernel, Sweep};
 use crate::Cpu;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::{self, pass_len};
-use crate::cpu::scratch::try_with_inner_scratch;
+use crate::cpu::scratch::Line;
 use crate::cpu::stages;
 use crate::cpu::stream::{Extent, Steps, Stream};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::slots::{Regs, Sink, Slots, Source};
-use crate::engine::job::PerOperand;
 use crate::engine::node::{Evaluator, Facts};
 use crate::engine::nodes::node;
 use crate::engine::raw::RawView;
@@ -25,7 +25,7 @@ use tensor_ir::Type;
 /// A shorter [chain](Facts::chain) gains less than that pass takes, without stages and with them.
 const LEAST_CHAIN: [u32; 2] = [48, 36];
 /// Fewer elements gain less than the second call takes.
-const FEWEST: usize = 256;
+const FEWEST: usize = 512;
 /// The largest tile, which goes down columns.
 const MOST: usize = 4 * TILE;
 /// How far ahead the map prefetches, if the fold would have.
@@ -84,20 +84,23 @@ impl Halves<'_> {
         let [height, width] = if inputs.iter().all(runs_on) { [1, len] } else { [rows, columns] };
         // A value with a step of 0 is spread over a pass of the fold, which may be the shorter.
         let fits = width >= self.lanes && inputs.iter().all(|input| input.step != 0);
-        if !fits || !(FEWEST..=MOST).contains(&len) {
+        // The stack may already hold the largest scratch.
+        let mut room = Vec::<Line>::new();
+        let lines = (len * size).div_ceil(size_of::<Line>());
+        if !fits || !(FEWEST..=MOST).contains(&len) || room.try_reserve_exact(lines).is_err() {
             return false;
         }
-        try_with_inner_scratch(len * size, |ptr| {
-            let values = Stream { ptr, step: size, row_stride: (columns * size) as isize };
-            let streams = PerOperand::from_iter(inputs.iter().copied().chain([values]));
-            let lookahead = (ahead.size != 0).then_some([0, LEAD]);
-            let extent = Extent { lookahead, ..Extent::new(height, width, Steps::Adjacent) };
-            // SAFETY: the inputs cover the matrix, and the map fills the scratch with its values.
-            unsafe {
-                self.map.run_loop(isa, &streams, &extent);
-                self.fold.sweep(isa, &[values], &Sweep { ahead: Ahead::NOTHING, ..*sweep });
-            }
-        })
+        let (ptr, row_stride) = (room.as_mut_ptr().cast(), (columns * size) as isize);
+        let values = Stream { ptr, step: size, row_stride };
+        let streams = Streams::from_iter(inputs.iter().copied().chain([values]));
+        let lookahead = (ahead.size != 0).then_some([0, LEAD]);
+        let extent = Extent { lookahead, ..Extent::new(height, width, Steps::Adjacent) };
+        // SAFETY: the inputs cover the matrix, and the map fills the room with its values.
+        unsafe {
+            self.map.run_loop(isa, &streams, &extent);
+            self.fold.sweep(isa, &[values], &Sweep { ahead: Ahead::NOTHING, ..*sweep });
+        }
+        true
     }
 }
 
