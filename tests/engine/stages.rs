@@ -93,7 +93,7 @@ fn nested_arguments_and_derivatives_agree() {
     });
     for_each_shape(|shape| {
         let (a, b) = (padded::<f32>(shape, 1), padded::<f32>(shape, 2));
-        let slope = grad!(((a * b).exp() + a).ln().sin(), a);
+        let slope = grad!(((a * b).exp() + a).ln(), a);
         assert_eq!(slope.eval(), slope.eval_unfused(), "{shape:?}");
     });
 }

@@ -21,7 +21,7 @@ use tensor_ir::lanes::Simd;
 const BATCH: usize = 256;
 /// The bytes for the values that a batch hands from one stage to another.
 const ROOM: usize = 5 << 10;
-const MOST_STAGES: usize = 4;
+const MOST_STAGES: usize = 3;
 /// Each stage compiles the whole formula, and a larger sum of that takes seconds.
 const MOST_COMPILED_COST: usize = 256;
 
@@ -101,7 +101,7 @@ impl<N: Node, S: Simd> Batch<'_, N, S> {
                 }
             )*};
         }
-        run!(0 1 2 3);
+        run!(0 1 2);
     }
 
     /// # Safety
