@@ -4,6 +4,7 @@
 use super::cache::CACHE_LINE;
 use super::copy::cost_with_copies;
 use super::flat::Program;
+use super::grid::Grid;
 use super::kernel::LONG_FROM;
 use super::{Footprint, Isa, Tuning, pool};
 use crate::engine::node::Facts;
@@ -91,8 +92,11 @@ pub fn lookahead(
     }
 }
 
+/// Whether each matrix of a plan is one stream of adjacent elements, or repeats a long row.
 fn is_dense(plan: &Plan) -> bool {
-    plan.shape().len() == 1 && plan.walks.iter().all(|walk| walk.strides[0] == 1)
+    let [.., _, columns @ (1024..)] = *plan.shape() else { return false };
+    let mut grids = plan.walks.iter().map(|walk| Grid::first_of(plan, walk));
+    grids.all(|grid| grid.across == 1 && (grid.down == 0 || grid.down == columns as isize))
 }
 
 /// Turns a [`lookahead`] into whole rows, where it would mostly reach into the gaps between them.

@@ -175,15 +175,23 @@ unsafe fn sweep<N: Node, S: Simd, W: Simd>(
             }
         } else if const { S::LANES == 1 } {
             passes::<_, _, false>(node, isa, streams, near);
+        } else if const { takes_spaced(&N::FACTS) && !cfg!(debug_assertions) }
+            && extent.lookahead.is_none()
+            && extent.steps <= plain
+            && (const { N::FACTS.can_repeat() } || extent.columns.is_multiple_of(S::LANES))
+        {
+            // With fewer instructions for each pass, more loads from memory are under way.
+            passes::<_, _, true>(
+                node,
+                isa,
+                streams,
+                Extent { lookahead: None, steps: plain, ..extent },
+            );
         } else if const { !takes_spaced(&N::FACTS) || cfg!(debug_assertions) }
             || extent.bypass_cache
             || extent.lookahead.is_some()
         {
             passes::<_, _, false>(node, isa, streams, Extent { lookahead, steps, ..extent });
-        } else if extent.steps <= plain
-            && (const { N::FACTS.can_repeat() } || extent.columns.is_multiple_of(S::LANES))
-        {
-            passes::<_, _, true>(node, isa, streams, Extent { steps: plain, ..near });
         } else if const { widens(&N::FACTS, S::LANES) && W::LANES == 2 * S::LANES }
             && suits_double_passes(extent.columns, S::LANES)
         {

@@ -66,11 +66,11 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
     } else {
         [if let [rows] = *outer { rows } else { outer.iter().product() }, columns]
     };
-    let matrices = Matrices { program, grids, shape, steps, is_small };
+    let matrices = || Matrices { program, grids, shape, steps, is_small };
     if shape[1] <= masked::LANES
         && let Some(kernel) = program.usable_masked()
         // SAFETY: the grids and the streams are the job's operands.
-        && unsafe { masked::run(&matrices, kernel, streams) }
+        && unsafe { masked::run(&matrices(), kernel, streams) }
     {
         return true;
     }
@@ -90,6 +90,6 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
             }
             return runs;
         }
-        bands::run(&matrices) || strips::run(&matrices, streams)
+        bands::run(&matrices()) || strips::run(&matrices(), streams)
     }
 }
