@@ -54,6 +54,7 @@ pub unsafe fn run_flat(
     streams: &mut [Stream],
     len: usize,
 ) {
+    // `shifted` would move the streams twice for each register, which takes up to a third longer.
     let mut done = 0;
     // SAFETY: the parts are the row, and each is at most a register.
     unsafe {

@@ -1,11 +1,11 @@
 //! The CPU device.
 //!
 //! The loops of [`kernel`], [`stages`], [`bytewise`], [`masked`] and [`turned`] are generic over the
-//! expression, and so is the shortest route of [`driver`]. All else is compiled once: [`matrices`] runs simple jobs
-//! whole, in [`bands`] or in [`strips`], [`gathered`] copies the inputs of small ones, [`flattened`]
-//! joins ragged rows, [`tiling`] cuts the rest into pieces, [`tiles`] buffers what the loop cannot use
-//! in place, [`aligned`] cuts rows at cache lines, and [`pool`] shares pieces among threads. They all
-//! make the same [`choices`].
+//! expression, and so is the shortest route of [`driver`]. All else is compiled once: [`matrices`] runs
+//! simple jobs whole, in [`bands`] or in [`strips`], [`gathered`] copies the inputs of small ones,
+//! [`flattened`] joins ragged rows, [`tiling`] cuts the rest into pieces, [`tiles`] buffers what the loop
+//! cannot use in place, [`aligned`] cuts rows at cache lines, and [`pool`] shares pieces among threads.
+//! They all make the same [`choices`].
 #![allow(unsafe_code)]
 
 pub(crate) mod aligned;

@@ -101,6 +101,7 @@ impl<N: Node, S: Simd> Batch<'_, N, S> {
                 }
             )*};
         }
+        const { assert!(MOST_STAGES == 3, "each stage needs its number here") };
         run!(0 1 2);
     }
 
