@@ -117,7 +117,38 @@ fn narrow_rows_write_nothing_between_them() -> Result<()> {
     Ok(())
 }
 
-/// The tuning sets the rows in a batch, and whether maps of this size prefetch.
+/// A lone row goes through the steps one by one. Among many, its steps share loops with other rows'.
+#[test]
+fn a_row_has_the_same_bits_alone_and_among_others() -> Result<()> {
+    for shape in [[131, 32], [97, 64], [101, 100], [23, 700], [9, 1024], [7, 2049], [6, 7200]] {
+        let (x, g, ids) = (noise(&shape, 0), noise(&shape, 500), Tensor::full([shape[0]], 31i64));
+        let run = |rows: std::ops::Range<usize>| {
+            let (x, g, ids) =
+                (x.slice(s![rows.clone()]), g.slice(s![rows.clone()]), ids.slice(s![rows]));
+            Ok::<_, tensor_core::Error>([
+                nn::softmax(x, -1)?,
+                nn::log_softmax(x, -1)?,
+                nn::log_softmax_backward(g, x, -1)?,
+                nn::cross_entropy(x, ids)?,
+                nn::cross_entropy(x, g.abs().eval())?,
+                nn::cross_entropy_backward(g.slice(s![.., 0]), x, ids)?,
+                nn::cross_entropy_backward(g.slice(s![.., 0]), x, g.abs().eval())?,
+            ])
+        };
+        let together = run(0..shape[0])?;
+        for row in 0..shape[0] {
+            for (kernel, (all, alone)) in together.iter().zip(run(row..row + 1)?).enumerate() {
+                assert!(
+                    all.slice(s![row..row + 1]) == alone,
+                    "kernel {kernel}, {shape:?}, row {row}"
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The tuning sets the rows in a batch, and whether light steps share a loop at this size.
 #[test]
 fn batches_have_the_same_bits_with_any_tuning() -> Result<()> {
     let (x, g) = (noise(&[530, 1001], 0), noise(&[530, 1001], 500));
@@ -173,17 +204,26 @@ fn a_half_type_is_rounded_once() -> Result<()> {
     Ok(())
 }
 
-/// The input is one row, repeated, so that only the result is large.
+/// Rows that start alike in a cache line, and rows that do not, with as many aligned passes as whole
+/// ones or with fewer. The input is seven rows, repeated.
 #[test]
 fn a_result_that_is_stored_past_the_cache_is_the_same_at_any_alignment() -> Result<()> {
-    let mut storage = Tensor::<f64>::zeros([1300 * 4112]);
-    for (pitch, start, columns) in [(4112, 3, 4100), (4101, 0, 4101)] {
-        let (x, gamma) = (Tensor::<f64>::iota(columns), Tensor::ones([columns]));
-        let mut rows = storage.slice_mut(s![..1300 * pitch]).into_reshape_mut([1300, pitch])?;
-        let mut y = rows.slice_mut(s![.., start..start + columns]);
-        nn::rms_norm_into(x.broadcast_to([1300, columns]), &gamma, 0.0, &mut y)?;
-        let wanted = nn::rms_norm(&x, &gamma, 0.0)?;
-        assert!(y.equal(&wanted).all());
+    const LEN: usize = 2_700_000;
+    let mut storage = Tensor::<f64>::zeros([LEN + 8 * 4112]);
+    for (pitch, start, columns) in [(4112, 3, 4100), (4101, 0, 4101), (616, 1, 608), (616, 7, 601)]
+    {
+        let (few, repeats) = (noise(&[7, columns], 0).cast::<f64>().eval(), LEN / pitch / 7 + 1);
+        let x = few.broadcast_to([repeats, 7, columns]).cast::<f64>().eval();
+        let gamma = Tensor::ones([columns]);
+        let rows = storage.slice_mut(s![..repeats * 7 * pitch]);
+        let mut rows = rows.into_reshape_mut([repeats, 7, pitch])?;
+        rows.fill(-1.0);
+        let mut y = rows.slice_mut(s![.., .., start..start + columns]);
+        nn::rms_norm_into(&x, &gamma, 0.0, &mut y)?;
+        assert!(y.equal(&nn::rms_norm(&few, &gamma, 0.0)?).all());
+        nn::softmax_into(&x, -1, &mut y)?;
+        assert!(y.equal(&nn::softmax(&few, -1)?).all());
+        assert_eq!(rows.equal(-1.0).sum() as usize, repeats * 7 * (pitch - columns));
     }
     Ok(())
 }

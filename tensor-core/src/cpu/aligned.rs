@@ -31,9 +31,6 @@ pub struct Cutter {
     pub inputs: usize,
     /// Elements in a pass.
     pub lanes: usize,
-    /// Whether the ends of a row may overlap the rest. They then come first, since nothing may touch
-    /// what has bypassed the cache. An input from memory would not have been fetched by then.
-    pub overlaps: bool,
 }
 
 impl Cutter {
@@ -46,9 +43,9 @@ impl Cutter {
         extent: Extent,
         run: &dyn Fn(&mut [Stream], &Extent),
     ) {
-        let Self { inputs, lanes, overlaps } = *self;
+        let Self { inputs, lanes } = *self;
         let (leader, columns) = (streams[inputs], extent.columns);
-        let margin = if overlaps { 0 } else { grain(lanes, leader.step) };
+        let margin = grain(lanes, leader.step);
         let (calls, rows) = if is_even(&leader) { (1, extent.rows) } else { (extent.rows, 1) };
         for row in 0..calls {
             let start = match to_line(leader.at(row, 0), leader.step) {
@@ -65,8 +62,7 @@ impl Cutter {
             let main = (true, start..end);
             let head = (start > 0, 0..start.max(lanes));
             let tail = (end < columns, end.min(columns - lanes)..columns);
-            for (is_needed, part) in if overlaps { [head, tail, main] } else { [head, main, tail] }
-            {
+            for (is_needed, part) in [head, main, tail] {
                 if is_needed {
                     let bypass_cache = extent.bypass_cache && part == (start..end);
                     let extent = Extent { rows, columns: part.len(), bypass_cache, ..extent };
@@ -88,8 +84,7 @@ mod tests {
 
     #[test]
     fn parts_cover_each_row_and_bypass_only_whole_lines() {
-        let cases = [(1, 16), (1, 64), (4, 8), (4, 32), (8, 16)].into_iter();
-        for ((step, lanes), overlaps) in cases.flat_map(|case| [(case, false), (case, true)]) {
+        for (step, lanes) in [(1, 16), (1, 64), (4, 8), (4, 32), (8, 16)] {
             for (offset, columns) in
                 (0..64).step_by(3).flat_map(|k| (lanes..260).map(move |n| (k, n)))
             {
@@ -98,22 +93,18 @@ mod tests {
                 let (mut streams, counts) = ([first], RefCell::new(vec![0; 2 * columns]));
                 let extent =
                     Extent { bypass_cache: true, ..Extent::new(2, columns, Steps::Adjacent) };
-                Cutter { inputs: 0, lanes, overlaps }.cut(
-                    &mut streams,
-                    extent,
-                    &|streams, part| {
-                        assert!(part.columns >= lanes);
-                        for start in (0..part.rows).map(|row| streams[0].at(row, 0).addr()) {
-                            assert!(!part.bypass_cache || start % 64 + part.columns % lanes == 0);
-                            let at = start / step - offset;
-                            assert!(at % columns + part.columns <= columns);
-                            counts.borrow_mut()[at..][..part.columns]
-                                .iter_mut()
-                                .for_each(|count| *count += 1);
-                        }
-                    },
-                );
-                assert!(counts.borrow().iter().all(|&count| count == 1 || (overlaps && count > 1)));
+                Cutter { inputs: 0, lanes }.cut(&mut streams, extent, &|streams, part| {
+                    assert!(part.columns >= lanes);
+                    for start in (0..part.rows).map(|row| streams[0].at(row, 0).addr()) {
+                        assert!(!part.bypass_cache || start % 64 + part.columns % lanes == 0);
+                        let at = start / step - offset;
+                        assert!(at % columns + part.columns <= columns);
+                        counts.borrow_mut()[at..][..part.columns]
+                            .iter_mut()
+                            .for_each(|count| *count += 1);
+                    }
+                });
+                assert!(counts.borrow().iter().all(|&count| count == 1));
                 assert_eq!(streams, [first]);
             }
         }

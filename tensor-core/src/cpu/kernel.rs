@@ -28,12 +28,6 @@ pub const fn takes_spaced(facts: &Facts) -> bool {
     facts.cost < LONG_FROM && facts.loads + facts.stores <= FEW_STREAMS && !bytewise::suits(facts)
 }
 
-/// Whether a formula's loops take [`Steps::Columns`].
-#[inline]
-pub const fn takes_columns(facts: &Facts) -> bool {
-    0 < facts.column_loads && facts.column_loads < facts.loads
-}
-
 /// Whether a formula's plainest loop takes [`Steps::Spread`] too. That costs an addition for each
 /// load, but with so many several may be columns, and each of those would cost branches.
 #[inline]
@@ -71,14 +65,13 @@ const fn waits_for_divider(facts: &Facts) -> bool {
 ///
 /// A long formula is a long dependency chain, and only independent chains side by side keep the
 /// processor busy. A short one needs just enough to fill a cache line and to hide the loop's own
-/// instructions, among which are the loads of its columns.
+/// instructions.
 #[inline]
 const fn interleaving(facts: &Facts, lanes: usize) -> usize {
     match (facts.cost >= LONG_FROM && !facts.calls_host, facts.is_wide) {
         _ if lanes == 1 => 1,
         (true, false) => 4,
         (true, true) => 2,
-        (false, false) if takes_columns(facts) && lanes <= 8 => 4,
         (false, true) if lanes >= 8 => 1,
         (false, _) => 2,
     }
@@ -166,13 +159,6 @@ unsafe fn sweep<N: Node, S: Simd, W: Simd>(
     unsafe {
         if const { S::LANES > 1 && stages::suits(&N::FACTS) } {
             stages::sweep(node, isa, streams, Extent { steps, ..extent });
-        } else if const { takes_columns(&N::FACTS) } && extent.steps == Steps::Columns {
-            if const { S::LANES > 1 } && (extent.bypass_cache || extent.lookahead.is_some()) {
-                let far = Extent { lookahead, steps: Steps::Columns, ..extent };
-                passes::<_, _, false>(node, isa, streams, far);
-            } else {
-                passes::<_, _, false>(node, isa, streams, Extent { steps: Steps::Columns, ..near });
-            }
         } else if const { S::LANES == 1 } {
             passes::<_, _, false>(node, isa, streams, near);
         } else if const { takes_spaced(&N::FACTS) && !cfg!(debug_assertions) }

@@ -280,7 +280,7 @@ macro_rules! compute_by_pass {
         }
     };
 }
-pub(super) use compute_by_pass;
+pub(crate) use compute_by_pass;
 
 impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
     #[inline(always)]
@@ -290,7 +290,7 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
         // has one of these steps.
         unsafe {
             let mut stream = *stream;
-            if matches!(self.extent.steps, Steps::Adjacent | Steps::Columns) {
+            if matches!(self.extent.steps, Steps::Adjacent) {
                 stream.step = size_of::<T>();
             }
             if const { S::LANES > 1 && is_spaced(size_of::<T>(), 0) }
@@ -300,17 +300,6 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
             } else {
                 self.read::<T>(stream)
             }
-        }
-    }
-
-    #[inline(always)]
-    fn load_column<T: Type>(&self, view: &'n RawView, device: &'n dyn Any) -> S::Reg {
-        const { assert!(is_spaced(size_of::<T>(), 0)) };
-        if matches!(self.extent.steps, Steps::Columns) {
-            // SAFETY: as in `load`, and this row has an element.
-            unsafe { self.read_by::<T, 0>(*self.next_input()) }
-        } else {
-            self.load::<T>(view, device)
         }
     }
 

@@ -60,9 +60,6 @@ pub enum Steps {
     /// Those, and any that [`is_spaced`], for which an input needs only its own elements. Only
     /// [some loops](super::kernel::takes_spaced) take these.
     Spaced,
-    /// As `Adjacent`, but each [column](crate::engine::node::Evaluator::load_column) has a step of
-    /// 0, and one element for each row. Only [some loops](super::kernel::takes_columns) take these.
-    Columns,
 }
 
 /// Whether a back end can load elements of `size` bytes that are so many elements apart.

@@ -155,7 +155,7 @@ impl Worker<'_> {
                 }
                 let (inputs, lanes) = (program.inputs, program.lanes);
                 if self.tiling.aligns {
-                    let cutter = Cutter { inputs, lanes, overlaps: false };
+                    let cutter = Cutter { inputs, lanes };
                     cutter.cut(self.streams, extent, &|streams, part| program.run(streams, part));
                 } else {
                     let extent = bypassing_if_aligned(extent, &self.streams[inputs..], lanes);

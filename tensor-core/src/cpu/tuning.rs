@@ -45,8 +45,6 @@ pub struct Tuning {
     /// Elements in a batch of rows that goes through several loops. Each call has its cost, so small
     /// batches pay only where the other caches are distant.
     pub chain_batch: usize,
-    /// From how many bytes the maps of a chain prefetch, if it has one large input and if several.
-    pub chain_prefetch_from: [usize; 2],
 }
 
 /// Measured on Zen 3, and used for every processor that has no row of its own.
@@ -65,7 +63,6 @@ const COMMON: Tuning = Tuning {
     far_mebibytes: 40,
     bands_look_ahead_from: [900_000, 1_400_000],
     chain_batch: 8 << 10,
-    chain_prefetch_from: [14 << 20, usize::MAX],
 };
 
 /// Measured on Ice Lake.
@@ -78,7 +75,6 @@ const INTEL: Tuning = Tuning {
     fetched_row_bytes: usize::MAX,
     far_mebibytes: 4,
     chain_batch: 4 << 10,
-    chain_prefetch_from: [4 << 20; 2],
     ..COMMON
 };
 
@@ -95,7 +91,6 @@ const ZEN_5: Tuning = Tuning {
     copies_in_blocks: true,
     bands_look_ahead_from: [1_400_000, usize::MAX],
     chain_batch: 4 << 10,
-    chain_prefetch_from: [22 << 20, usize::MAX],
     ..COMMON
 };
 

@@ -54,7 +54,7 @@ pub(crate) use sealed::Sealed;
 pub trait Evaluator<'n>: Machine {
     /// The element of the next tensor operand, which lives on `device`.
     fn load<T: Type>(&self, view: &'n RawView, device: &'n dyn Any) -> Self::Reg;
-    /// As [`load`](Self::load), for an operand that is often constant along each row.
+    /// As [`load`](Self::load), for an operand that is constant along each line of a chain.
     #[inline(always)]
     fn load_column<T: Type>(&self, view: &'n RawView, device: &'n dyn Any) -> Self::Reg {
         self.load::<T>(view, device)

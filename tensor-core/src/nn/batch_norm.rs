@@ -2,7 +2,7 @@
 #![allow(unsafe_code, reason = "results are written into fresh memory")]
 
 use super::NormGradients;
-use super::chain::{Chain, assigned, computed, reduced};
+use super::chain::{Chain, assigned, computed, recorded, reduced, steps};
 use super::staging::{expect_shape, written};
 use crate::expr::rounded;
 use crate::options::{fraction, non_negative, options};
@@ -146,13 +146,13 @@ pub fn batch_norm_into<T: Float, D: Device>(
         let chain = Chain::new(&x, &channels.others);
         let [mean, variance, scale] = chain.per_line()?;
         let [x, gamma, beta] = [&x, &gamma, &beta].map(|view| view.cast::<T::Real>());
-        chain.run(&[
-            &reduced([mean], reduce::mean(x)),
-            &reduced([variance], reduce::mean((x - mean).square())),
-            &computed(scale, tensor!(gamma / (variance + epsilon).sqrt())),
-            &assigned(y, ((x - mean) * scale + beta).cast::<T>()),
-            &assigned(&mut means.reshape_mut(&channels.shape)?, mean),
-            &assigned(&mut variances.reshape_mut(&channels.shape)?, variance),
+        chain.run_without_rows(steps![
+            reduced([mean], reduce::mean(x)),
+            reduced([variance], reduce::mean((x - mean).square())),
+            computed(scale, tensor!(gamma / (variance + epsilon).sqrt())),
+            assigned(y, ((x - mean) * scale + beta).cast::<T>()),
+            recorded(&mut means.reshape_mut(&channels.shape)?, mean),
+            recorded(&mut variances.reshape_mut(&channels.shape)?, variance),
         ])?;
     }
 

@@ -4,7 +4,7 @@
 //! scaled to sum to 1. A sample whose weights sum to 0 has no loss and no gradient.
 #![allow(unsafe_code, reason = "results are written into fresh memory")]
 
-use super::chain::{Chain, assigned, computed, reduced, summed};
+use super::chain::{Chain, assigned, computed, recorded, reduced, steps, summed};
 use super::samples::{Classes, floor, per_sample, split_samples};
 use super::softmax::{highest, ln_lowered, raised_exp};
 use super::staging::{expect_shape, written};
@@ -73,18 +73,24 @@ pub fn cross_entropy<T: Float, U: Number, D: Device>(
         let [weight, ln_total, sum] = chain.per_line()?;
         let t = shares(target, weight);
         let terms = tensor!(if t == 0.0 { 0.0 } else { t * (peak - logits + ln_total) });
-        chain.run(&[
-            &reduced([weight], reduce::sum(target.cast::<T::Real>())),
-            &find_peak,
-            &find_total,
-            &computed(ln_total, ln_lowered(total)),
-            &reduced([sum], reduce::sum(terms)),
-            &assigned(column, sum.cast::<T>()),
+        chain.run(steps![
+            reduced([weight], reduce::sum(target.cast::<T::Real>())),
+            find_peak,
+            find_total,
+            computed(ln_total, ln_lowered(total)),
+            reduced([sum], reduce::sum(terms)),
+            recorded(column, sum.cast::<T>()),
         ])?;
     } else {
         let chosen = at_labels(x, target)?;
-        let entropy = peak - chosen.cast::<T::Real>() + ln_lowered(total);
-        chain.run(&[&find_peak, &find_total, &assigned(column, entropy.cast::<T>())])?;
+        let [ln_total] = chain.per_line()?;
+        let entropy = peak - chosen.cast::<T::Real>() + ln_total;
+        chain.run(steps![
+            find_peak,
+            find_total,
+            computed(ln_total, ln_lowered(total)),
+            recorded(column, entropy.cast::<T>())
+        ])?;
     }
     Ok(loss)
 }
@@ -117,7 +123,7 @@ pub fn cross_entropy_backward_into<T: Float, U: Number, D: Device>(
     let [peak, total, scale] = chain.per_line()?;
     let (find_peak, find_scale) =
         (reduced([peak], highest(logits)), computed(scale, total.recip()));
-    let (g, powers) = ((&g).cast::<T::Real>(), raised_exp(logits - peak));
+    let (g, powers) = (chain.column(&g).cast::<T::Real>(), raised_exp(logits - peak));
     macro_rules! run {
         ($find_total:expr, $powers:expr) => {
             if const { is_weights::<U>() } {
@@ -127,12 +133,13 @@ pub fn cross_entropy_backward_into<T: Float, U: Number, D: Device>(
                 let slope = tensor!(if weight == 0.0 { 0.0 } else { p - t / weight });
                 let find_weight = reduced([weight], reduce::sum(t));
                 let write = assigned(dx, (g * slope).cast::<T>());
-                chain.run(&[&find_weight, &find_peak, &$find_total, &find_scale, &write])
+                chain.run(steps![find_weight, find_peak, $find_total, find_scale, write])
             } else {
                 let Classes { ids, all } = Classes::new(target, x.shape())?;
-                let slope = $powers * scale - all.equal(&ids).cast::<T::Real>();
+                let ids = ids.view();
+                let slope = $powers * scale - all.equal(chain.column(&ids)).cast::<T::Real>();
                 let write = assigned(dx, (g * slope).cast::<T>());
-                chain.run(&[&find_peak, &$find_total, &find_scale, &write])
+                chain.run(steps![find_peak, $find_total, find_scale, write])
             }
         };
     }

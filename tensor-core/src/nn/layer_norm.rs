@@ -1,7 +1,7 @@
 //! Normalisation of each sample over the last axis.
 #![allow(unsafe_code, reason = "results are written into fresh memory")]
 
-use super::chain::{Chain, assigned, computed, reduced};
+use super::chain::{Chain, assigned, computed, recorded, reduced, steps};
 use super::samples::split_samples;
 use super::staging::{expect_shape, written};
 use crate::expr::rounded;
@@ -66,11 +66,11 @@ pub fn layer_norm_into<T: Float, D: Device>(
     let [mean, variance, scale] = chain.per_line()?;
     let [x, gamma, beta] = [&x, &gamma, &beta].map(|view| view.cast::<T::Real>());
     // In cache, two plain passes are quicker than one that updates both moments.
-    chain.run(&[
-        &reduced([mean], reduce::mean(x)),
-        &reduced([variance], reduce::mean((x - mean).square())),
-        &computed(scale, inverse_root(variance, epsilon)),
-        &assigned(y, ((x - mean) * scale * gamma + beta).cast::<T>()),
+    chain.run(steps![
+        reduced([mean], reduce::mean(x)),
+        reduced([variance], reduce::mean((x - mean).square())),
+        computed(scale, inverse_root(variance, epsilon)),
+        assigned(y, ((x - mean) * scale * gamma + beta).cast::<T>()),
     ])
 }
 
@@ -93,14 +93,14 @@ pub fn layer_norm_backward<T: Float, D: Device>(
     // SAFETY: the chain assigns every element.
     let dx = unsafe {
         written(shape, device, |mut dx| {
-            chain.run(&[
-                &reduced([mean, shift], (reduce::mean(x), reduce::mean(scaled))),
-                &reduced([variance], reduce::mean((x - mean).square())),
-                &computed(scale, inverse_root(variance, epsilon)),
-                &reduced([tilt], reduce::mean(scaled * normal)),
-                &assigned(&mut dx, ((scaled - shift - normal * tilt) * scale).cast::<T>()),
-                &assigned(&mut means.view_mut(), mean),
-                &assigned(&mut scales.view_mut(), scale),
+            chain.run(steps![
+                reduced([mean, shift], (reduce::mean(x), reduce::mean(scaled))),
+                reduced([variance], reduce::mean((x - mean).square())),
+                computed(scale, inverse_root(variance, epsilon)),
+                reduced([tilt], reduce::mean(scaled * normal)),
+                assigned(&mut dx, ((scaled - shift - normal * tilt) * scale).cast::<T>()),
+                recorded(&mut means.view_mut(), mean),
+                recorded(&mut scales.view_mut(), scale),
             ])
         })?
     };
@@ -133,10 +133,10 @@ pub fn rms_norm_into<T: Float, D: Device>(
     let chain = Chain::new(&x, &axes);
     let [mean_square, scale] = chain.per_line()?;
     let [x, gamma] = [&x, &gamma].map(|view| view.cast::<T::Real>());
-    chain.run(&[
-        &reduced([mean_square], reduce::mean(x.square())),
-        &computed(scale, inverse_root(mean_square, epsilon)),
-        &assigned(y, (x * scale * gamma).cast::<T>()),
+    chain.run(steps![
+        reduced([mean_square], reduce::mean(x.square())),
+        computed(scale, inverse_root(mean_square, epsilon)),
+        assigned(y, (x * scale * gamma).cast::<T>()),
     ])
 }
 
@@ -158,12 +158,12 @@ pub fn rms_norm_backward<T: Float, D: Device>(
     // SAFETY: the chain assigns every element.
     let dx = unsafe {
         written(shape, device, |mut dx| {
-            chain.run(&[
-                &reduced([mean_square], reduce::mean(x.square())),
-                &computed(scale, inverse_root(mean_square, epsilon)),
-                &reduced([tilt], reduce::mean(scaled * normal)),
-                &assigned(&mut dx, ((scaled - normal * tilt) * scale).cast::<T>()),
-                &assigned(&mut scales.view_mut(), scale),
+            chain.run(steps![
+                reduced([mean_square], reduce::mean(x.square())),
+                computed(scale, inverse_root(mean_square, epsilon)),
+                reduced([tilt], reduce::mean(scaled * normal)),
+                assigned(&mut dx, ((scaled - normal * tilt) * scale).cast::<T>()),
+                recorded(&mut scales.view_mut(), scale),
             ])
         })?
     };

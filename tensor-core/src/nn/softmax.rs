@@ -1,7 +1,7 @@
 //! Softmax and its logarithm, along any axis.
 #![allow(unsafe_code, reason = "results are written into fresh memory")]
 
-use super::chain::{Chain, assigned, computed, reduced, summed};
+use super::chain::{Chain, assigned, computed, reduced, steps, summed};
 use super::staging::{expect_shape, written};
 use crate::engine::nodes::Call;
 use crate::reduce::{Pending, reducers::Peak};
@@ -47,16 +47,16 @@ fn write_softmax<T: Float, D: Device>(
     let powers = raised_exp(x - peak);
     if const { D::IS_HOST } && !chain.has_room_to_keep() {
         let write = assigned(y, (powers * scale).cast::<T>());
-        return chain.run(&[
-            &find_peak,
-            &reduced([total], reduce::sum(powers)),
-            &find_scale,
-            &write,
+        return chain.run(steps![
+            find_peak,
+            reduced([total], reduce::sum(powers)),
+            find_scale,
+            write,
         ]);
     }
     let powers = chain.keep(powers);
     let write = assigned(y, (powers * scale).cast::<T>());
-    chain.run(&[&find_peak, &summed(total, powers), &find_scale, &write])
+    chain.run(steps![find_peak, summed(total, powers), find_scale, write])
 }
 
 /// The gradient of [`softmax`], from its result `y`: `y (g - Σ g y)`.
@@ -73,9 +73,9 @@ pub fn softmax_backward<T: Float, D: Device>(
     // SAFETY: the chain assigns every element.
     unsafe {
         written(y.shape(), y.device(), |mut dx| {
-            chain.run(&[
-                &reduced([mean], reduce::sum(g * p)),
-                &assigned(&mut dx, (p * (g - mean)).cast::<T>()),
+            chain.run(steps![
+                reduced([mean], reduce::sum(g * p)),
+                assigned(&mut dx, (p * (g - mean)).cast::<T>()),
             ])
         })
     }
@@ -106,11 +106,11 @@ fn write_log_softmax<T: Float, D: Device>(
     let chain = Chain::new(x, &axes);
     let x = x.cast::<T::Real>();
     let [peak, total, ln_total] = chain.per_line()?;
-    chain.run(&[
-        &reduced([peak], highest(x)),
-        &reduced([total], reduce::sum(raised_exp(x - peak))),
-        &computed(ln_total, ln_lowered(total)),
-        &assigned(y, (x - peak - ln_total).cast::<T>()),
+    chain.run(steps![
+        reduced([peak], highest(x)),
+        reduced([total], reduce::sum(raised_exp(x - peak))),
+        computed(ln_total, ln_lowered(total)),
+        assigned(y, (x - peak - ln_total).cast::<T>()),
     ])
 }
 
@@ -128,9 +128,9 @@ pub fn log_softmax_backward<T: Float, D: Device>(
     // SAFETY: the chain assigns every element.
     unsafe {
         written(y.shape(), y.device(), |mut dx| {
-            chain.run(&[
-                &reduced([total], reduce::sum(g)),
-                &assigned(&mut dx, (g - ln_p.exp() * total).cast::<T>()),
+            chain.run(steps![
+                reduced([total], reduce::sum(g)),
+                assigned(&mut dx, (g - ln_p.exp() * total).cast::<T>()),
             ])
         })
     }

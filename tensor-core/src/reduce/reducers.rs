@@ -22,7 +22,7 @@ const fn is_float<T: Type>() -> bool {
 }
 
 /// Four AVX2 registers, which hide the latency of an addition.
-const fn lanes_for<T: Type>() -> usize {
+pub(crate) const fn lanes_for<T: Type>() -> usize {
     if T::DTYPE.size() == 8 { 16 } else { 32 }
 }
 

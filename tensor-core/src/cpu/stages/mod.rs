@@ -26,14 +26,13 @@ const MOST_STAGES: usize = 3;
 const MOST_COMPILED_COST: usize = 256;
 
 /// Whether a formula may gain from stages. Closures would be called in another order,
-/// columns have loops of their own, and without the optimiser each stage would cost the whole.
+/// and without the optimiser each stage would cost the whole.
 #[inline]
 pub const fn suits(facts: &Facts) -> bool {
     let steps = (facts.cost >> facts.is_wide as u32) as usize;
     facts.cost >= LONG_FROM
         && steps * most_stages(facts) <= MOST_COMPILED_COST
         && facts.waiting_ops > 0
-        && facts.column_loads == 0
         && !facts.calls_host
         && !cfg!(debug_assertions)
 }

@@ -190,11 +190,6 @@ impl<'n, S: Simd, const RUNS: bool> Evaluator<'n> for Stage<S, RUNS> {
     }
 
     #[inline(always)]
-    fn load_column<T: Type>(&self, view: &'n RawView, device: &'n dyn Any) -> Self::Reg {
-        Placed(self.pass.load_column::<T>(view, device), INPUT)
-    }
-
-    #[inline(always)]
     fn scalar<T: Type>(&self, word: u64) -> Self::Reg {
         Placed(self.pass.scalar::<T>(word), UNIFORM)
     }

@@ -6,7 +6,7 @@
 //! ```text
 //! let chain = Chain::new(&x, &axes);
 //! let [total] = chain.per_line()?;
-//! chain.run(&[&reduced([total], reduce::sum(x)), &assigned(y, x / total)])
+//! chain.run(steps![reduced([total], reduce::sum(x)), assigned(y, x / total)])
 //! ```
 //!
 //! A GPU runs them as one kernel, or as one each if the lines are few and long. The CPU takes a few
@@ -19,7 +19,7 @@ mod program;
 mod rows;
 mod steps;
 
-pub(super) use steps::{assigned, computed, reduced, summed};
+pub(super) use steps::{assigned, computed, recorded, reduced, steps, summed};
 
 use super::blocks::{Block, block_shape, in_blocks};
 use crate::engine::Contents;
@@ -30,11 +30,11 @@ use crate::engine::nodes::{Leaf, node};
 use crate::engine::owned::Owned;
 use crate::engine::raw::RawView;
 use crate::reduce::backend::{ChainJob, ChainStep};
-use crate::{Device, Expr, Float, Node, Result, View};
-use program::{MAX_TEMPORARIES, Program, Stage};
+use crate::{Device, Element, Expr, Float, Node, Result, View};
+use program::{MAX_TEMPORARIES, Program};
 use std::cell::{OnceCell, RefCell};
 use std::marker::PhantomData;
-use steps::Step;
+use steps::{PerStep, Step, Steps};
 
 /// The lines that some steps work on, and their temporaries, which hold `R`s.
 pub(super) struct Chain<'a, R, D: Device> {
@@ -51,25 +51,26 @@ pub(super) struct Chain<'a, R, D: Device> {
     element: PhantomData<R>,
 }
 
-/// A value for each line, which one step writes and later ones read. It cannot be evaluated outside a chain.
-pub(super) struct Temporary<'c, R, D>(Leaf<'c, R, D>);
+/// A value for each line: a tensor, or a temporary that one step writes and later ones read. It cannot
+/// be evaluated outside a chain.
+pub(super) struct Column<'c, R, D>(Leaf<'c, R, D>);
 
-impl<R, D> Copy for Temporary<'_, R, D> {}
+impl<R, D> Copy for Column<'_, R, D> {}
 
-impl<R, D> Clone for Temporary<'_, R, D> {
+impl<R, D> Clone for Column<'_, R, D> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
 node! {
-    [R: Float, D: Device] Temporary<'_, R, D>,
+    [R: Element, D: Device] Column<'_, R, D>,
     Facts { column_loads: 1, is_open: true, ..Leaf::<R, D>::FACTS },
     |self, machine, _| machine.load_column::<R>(self.0.0, self.0.1)
 }
 
-/// A temporary as an operand.
-pub(super) type PerLine<'c, R, D> = Expr<R, D, Temporary<'c, R, D>>;
+/// A column as an operand.
+pub(super) type PerLine<'c, R, D> = Expr<R, D, Column<'c, R, D>>;
 
 /// An expression that the CPU keeps in a temporary, and that a GPU keeps in registers or
 /// computes again.
@@ -105,7 +106,8 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
             lines,
             axes,
             device: x.device(),
-            temporaries: [const { OnceCell::new() }; MAX_TEMPORARIES],
+            // A constant would be copied whole.
+            temporaries: std::array::from_fn(|_| OnceCell::new()),
             memory: RefCell::default(),
             element: PhantomData,
         }
@@ -129,7 +131,13 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
                 self.temporary(&layout, owned.raw.ptr)
             });
         }
-        Ok(made.map(|temporary| Expr::from_node(Temporary(temporary.expect("each was made")))))
+        Ok(made.map(|temporary| Expr::from_node(Column(temporary.expect("each was made")))))
+    }
+
+    /// An input that has the [shape of the lines](Self::line_shape).
+    pub fn column<'v, T: Element>(&self, view: &'v View<'_, T, D>) -> PerLine<'v, T, D> {
+        assert!(view.shape() == self.line_shape());
+        Expr::from_node(Column(Leaf(view.raw(), view.device(), PhantomData)))
     }
 
     /// Whether the fewest lines that the CPU takes at a time are small enough to [`keep`](Self::keep).
@@ -158,43 +166,63 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
 
     /// Runs the steps in order, after checking their devices. The caller has checked their shapes.
     /// If the whole shape is empty it writes nothing.
-    pub fn run<const STEPS: usize>(&self, steps: &[&dyn Step<D>; STEPS]) -> Result<()> {
-        let mut operands = PerOperand::new();
-        let mut stages = [Stage::EMPTY; STEPS];
-        for (step, stage) in steps.iter().zip(&mut stages) {
-            stage.operands.start = operands.len();
-            step.describe(self.device, &mut operands, stage)?;
-            stage.operands.end = operands.len();
-        }
-        self.run_described(steps, &operands, &stages)
+    pub fn run(&self, steps: impl Steps<D>) -> Result<()> {
+        self.run_unless(&steps, |program| {
+            if const { D::IS_HOST } {
+                // SAFETY: the program is that of the steps, and is checked.
+                unsafe { rows::run::<R>(program, &steps.in_rows()) }
+            } else {
+                Ok(false)
+            }
+        })
     }
 
-    fn run_described(
+    /// As [`run`](Self::run), for lines that are never rows, which saves compiling a loop for those.
+    pub fn run_without_rows(&self, steps: impl Steps<D>) -> Result<()> {
+        self.run_unless(&steps, |_| Ok(false))
+    }
+
+    /// Runs the steps, unless `shortcut` says that it has. That gets their checked program.
+    #[inline(always)]
+    fn run_unless(
         &self,
-        steps: &[&dyn Step<D>],
-        operands: &[&RawView],
-        stages: &[Stage<'_>],
+        steps: &impl Steps<D>,
+        shortcut: impl FnOnce(&Program<'_>) -> Result<bool>,
     ) -> Result<()> {
         let Self { whole, ref lines, axes, device, ref temporaries, .. } = *self;
+        let (mut operands, mut stages) = (PerOperand::new(), PerStep::new());
+        steps.describe(device, &mut operands, &mut stages)?;
         if whole.is_empty() {
             return Ok(());
         }
-        let program = &Program { whole, lines, axes, operands, stages, temporaries };
+        let program =
+            &Program { whole, lines, axes, operands: &operands, stages: &stages, temporaries };
         program.check();
-        // SAFETY: the program was made from the steps, and was just checked.
-        unsafe {
-            let is_done = if const { D::IS_HOST } {
-                rows::run(program)?
-            } else {
-                fuse(program, steps, device)?
-            };
-            if is_done {
-                return Ok(());
-            }
-            in_blocks::<D, _>(whole, axes, program.cost(), (), |block, ()| {
-                run_block(program, steps, device, block)
-            })
+        if shortcut(program)? {
+            return Ok(());
         }
+        let mut erased = PerStep::new();
+        steps.erase(&mut erased);
+        // SAFETY: the program was made from the steps, and was just checked.
+        unsafe { run_erased(program, &erased, device) }
+    }
+}
+
+/// # Safety
+/// The program was made from these steps, is checked, and is not empty.
+unsafe fn run_erased<D: Device>(
+    program: &Program<'_>,
+    steps: &[&dyn Step<D>],
+    device: &D,
+) -> Result<()> {
+    // SAFETY: passed on from the caller, and each block is run once.
+    unsafe {
+        if const { !D::IS_HOST } && fuse(program, steps, device)? {
+            return Ok(());
+        }
+        in_blocks::<D, _>(program.whole, program.axes, program.cost(), (), |block, ()| {
+            run_block(program, steps, device, block)
+        })
     }
 }
 

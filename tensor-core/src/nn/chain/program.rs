@@ -1,56 +1,47 @@
 //! The steps of a chain once they are checked, without their types.
 
-use crate::cpu::isa::Supported;
-use crate::cpu::kernel::{Kernel, pass_len, takes_columns};
+use crate::Node;
 use crate::engine::layout::Layout;
 use crate::engine::node::Facts;
 use crate::engine::raw::RawView;
-use crate::reduce::cpu::Loops;
 use std::cell::OnceCell;
 use std::ops::Range;
 
 pub(super) const MAX_TEMPORARIES: usize = 8;
 
-/// A step as a loop of the CPU.
-#[derive(Clone, Copy)]
-pub enum Loop<'s> {
-    Map(&'s dyn Kernel, &'static Facts),
-    Reduce(Loops<'s>),
-}
-
-impl Loop<'_> {
-    /// Elements in one pass.
-    #[inline]
-    pub(super) fn lanes(&self, isa: Supported) -> usize {
-        match self {
-            Self::Map(_, facts) => pass_len(facts, isa.lanes()),
-            Self::Reduce(loops) => loops.lanes,
-        }
-    }
-
-    /// Whether it [`takes_columns`].
-    #[inline]
-    pub(super) fn takes_columns(&self) -> bool {
-        match self {
-            Self::Map(_, facts) => takes_columns(facts),
-            Self::Reduce(loops) => loops.takes_columns,
-        }
-    }
-}
-
 /// What a step says of itself.
-pub struct Stage<'s> {
+pub struct Stage {
     /// Its inputs, and then its outputs, among those of all the steps.
     pub operands: Range<usize>,
     pub outputs: usize,
     /// How many outputs, the last ones, are results of a reduction.
     pub results: usize,
-    /// On the CPU, its loop.
-    pub cpu_loop: Option<Loop<'s>>,
+    /// Whether it maps one value for each line.
+    pub is_per_line: bool,
+    /// How many of its inputs are [columns](super::Column).
+    pub column_loads: usize,
+    /// Roughly, the CPU's instructions for each element of the whole.
+    pub cost: u32,
+    /// Whether it has a [long operation](Facts::long_ops).
+    pub is_long: bool,
 }
 
-impl Stage<'_> {
-    pub const EMPTY: Self = Self { operands: 0..0, outputs: 0, results: 0, cpu_loop: None };
+impl Stage {
+    /// That of a map of the whole by `N`, whose operands end before position `end`.
+    #[inline(always)]
+    pub fn of<N: Node>(end: usize, outputs: usize) -> Self {
+        let Facts { loads, column_loads, cost, long_ops, .. } = N::FACTS;
+        let operands = end - outputs - loads..end;
+        Self {
+            operands,
+            outputs,
+            results: 0,
+            is_per_line: false,
+            column_loads,
+            cost,
+            is_long: long_ops > 0,
+        }
+    }
 
     /// The position of its first output.
     #[inline]
@@ -73,7 +64,7 @@ pub(super) struct Program<'s> {
     pub lines: &'s Layout,
     pub axes: &'s [isize],
     pub operands: &'s [&'s RawView],
-    pub stages: &'s [Stage<'s>],
+    pub stages: &'s [Stage],
     /// The view of each temporary, which is known by its address.
     pub temporaries: &'s [OnceCell<RawView>; MAX_TEMPORARIES],
 }
@@ -89,26 +80,15 @@ impl Program<'_> {
         (offset < size_of_val(self.temporaries)).then(|| offset / size_of::<OnceCell<RawView>>())
     }
 
-    /// Whether the stage maps one value for each line.
-    #[inline]
-    pub fn is_per_line(&self, stage: &Stage<'_>) -> bool {
-        stage.results == 0 && self.operands[stage.outputs_from()].layout.len() == self.lines.len()
-    }
-
     /// Roughly, the CPU's instructions for each element.
     pub fn cost(&self) -> u32 {
-        let cost = |stage: &Stage<'_>| match stage.cpu_loop {
-            Some(Loop::Map(_, facts)) if !self.is_per_line(stage) => facts.cost,
-            Some(Loop::Reduce(loops)) => loops.cost,
-            _ => 0,
-        };
-        self.stages.iter().map(cost).sum()
+        self.stages.iter().map(|stage| stage.cost).sum()
     }
 
     /// Panics if a kernel has put its steps together wrongly. The whole shape is not empty.
     pub fn check(&self) {
         for stage in self.stages {
-            let shape = if self.is_per_line(stage) { self.lines } else { self.whole };
+            let shape = if stage.is_per_line { self.lines } else { self.whole };
             for position in stage.operands.clone() {
                 let view = self.operands[position];
                 if self.temporary(view).is_none() && !std::ptr::eq(&view.layout, shape) {
@@ -129,7 +109,7 @@ impl Program<'_> {
     fn check_temporaries(&self) {
         let mut is_written = [false; MAX_TEMPORARIES];
         for stage in self.stages {
-            let shape = if self.is_per_line(stage) { self.lines } else { self.whole };
+            let shape = if stage.is_per_line { self.lines } else { self.whole };
             for position in stage.operands.clone() {
                 let (view, is_input) = (self.operands[position], position < stage.outputs_from());
                 assert!(view.layout.broadcasts_to(shape.shape()));

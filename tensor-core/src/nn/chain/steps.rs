@@ -1,14 +1,14 @@
 //! The steps of a chain.
 
-use super::program::{Loop, Stage};
+use super::program::Stage;
+use super::rows::{Lines, Reduces, RowSteps, Whole};
 use super::{Kept, PerLine};
 use crate::engine::capture::Capture;
 use crate::engine::job::{Job, Operands, PerOperand};
 use crate::engine::nodes::{Leaf, Store};
 use crate::engine::raw::RawView;
 use crate::reduce::Reduction;
-use crate::reduce::backend::{Erased, Fold, ReduceJob};
-use crate::reduce::cpu::Loops;
+use crate::reduce::backend::{Erased, Fold, ReduceJob, Reducer};
 use crate::reduce::fold::Single;
 use crate::reduce::reducers::Sum;
 use crate::{Device, Element, Expr, Float, Node, Operand, Result, ViewMut};
@@ -19,7 +19,7 @@ use std::marker::PhantomData;
 pub fn reduced<'c, R: Float, D: Device, F, const N: usize>(
     results: [PerLine<'c, R, D>; N],
     reduction: F,
-) -> impl Step<D>
+) -> impl Steps<D>
 where
     F: Reduction<Device = D, Elements: Several<R, N>>,
 {
@@ -39,7 +39,7 @@ impl<R: Float> Several<R, 2> for (R, R) {}
 pub fn summed<'c, R: Float<Real = R>, D: Device, N: Node>(
     total: PerLine<'c, R, D>,
     values: Expr<R, D, Kept<'c, R, D, N>>,
-) -> impl Step<D> {
+) -> impl Steps<D> {
     let (Kept(kept, node), total) = (*values.node(), total.node().0.0);
     Keeping { fold: Single::new(Store(node, PhantomData)), node, kept, total }
 }
@@ -48,31 +48,81 @@ pub fn summed<'c, R: Float<Real = R>, D: Device, N: Node>(
 pub fn computed<'c, R: Float, D: Device>(
     to: PerLine<'c, R, D>,
     value: impl Operand<R, D>,
-) -> impl Step<D> {
-    let Leaf(view, device, _) = to.node().0;
-    Mapping { node: Store::<R, _, 0>(value.into_node(), PhantomData), view, device }
+) -> impl Steps<D> {
+    let (Leaf(view, device, _), node) = (to.node().0, Store(value.into_node(), PhantomData));
+    Mapping { node, rows: Lines::<R, _, true>, view, device }
 }
 
-/// Writes a result, which has the whole shape or that of the lines.
+/// Writes a result that has one element for each line.
+pub fn recorded<T: Element, D: Device>(
+    to: &mut ViewMut<T, D>,
+    value: impl Operand<T, D>,
+) -> impl Steps<D> {
+    let node = Store(value.into_node(), PhantomData);
+    Mapping { node, rows: Lines::<T, _, false>, view: to.raw(), device: to.device() }
+}
+
+/// Writes the result that has the whole shape.
 pub fn assigned<T: Element, D: Device>(
     to: &mut ViewMut<T, D>,
     value: impl Operand<T, D>,
-) -> impl Step<D> {
-    let node = Store::<T, _, 0>(value.into_node(), PhantomData);
-    Mapping { node, view: to.raw(), device: to.device() }
+) -> impl Steps<D> {
+    let node = Store(value.into_node(), PhantomData);
+    Mapping { node, rows: Whole::<T, _>, view: to.raw(), device: to.device() }
 }
 
-/// A map or a reduction, with its destinations.
-pub trait Step<D>: Sync {
-    /// Pushes its inputs and then its outputs, checks their devices, and says what it is in `stage`,
-    /// which starts [empty](Stage::EMPTY). Moving a stage would take longer than making it.
+/// Makes [`Steps`] of several, in order.
+macro_rules! steps {
+    ($last:expr $(,)?) => { $last };
+    ($first:expr, $($rest:tt)+) => { ($first, steps!($($rest)+)) };
+}
+pub(in crate::nn) use steps;
+
+/// One `T` for each step.
+pub type PerStep<T> = SmallVec<[T; 8]>;
+
+/// One step, or a pair of these.
+pub trait Steps<D> {
+    /// Pushes the inputs and then the outputs of each, checks their devices, and says what it is.
     fn describe<'s>(
         &'s self,
         device: &'s D,
         operands: &mut PerOperand<&'s RawView>,
-        stage: &mut Stage<'s>,
+        stages: &mut PerStep<Stage>,
     ) -> Result<()>;
 
+    /// Pushes each without its type.
+    fn erase<'s>(&'s self, all: &mut PerStep<&'s dyn Step<D>>);
+
+    /// The same, as parts of the CPU's loop over rows.
+    fn in_rows(&self) -> impl RowSteps;
+}
+
+impl<D, A: Steps<D>, B: Steps<D>> Steps<D> for (A, B) {
+    #[inline(always)]
+    fn describe<'s>(
+        &'s self,
+        device: &'s D,
+        operands: &mut PerOperand<&'s RawView>,
+        stages: &mut PerStep<Stage>,
+    ) -> Result<()> {
+        self.0.describe(device, operands, stages)?;
+        self.1.describe(device, operands, stages)
+    }
+
+    fn erase<'s>(&'s self, all: &mut PerStep<&'s dyn Step<D>>) {
+        self.0.erase(all);
+        self.1.erase(all);
+    }
+
+    #[inline(always)]
+    fn in_rows(&self) -> impl RowSteps {
+        (self.0.in_rows(), self.1.in_rows())
+    }
+}
+
+/// A map or a reduction, with its destinations.
+pub trait Step<D>: Sync {
     /// Its values and its reducer, on a device that compiles them.
     fn record(&self) -> (Capture<'_>, Option<Erased>);
 
@@ -90,18 +140,21 @@ pub trait Step<D>: Sync {
     ) -> Result<()>;
 }
 
-struct Mapping<'a, D, N> {
+struct Mapping<'a, D, N, M> {
     node: N,
+    /// Makes its [`RowSteps`].
+    rows: M,
     view: &'a RawView,
     device: &'a D,
 }
 
-impl<D: Device, N: Node> Step<D> for Mapping<'_, D, N> {
+impl<D: Device, N: Node, M: Fn(N) -> W + Sync, W: RowSteps> Steps<D> for Mapping<'_, D, N, M> {
+    #[inline(always)]
     fn describe<'s>(
         &'s self,
         device: &'s D,
         operands: &mut PerOperand<&'s RawView>,
-        stage: &mut Stage<'s>,
+        stages: &mut PerStep<Stage>,
     ) -> Result<()> {
         // Ragged ends are computed twice.
         const { assert!(!N::FACTS.calls_host) };
@@ -110,13 +163,23 @@ impl<D: Device, N: Node> Step<D> for Mapping<'_, D, N> {
             Operands::collect(&self.node, operands, Some(device), &[self.view])?.reads_old == 0
         );
         operands.push(self.view);
-        stage.outputs = 1;
-        if const { D::IS_HOST } {
-            stage.cpu_loop = Some(Loop::Map(&self.node, const { &N::FACTS }));
-        }
+        let is_per_line = W::RESULTS == 0;
+        let cost = if is_per_line { 0 } else { N::FACTS.cost };
+        stages.push(Stage { is_per_line, cost, ..Stage::of::<N>(operands.len(), 1) });
         Ok(())
     }
 
+    fn erase<'s>(&'s self, all: &mut PerStep<&'s dyn Step<D>>) {
+        all.push(self);
+    }
+
+    #[inline(always)]
+    fn in_rows(&self) -> impl RowSteps {
+        (self.rows)(self.node)
+    }
+}
+
+impl<D: Device, N: Node, M: Sync> Step<D> for Mapping<'_, D, N, M> {
     fn record(&self) -> (Capture<'_>, Option<Erased>) {
         if const { D::IS_HOST } { unreachable!() } else { (Capture::of(&self.node), None) }
     }
@@ -139,22 +202,32 @@ struct Reducing<'c, F, const N: usize> {
     results: [&'c RawView; N],
 }
 
-impl<D: Device, F: Fold, const N: usize> Step<D> for Reducing<'_, F, N> {
+impl<D: Device, F: Fold, const N: usize> Steps<D> for Reducing<'_, F, N> {
+    #[inline(always)]
     fn describe<'s>(
         &'s self,
         device: &'s D,
         operands: &mut PerOperand<&'s RawView>,
-        stage: &mut Stage<'s>,
+        stages: &mut PerStep<Stage>,
     ) -> Result<()> {
         Operands::collect(&self.fold, operands, Some(device), &[])?;
         self.results.iter().for_each(|result| operands.push(result));
-        (stage.outputs, stage.results) = (N, N);
-        if const { D::IS_HOST } {
-            stage.cpu_loop = Some(Loop::Reduce(Loops::of(&self.fold)));
-        }
+        let cost = F::FACTS.cost + F::Reducer::COST;
+        stages.push(Stage { results: N, cost, ..Stage::of::<F>(operands.len(), N) });
         Ok(())
     }
 
+    fn erase<'s>(&'s self, all: &mut PerStep<&'s dyn Step<D>>) {
+        all.push(self);
+    }
+
+    #[inline(always)]
+    fn in_rows(&self) -> impl RowSteps {
+        Reduces(self.fold)
+    }
+}
+
+impl<D: Device, F: Fold, const N: usize> Step<D> for Reducing<'_, F, N> {
     fn record(&self) -> (Capture<'_>, Option<Erased>) {
         if const { D::IS_HOST } {
             unreachable!()
@@ -185,23 +258,35 @@ struct Keeping<'c, R, D, N> {
     total: &'c RawView,
 }
 
-impl<R: Float<Real = R>, D: Device, N: Node> Step<D> for Keeping<'_, R, D, N> {
+impl<R: Float<Real = R>, D: Device, N: Node> Steps<D> for Keeping<'_, R, D, N> {
+    #[inline(always)]
     fn describe<'s>(
         &'s self,
         device: &'s D,
         operands: &mut PerOperand<&'s RawView>,
-        stage: &mut Stage<'s>,
+        stages: &mut PerStep<Stage>,
     ) -> Result<()> {
         Operands::collect(&self.node, operands, Some(device), &[])?;
         if const { D::IS_HOST } {
             operands.push(self.kept.0);
-            stage.cpu_loop = Some(Loop::Reduce(Loops::of(&self.fold)));
         }
         operands.push(self.total);
-        (stage.outputs, stage.results) = (1 + usize::from(D::IS_HOST), 1);
+        let stage = Stage::of::<N>(operands.len(), 1 + usize::from(D::IS_HOST));
+        stages.push(Stage { results: 1, cost: N::FACTS.cost + 2, ..stage });
         Ok(())
     }
 
+    fn erase<'s>(&'s self, all: &mut PerStep<&'s dyn Step<D>>) {
+        all.push(self);
+    }
+
+    #[inline(always)]
+    fn in_rows(&self) -> impl RowSteps {
+        Reduces(self.fold)
+    }
+}
+
+impl<R: Float<Real = R>, D: Device, N: Node> Step<D> for Keeping<'_, R, D, N> {
     fn record(&self) -> (Capture<'_>, Option<Erased>) {
         if const { D::IS_HOST } {
             unreachable!()

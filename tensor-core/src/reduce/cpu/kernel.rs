@@ -6,7 +6,7 @@ use super::{bytewise, spilled};
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::fused::Fused;
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::{LONG_FROM, takes_columns};
+use crate::cpu::kernel::LONG_FROM;
 use crate::cpu::pass::{Pass, rarely};
 use crate::cpu::stream::{Extent, Steps, Stream};
 use crate::device::fold::{Fold, Reducer};
@@ -27,6 +27,29 @@ static LANE_NUMBERS: [i32; MOST_STATES] = {
     }
     numbers
 };
+
+/// The number of each lane of a pass, from `part` on.
+#[inline(always)]
+fn lane_numbers<S: Simd>(isa: S, part: usize) -> S::Reg {
+    // SAFETY: the slice has a number for every lane.
+    unsafe { isa.load(LANE_NUMBERS[part..][..S::LANES].as_ptr()) }
+}
+
+/// Whether each lane of a pass, from `part` on, has a number in this half-open range.
+#[inline(always)]
+pub fn lanes_between<S: Simd>(isa: S, part: usize, [start, end]: [usize; 2]) -> S::Reg {
+    let (m, lanes) = (machine(isa), lane_numbers(isa, part));
+    m.op::<op::BitAnd, bool>(&[
+        m.op::<op::Ge, i32>(&[lanes, m.literal::<i32>(start as u64)]),
+        m.op::<op::Lt, i32>(&[lanes, m.literal::<i32>(end as u64)]),
+    ])
+}
+
+/// The most runs of a row that wait to be merged, if it is taken `pass` columns at a time.
+#[inline]
+pub const fn room_for_runs(columns: usize, pass: usize) -> usize {
+    Direction::AlongRows.levels(1, columns, pass)
+}
 
 /// Which axes of a matrix are reduced.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,7 +89,7 @@ pub struct Sweep {
     /// At least 1.
     pub columns: usize,
     pub direction: Direction,
-    /// At most [`Steps::Spread`], or along rows [`Steps::Columns`] if the fold [`takes_columns`].
+    /// At most [`Steps::Spread`].
     pub steps: Steps,
     /// The position of the first element, and its change for each row and for each column.
     pub positions: [usize; 3],
@@ -134,8 +157,8 @@ impl<F: Fold> Task for Fused<Folding, F> {
     }
 }
 
-/// Compiles the loop of some folds a second time: for rows with columns, or if it is light for several
-/// rows, or one that it prefetches. Knowing the direction halves the instructions between one row and
+/// Compiles the loop of a light fold a second time: for several rows, or for one that it prefetches.
+/// Knowing the direction halves the instructions between one row and
 /// the next, which outnumber those of a short row.
 ///
 /// # Safety
@@ -147,14 +170,8 @@ unsafe fn sweep_matrix<F: Fold, S: Simd>(fold: &F, isa: S, streams: &[Stream], s
     unsafe {
         if const { S::LANES == 1 || cfg!(debug_assertions) } {
             fold_matrix::<F, F::Reducer, _, false>(fold, isa, streams, sweep);
-        } else if const { takes_columns(&F::FACTS) } && sweep.steps == Steps::Columns {
-            let sweep = Sweep { steps: Steps::Columns, ..sweep };
-            fold_matrix::<F, F::Reducer, _, true>(fold, isa, streams, sweep);
-        } else if const {
-            !takes_columns(&F::FACTS)
-                && F::FACTS.cost < LONG_FROM
-                && <F::Reducer as Reducer>::State::COUNT == 1
-        } && sweep.direction == Direction::AlongRows
+        } else if const { F::FACTS.cost < LONG_FROM && <F::Reducer as Reducer>::State::COUNT == 1 }
+            && sweep.direction == Direction::AlongRows
             && (sweep.rows > 1 || (sweep.ahead.size != 0 && !sweep.ahead.is_in_series))
         {
             fold_matrix::<F, F::Reducer, _, true>(fold, isa, streams, general);
@@ -167,7 +184,7 @@ unsafe fn sweep_matrix<F: Fold, S: Simd>(fold: &F, isa: S, streams: &[Stream], s
 /// A bit for each level of earlier states that run number `run` merges with. Runs merge as the bits
 /// of a counter carry, which makes the tree pairwise.
 #[inline(always)]
-fn carried(run: usize, last_run: usize) -> usize {
+pub fn carried(run: usize, last_run: usize) -> usize {
     if run == last_run { run } else { run & !(run + 1) }
 }
 
@@ -226,12 +243,8 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
         has_bytes && !is_down && (!fetches_passes || columns >= bytewise::SHORTEST_FAR_ROW);
     let mut part = 0;
     while part < R::LANES {
-        // SAFETY: the table has a number for every lane.
-        let lanes = unsafe { isa.load(LANE_NUMBERS.as_ptr().add(part)) };
-        let counts_in_tail = m.op::<op::BitAnd, bool>(&[
-            m.op::<op::Ge, i32>(&[lanes, m.literal::<i32>((tail_end - columns % R::LANES) as u64)]),
-            m.op::<op::Lt, i32>(&[lanes, m.literal::<i32>(tail_end as u64)]),
-        ]);
+        let lanes = lane_numbers(isa, part);
+        let counts_in_tail = lanes_between(isa, part, [tail_end - columns % R::LANES, tail_end]);
         // Below `lane`, earlier runs have left a level of states for each bit of their count.
         let (mut line, mut step, mut run, mut lane) = (0, 0, 0, part);
         while line < lines {

@@ -24,17 +24,17 @@ mod tiling;
 pub(super) mod top;
 mod worker;
 
-pub(crate) use ahead::Ahead;
-pub(crate) use states::{Results, States};
+pub(crate) use kernel::{LEAST_RUN, carried, lanes_between, room_for_runs};
+pub(crate) use states::{REGISTER_LANES, Results, States, finish_rows, machine};
 
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::takes_columns;
 use crate::cpu::stream::{Extent, Stream};
 use crate::cpu::{Footprint, Tuning, order};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::{ReduceBackend, ReduceJob, ScanJob, SortJob};
 use crate::device::slots::{DTypes, Slots};
 use crate::{Cpu, Element, Result};
+use ahead::Ahead;
 use kernel::{Direction, Kernel, Sweep};
 use states::{Combine, Work};
 
@@ -83,17 +83,15 @@ unsafe fn run_others(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) -> 
 
 /// The loops of a fold, with its type erased, and what their callers need to know.
 #[derive(Clone, Copy)]
-pub(crate) struct Loops<'a> {
+struct Loops<'a> {
     kernel: &'a dyn Kernel,
     combine: Combine,
     /// [`Reducer::LANES`].
-    pub lanes: usize,
-    /// Whether [`reduce_rows`](Self::reduce_rows) [`takes_columns`].
-    pub takes_columns: bool,
+    lanes: usize,
     /// Many rows shorter than this are transposed, since merging the lanes of each would take longer.
     shortest_row: usize,
     /// Roughly, the instructions for each element.
-    pub cost: u32,
+    cost: u32,
     /// See [`kernel::waits_for_memory`].
     waits_for_memory: bool,
     /// Whether it has the [`spilled`] route, which takes one tile at a time.
@@ -116,12 +114,11 @@ pub(crate) struct Loops<'a> {
 
 impl<'a> Loops<'a> {
     #[inline(always)]
-    pub fn of<F: Fold<Reducer = R>, R: Reducer>(fold: &'a F) -> Self {
+    fn of<F: Fold<Reducer = R>, R: Reducer>(fold: &'a F) -> Self {
         Self {
             kernel: fold,
             combine: states::combine::<R>,
             lanes: R::LANES,
-            takes_columns: const { takes_columns(&F::FACTS) },
             shortest_row: if R::State::COUNT > 1 && !R::PEEKS { 128 } else { R::LANES },
             cost: F::FACTS.cost.saturating_add(R::COST),
             waits_for_memory: const { kernel::waits_for_memory::<F>() },
@@ -158,7 +155,7 @@ impl<'a> Loops<'a> {
 
     /// The states that [`reduce_rows`](Self::reduce_rows) needs for a matrix, and their bytes.
     #[inline]
-    pub fn room_for_rows(&self, [rows, columns]: [usize; 2]) -> (usize, usize) {
+    fn room_for_rows(&self, [rows, columns]: [usize; 2]) -> (usize, usize) {
         let capacity = Direction::AlongRows.levels(rows, columns, self.lanes) * rows * self.lanes;
         (capacity, capacity * self.state_bytes)
     }
@@ -170,7 +167,7 @@ impl<'a> Loops<'a> {
     /// empty, and is padded to `lanes` columns. `states` has [room](Self::room_for_rows) for it, and the
     /// results for its rows, rounded up to a whole register.
     #[inline]
-    pub unsafe fn reduce_rows(
+    unsafe fn reduce_rows(
         &self,
         isa: Supported,
         streams: &[Stream],

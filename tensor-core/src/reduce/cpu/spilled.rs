@@ -36,7 +36,7 @@ pub const fn suits<F: Fold>() -> bool {
     let facts = F::FACTS;
     facts.chain >= LEAST_CHAIN[stages::suits(&facts) as usize]
         && facts.long_ops > 0
-        && facts.stores + facts.column_loads == 0
+        && facts.stores == 0
         && !facts.calls_host
         && <F::Reducer as Reducer>::Input::COUNT == 1
         && !cfg!(debug_assertions)

@@ -182,31 +182,67 @@ impl<'a, R: Reducer> Task for Combining<'a, R> {
                         apart *= 2;
                     }
                 }
-                Work::Finish { len, results } | Work::FinishRows { len, results } => {
-                    let divisors: Regs<R::Output, Pass<S>> =
-                        R::Output::read(&mut Divisors(isa, results.divisors));
+                Work::Finish { len, results } => {
                     while lane < len {
-                        let state = if matches!(work, Work::Finish { .. }) {
-                            states.skip(lane).load::<R::State, S>(isa)
-                        } else if const { is_light::<R, S>() } && len - lane >= S::LANES {
-                            merged_in_registers::<R, S>(isa, states.skip(lane * R::LANES), S::LANES)
-                        } else if const { is_light::<R, S>() } && len - lane == 1 {
-                            merged_in_registers::<R, S>(isa, states.skip(lane * R::LANES), 1)
-                        } else {
-                            let rows = S::LANES.min(len - lane);
-                            let own = states.skip(lane * R::LANES);
-                            merged_rows::<R, S>(isa, own, rows, own, R::LANES)
-                        };
-                        let cursor = Cursor { isa, states: results.array.skip(lane) };
-                        R::Output::write(
-                            R::finish(&m, state, divisors),
-                            &mut Rounding(cursor, results.is_unrounded),
-                        );
+                        let state = states.skip(lane).load::<R::State, S>(isa);
+                        finish::<R, S>(isa, state, results, lane);
                         lane += S::LANES;
                     }
                 }
+                Work::FinishRows { len, results } => {
+                    finish_rows::<R, S>(isa, states, R::LANES, len, results);
+                }
             }
         }
+    }
+}
+
+/// Writes the results of a register of states, from number `first` on.
+///
+/// # Safety
+/// There is room for them.
+#[inline(always)]
+unsafe fn finish<R: Reducer, S: Simd>(
+    isa: S,
+    state: Regs<R::State, Pass<S>>,
+    results: Results<'_>,
+    first: usize,
+) {
+    let divisors = R::Output::read(&mut Divisors(isa, results.divisors));
+    let cursor = Cursor { isa, states: results.array.skip(first) };
+    R::Output::write(
+        R::finish(&machine(isa), state, divisors),
+        &mut Rounding(cursor, results.is_unrounded),
+    );
+}
+
+/// Does [`Work::FinishRows`], for rows of a constant number of `lanes`.
+///
+/// # Safety
+/// As [`Combine`].
+#[inline(always)]
+pub unsafe fn finish_rows<R: Reducer, S: Simd>(
+    isa: S,
+    states: States,
+    lanes: usize,
+    len: usize,
+    results: Results<'_>,
+) {
+    let mut row = 0;
+    while row < len {
+        let (own, rows) = (states.skip(row * lanes), S::LANES.min(len - row));
+        // SAFETY: the caller's promise.
+        unsafe {
+            let state = if const { is_light::<R, S>() } && rows == S::LANES {
+                merged_in_registers::<R, S>(isa, own, [S::LANES, lanes])
+            } else if const { is_light::<R, S>() } && rows == 1 {
+                merged_in_registers::<R, S>(isa, own, [1, lanes])
+            } else {
+                merged_rows::<R, S>(isa, own, [rows, lanes], own, lanes)
+            };
+            finish::<R, S>(isa, state, results, row);
+        }
+        row += S::LANES;
     }
 }
 
@@ -223,25 +259,25 @@ const fn is_light<R: Reducer, S: Simd>() -> bool {
 unsafe fn merged_in_registers<R: Reducer, S: Simd>(
     isa: S,
     states: States,
-    rows: usize,
+    shape: [usize; 2],
 ) -> Regs<R::State, Pass<S>> {
     let mut local = [MaybeUninit::<[u64; REGISTER_LANES]>::uninit(); REGISTER_LANES];
     let spare = States::new(local.as_mut_ptr().cast(), 0);
     // SAFETY: the caller's promise, and the array has a register of any type for each row.
-    unsafe { merged_rows::<R, S>(isa, states, rows, spare, S::LANES) }
+    unsafe { merged_rows::<R, S>(isa, states, shape, spare, S::LANES) }
 }
 
 /// The state of row `k` in lane `k`. Within a row, lane `i` always merges with lane `i + half`,
 /// however many lanes a register has.
 ///
 /// # Safety
-/// `states` has `rows` rows of the reducer's lanes: at least 1, and at most a register's worth.
+/// `states` has `rows` rows of `lanes`: at least 1, and at most a register's worth.
 /// `spare` has a register for each, `pitch` apart, and is either `states` or apart from it.
 #[inline(always)]
 unsafe fn merged_rows<R: Reducer, S: Simd>(
     isa: S,
     states: States,
-    mut rows: usize,
+    [mut rows, lanes]: [usize; 2],
     spare: States,
     pitch: usize,
 ) -> Regs<R::State, Pass<S>> {
@@ -250,19 +286,19 @@ unsafe fn merged_rows<R: Reducer, S: Simd>(
     unsafe {
         let mut row = 0;
         while row < rows {
-            let lanes = states.skip(row * R::LANES);
-            let state = if const { R::LANES == 4 * S::LANES } {
-                let even = merged::<R, S>(isa, lanes, 2 * S::LANES);
-                R::merge(&m, even, merged::<R, S>(isa, lanes.skip(S::LANES), 2 * S::LANES))
-            } else if const { R::LANES == 2 * S::LANES } {
-                merged::<R, S>(isa, lanes, S::LANES)
+            let own = states.skip(row * lanes);
+            let state = if lanes == 4 * S::LANES {
+                let even = merged::<R, S>(isa, own, 2 * S::LANES);
+                R::merge(&m, even, merged::<R, S>(isa, own.skip(S::LANES), 2 * S::LANES))
+            } else if lanes == 2 * S::LANES {
+                merged::<R, S>(isa, own, S::LANES)
             } else {
-                let mut half = R::LANES / 2;
+                let mut half = lanes / 2;
                 while half >= S::LANES {
-                    merge_halves::<R, S>(isa, lanes, half);
+                    merge_halves::<R, S>(isa, own, half);
                     half /= 2;
                 }
-                lanes.load::<R::State, S>(isa)
+                own.load::<R::State, S>(isa)
             };
             spare.skip(row * pitch).store::<R::State, S>(isa, state);
             row += 1;

@@ -1,0 +1,112 @@
+//! How a chain suits the caches. None of it changes a result.
+
+use super::plan::{Home, Place, Places};
+use super::turn::PREFETCHED;
+use crate::cpu::aligned::is_even;
+use crate::cpu::isa::Supported;
+use crate::cpu::stream::Stream;
+use crate::cpu::{Footprint, Tuning};
+use crate::nn::chain::program::Program;
+use crate::reduce::cpu::REGISTER_LANES;
+
+/// The most rows in a batch, if the steps go one by one and if they overlap.
+const BATCH_ROWS: [usize; 2] = [4 * REGISTER_LANES, 2 * REGISTER_LANES];
+/// How many elements ahead a light chain prefetches, and a heavy one. Two matrices have half each.
+const AHEAD: [usize; 2] = [2 << 10, 4 << 10];
+/// A lone matrix is asked for again from here, in case it has left the first-level cache.
+const AHEAD_AGAIN: usize = 512;
+/// From how many bytes a processor with [distant caches](Tuning::has_distant_caches) prefetches.
+const DISTANT_FROM: usize = 2 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Policy {
+    /// Rows that go through a step together.
+    pub batch: usize,
+    /// Whether the steps lag and share a loop, rather than take each batch one by one.
+    pub overlaps: bool,
+    /// Whether that loop prefetches.
+    pub is_far: bool,
+    /// Whether a step has the time to hide the others. If not, going one by one is faster in the cache,
+    /// because all but the first step find the batch in its first level.
+    is_heavy: bool,
+    is_in_memory: bool,
+}
+
+impl Policy {
+    #[inline(always)]
+    pub fn of(program: &Program<'_>, [rows, columns]: [usize; 2], lanes: usize) -> Self {
+        let (tuning, bytes) = (Tuning::current(), bytes(program));
+        let is_heavy = program.stages.iter().any(|stage| stage.is_long && !stage.is_per_line);
+        let is_in_memory = Footprint::of(bytes) == Footprint::Memory;
+        let is_far = is_in_memory || (tuning.has_distant_caches && bytes >= DISTANT_FROM);
+        let overlaps = (is_heavy || is_far) && columns >= lanes && rows > 2;
+        // Overlapping steps have several batches in the cache.
+        let elements = tuning.chain_batch / 4 * if overlaps { 3 } else { 4 };
+        let batch = (elements / columns).clamp(1, BATCH_ROWS[usize::from(overlaps)]);
+        // Whole registers of results are the quickest to finish.
+        let batch =
+            if batch > REGISTER_LANES { batch / REGISTER_LANES * REGISTER_LANES } else { batch };
+        Self {
+            batch: batch.min(rows),
+            overlaps,
+            is_far: is_far && overlaps,
+            is_heavy,
+            is_in_memory,
+        }
+    }
+
+    /// The position of the result, if it should be stored past the cache. All rows of a batch then need
+    /// the same [lead](super::turn::Turn::lead), which a pass in parts cannot have: the first part
+    /// would replace what is kept for the others.
+    pub fn bypassing(&self, places: &[Place], isa: Supported, lanes: usize) -> Option<usize> {
+        let result = places.iter().position(|place| place.home == Home::Output)?;
+        let can_lead =
+            4 * isa.lanes() >= lanes && (self.batch == 1 || is_even(&places[result].stream));
+        (self.is_in_memory && can_lead).then_some(result)
+    }
+
+    /// Points `prefetched` ahead of the first matrices, as the first step to touch each has it.
+    pub fn choose_prefetched(
+        &self,
+        places: &[Place],
+        columns: usize,
+        bypassing: Option<usize>,
+        prefetched: &mut [Place; PREFETCHED],
+    ) {
+        let mut matrices = Places::new();
+        for (position, place) in places.iter().enumerate() {
+            if place.is_matrix()
+                && place.stream.row_stride != 0
+                && bypassing != Some(position)
+                && matrices.iter().all(|other| other.stream != place.stream)
+            {
+                matrices.push(*place);
+            }
+        }
+        let lead = AHEAD[usize::from(self.is_heavy)] / matrices.len().clamp(1, PREFETCHED);
+        for (k, (slot, place)) in prefetched.iter_mut().zip(matrices.iter().cycle()).enumerate() {
+            let ahead = if k < matrices.len() { lead } else { AHEAD_AGAIN };
+            let ptr = match place.stream.row_stride == (columns * place.stream.step) as isize {
+                true => place.stream.at(0, ahead),
+                false => place.stream.at(ahead / columns, ahead % columns),
+            };
+            *slot = Place { stream: Stream { ptr, ..place.stream }, ..*place };
+        }
+    }
+}
+
+/// The size of the program's distinct tensors, unless that is plainly small.
+#[inline(always)]
+fn bytes(program: &Program<'_>) -> usize {
+    let len = program.whole.len();
+    if len < Footprint::CORE_BYTES / 16 {
+        return 0;
+    }
+    let operands = program.operands.iter().enumerate();
+    let distinct = operands.filter(|&(k, view)| {
+        view.layout.len() == len
+            && program.temporary(view).is_none()
+            && program.operands[..k].iter().all(|earlier| earlier.ptr != view.ptr)
+    });
+    len.saturating_mul(distinct.map(|(_, view)| view.dtype.size()).sum())
+}
