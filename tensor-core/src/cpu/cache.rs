@@ -92,16 +92,6 @@ pub fn prefetch_elements<T>(first: *const T, len: usize) {
     prefetch_lines(first.cast(), (len * size_of::<T>()).div_ceil(CACHE_LINE));
 }
 
-/// As [`prefetch`], for a line that can wait in the second-level cache.
-#[inline(always)]
-pub fn prefetch_for_later<T>(_address: *const T) {
-    // SAFETY: as above.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
-    }
-}
-
 /// Asks for one line of the four pages after those around `address`, taking the pages in turns.
 /// Called for each line of a stream, it keeps more on their way from memory than a plain order.
 #[inline(always)]

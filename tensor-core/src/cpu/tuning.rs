@@ -29,9 +29,9 @@ pub struct Tuning {
     pub follows_dense_streams: bool,
     /// How many rows ahead a transposing job prefetches from the shared cache, and from memory.
     pub rows_ahead: [u16; 2],
-    /// The most bytes in the rows that a plain sum from memory prefetches. The work between rows holds
-    /// up the hardware's own fetches.
-    pub fetched_row_bytes: usize,
+    /// The most bytes in the rows that a plain sum from memory prefetches, if it has one input and if
+    /// several. The work between rows holds up the hardware's own fetches.
+    pub fetched_row_bytes: [usize; 2],
     /// How far ahead a few rows times a row-major matrix prefetch that.
     pub product_bytes_ahead: usize,
     /// Whether strided operands in the shared cache go faster in small blocks than in large tiles.
@@ -57,7 +57,7 @@ const COMMON: Tuning = Tuning {
     elements_ahead: [96, 256],
     follows_dense_streams: false,
     rows_ahead: [6, 2],
-    fetched_row_bytes: 1 << 10,
+    fetched_row_bytes: [1 << 10; 2],
     product_bytes_ahead: 256,
     copies_in_blocks: false,
     far_mebibytes: 40,
@@ -72,7 +72,7 @@ const INTEL: Tuning = Tuning {
     has_slow_divider: true,
     streams_in_turns: 4,
     rows_ahead: [3, 2],
-    fetched_row_bytes: usize::MAX,
+    fetched_row_bytes: [usize::MAX; 2],
     far_mebibytes: 4,
     chain_batch: 4 << 10,
     ..COMMON
@@ -86,7 +86,7 @@ const ZEN_5: Tuning = Tuning {
     elements_ahead: [1024, 768],
     follows_dense_streams: true,
     rows_ahead: [6, 4],
-    fetched_row_bytes: 16 << 10,
+    fetched_row_bytes: [usize::MAX, 16 << 10],
     product_bytes_ahead: 1024,
     copies_in_blocks: true,
     bands_look_ahead_from: [1_400_000, usize::MAX],

@@ -3,7 +3,7 @@
 use super::kernel::Direction;
 use super::{Inputs, Loops};
 use crate::cpu::Tuning;
-use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_for_later, prefetch_staggered};
+use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_staggered};
 use crate::cpu::stream::Stream;
 
 /// The fewest elements that a loop fetches ahead of itself, pass by pass and series by series.
@@ -34,9 +34,9 @@ impl Ahead {
         direction: Direction,
         columns: usize,
     ) -> bool {
-        let suits_rows = || columns * inputs.element_bytes <= Tuning::current().fetched_row_bytes;
+        let most_bytes = Tuning::current().fetched_row_bytes[usize::from(inputs.count > 1)];
         inputs.are_far(columns)
-            && (!loops.waits_for_memory || suits_rows())
+            && (!loops.waits_for_memory || columns * inputs.element_bytes <= most_bytes)
             && !(direction == Direction::DownColumns && Self::goes_in_series(loops))
     }
 
@@ -58,13 +58,7 @@ impl Ahead {
         let is_in_series = Self::goes_in_series(loops);
         // Rows take turns, so only the next matrix is sure to be ahead.
         let lead = LEAD[usize::from(is_in_series)].max(if rows == 1 { 0 } else { rows * columns });
-        // The first range goes only as far as the second-level cache, so a lone input is the second.
-        let starts = match other {
-            Some(other) => [first.at(0, lead), other.at(0, lead)],
-            None if is_in_series => [first.at(0, lead); 2],
-            None => [first.ptr, first.at(0, lead)],
-        };
-        let starts = starts.map(<*mut u8>::cast_const);
+        let starts = [first, other.unwrap_or(first)].map(|input| input.at(0, lead).cast_const());
         let size = (first.step * columns).div_ceil(columns.next_multiple_of(loops.lanes));
         Self { starts, size, is_in_series }
     }
@@ -79,7 +73,7 @@ impl Ahead {
     pub(super) fn fetch_pass(&mut self, len: usize, lines: usize) {
         let mut line = 0;
         while line < lines {
-            prefetch_for_later(self.starts[0].wrapping_add(CACHE_LINE * line));
+            prefetch(self.starts[0].wrapping_add(CACHE_LINE * line));
             prefetch(self.starts[1].wrapping_add(CACHE_LINE * line));
             line += 1;
         }

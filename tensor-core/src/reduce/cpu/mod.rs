@@ -189,6 +189,7 @@ impl<'a> Loops<'a> {
 /// How much the inputs of a job are, and so where.
 #[derive(Clone, Copy)]
 struct Inputs {
+    count: usize,
     bytes: usize,
     /// See [`input_bytes`].
     element_bytes: usize,
@@ -200,7 +201,7 @@ impl Inputs {
     fn of(job: &ReduceJob<'_>) -> Self {
         let each = job.inputs.iter().map(|view| view.layout.len() * view.dtype.size());
         let bytes = each.fold(0, usize::saturating_add);
-        Self { bytes, element_bytes: input_bytes(job), footprint: Footprint::of(bytes) }
+        Self { count: job.inputs.len(), bytes, element_bytes: input_bytes(job), footprint: Footprint::of(bytes) }
     }
 
     /// Whether they are far enough away to be prefetched, if they are taken in rows of this length.
