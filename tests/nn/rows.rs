@@ -30,6 +30,7 @@ fn kernels(x: View<f32>, g: View<f32>) -> Result<Vec<Vec<f32>>> {
         nn::rms_norm_backward(g, x, &gamma, 0.5)?.0,
         nn::layer_norm_backward(g, x, &gamma, 0.5)?.gamma,
         nn::rms_norm_backward(g, x, &gamma, 0.5)?.1,
+        nn::layer_norm_backward(g, x, &gamma, 0.5)?.beta,
     ];
     Ok(results.iter().map(Tensor::to_vec).collect())
 }
@@ -40,7 +41,7 @@ fn formulas(x: View<f32>, g: View<f32>) -> Vec<Vec<f64>> {
     let n = x.shape()[x.rank() - 1];
     let [gamma, beta] = [1, 2].map(|seed| wide(noise(&[n], seed).view()));
     let slopes = wide(noise(&[x.len() / n], 3).view());
-    let (mut results, mut gamma_slopes) = (vec![Vec::new(); 12], vec![vec![0.0; n]; 2]);
+    let (mut results, mut parameter_slopes) = (vec![Vec::new(); 12], vec![vec![0.0; n]; 3]);
     for (row, (x, g)) in wide(x).chunks(n).zip(wide(g).chunks(n)).enumerate() {
         let sum = |term: &dyn Fn(usize) -> f64| (0..n).map(term).sum::<f64>();
         let mean = |term: &dyn Fn(usize) -> f64| sum(term) / n as f64;
@@ -65,11 +66,12 @@ fn formulas(x: View<f32>, g: View<f32>) -> Vec<Vec<f64>> {
             results[9].push(x[i] * rms * gamma[i]);
             results[10].push((g[i] * gamma[i] - shift - normal * layer_tilt) * layer);
             results[11].push((g[i] * gamma[i] - x[i] * rms * rms_tilt) * rms);
-            gamma_slopes[0][i] += g[i] * normal;
-            gamma_slopes[1][i] += g[i] * x[i] * rms;
+            parameter_slopes[0][i] += g[i] * normal;
+            parameter_slopes[1][i] += g[i] * x[i] * rms;
+            parameter_slopes[2][i] += g[i];
         }
     }
-    results.extend(gamma_slopes);
+    results.extend(parameter_slopes);
     results
 }
 
@@ -99,7 +101,9 @@ fn ragged_rows_and_batches_match_plain_loops_with_the_same_bits_everywhere() -> 
 
 #[test]
 fn rows_narrower_than_a_pass_match_plain_loops_with_the_same_bits_everywhere() -> Result<()> {
-    for shape in [[1, 3], [7, 10], [96, 16], [97, 16], [3, 17], [150, 24], [130, 32], [70, 48]] {
+    for shape in
+        [[1, 3], [1500, 27], [7, 10], [96, 16], [97, 16], [3, 17], [150, 24], [130, 32], [70, 48]]
+    {
         check(noise(&shape, 0).view(), noise(&shape, 500).view())?;
     }
     let (wide, row) = (noise(&[70, 40], 0), noise(&[12], 9));

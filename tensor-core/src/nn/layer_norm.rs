@@ -1,14 +1,14 @@
 //! Normalisation of each sample over the last axis.
 #![allow(unsafe_code, reason = "results are written into fresh memory")]
 
-use super::chain::{Chain, assigned, computed, recorded, reduced, steps};
+use super::chain::{Chain, PartialSums, assigned, computed, recorded, reduced, steps};
 use super::samples::split_samples;
 use super::staging::{expect_shape, written};
 use crate::expr::rounded;
 use crate::options::non_negative;
 use crate::reduce::{self, Reduction};
 use crate::{AsView, AsViewMut, Device, Expr, Expression, Float, Node, Reduce, Result};
-use crate::{Tensor, View};
+use crate::{Tensor, View, ViewMut};
 
 /// The gradients of a normalisation with a scale and a shift.
 #[derive(Clone, Debug)]
@@ -86,26 +86,46 @@ pub fn layer_norm_backward<T: Float, D: Device>(
     expect_shape("the gradient", g.shape(), x.shape())?;
     let (chain, shape, device) = (Chain::new(&x, &axes), x.shape(), x.device());
     let [mean, shift, variance, scale, tilt] = chain.per_line()?;
-    let mut means = Tensor::zeros_on(chain.line_shape(), device)?;
-    let mut scales = Tensor::zeros_on(chain.line_shape(), device)?;
     let [g, x, gamma] = [&g, &x, &gamma].map(|view| view.cast::<T::Real>());
     let (scaled, normal) = (g * gamma, (x - mean) * scale);
-    // SAFETY: the chain assigns every element.
-    let dx = unsafe {
-        written(shape, device, |mut dx| {
-            chain.run(steps![
+    let mut sums = None;
+    let write = |mut dx: ViewMut<T, D>| {
+        let slopes = || {
+            steps![
                 reduced([mean, shift], (reduce::mean(x), reduce::mean(scaled))),
                 reduced([variance], reduce::mean((x - mean).square())),
                 computed(scale, inverse_root(variance, epsilon)),
                 reduced([tilt], reduce::mean(scaled * normal)),
-                assigned(&mut dx, ((scaled - shift - normal * tilt) * scale).cast::<T>()),
-                recorded(&mut means.view_mut(), mean),
-                recorded(&mut scales.view_mut(), scale),
-            ])
-        })?
+            ]
+        };
+        let slope = ((scaled - shift - normal * tilt) * scale).cast::<T>();
+        if let Some((mut dgamma, mut dbeta)) =
+            PartialSums::new(&chain)?.zip(PartialSums::new(&chain)?)
+            && chain.try_rows(&steps![
+                slopes(),
+                assigned(&mut dx, slope),
+                dgamma.adding(g * normal),
+                dbeta.adding(g)
+            ])?
+        {
+            sums = Some((dgamma.total()?, dbeta.total()?));
+            return Ok(());
+        }
+        let mut means = Tensor::zeros_on(chain.line_shape(), device)?;
+        let mut scales = Tensor::zeros_on(chain.line_shape(), device)?;
+        chain.run_without_rows(steps![
+            slopes(),
+            assigned(&mut dx, slope),
+            recorded(&mut means.view_mut(), mean),
+            recorded(&mut scales.view_mut(), scale),
+        ])?;
+        let both = (reduce::sum(g * ((x - &means) * &scales)), reduce::sum(g));
+        sums = Some(both.try_axes(Vec::from_iter(0..axes[0]))?);
+        Ok(())
     };
-    let (dgamma, dbeta) = (reduce::sum(g * ((x - &means) * &scales)), reduce::sum(g))
-        .try_axes(Vec::from_iter(0..axes[0]))?;
+    // SAFETY: either chain assigns every element.
+    let dx = unsafe { written(shape, device, write)? };
+    let (dgamma, dbeta) = sums.expect("it succeeded");
     Ok(NormGradients { x: dx, gamma: rounded(dgamma)?, beta: rounded(dbeta)? })
 }
 
@@ -152,20 +172,38 @@ pub fn rms_norm_backward<T: Float, D: Device>(
     expect_shape("the gradient", g.shape(), x.shape())?;
     let (chain, shape, device) = (Chain::new(&x, &axes), x.shape(), x.device());
     let [mean_square, scale, tilt] = chain.per_line()?;
-    let mut scales = Tensor::zeros_on(chain.line_shape(), device)?;
     let [g, x, gamma] = [&g, &x, &gamma].map(|view| view.cast::<T::Real>());
     let (scaled, normal) = (g * gamma, x * scale);
-    // SAFETY: the chain assigns every element.
-    let dx = unsafe {
-        written(shape, device, |mut dx| {
-            chain.run(steps![
+    let mut sums = None;
+    let write = |mut dx: ViewMut<T, D>| {
+        let slopes = || {
+            steps![
                 reduced([mean_square], reduce::mean(x.square())),
                 computed(scale, inverse_root(mean_square, epsilon)),
                 reduced([tilt], reduce::mean(scaled * normal)),
-                assigned(&mut dx, ((scaled - normal * tilt) * scale).cast::<T>()),
-                recorded(&mut scales.view_mut(), scale),
-            ])
-        })?
+            ]
+        };
+        let slope = ((scaled - normal * tilt) * scale).cast::<T>();
+        if let Some(mut dgamma) = PartialSums::new(&chain)?
+            && chain.try_rows(&steps![
+                slopes(),
+                assigned(&mut dx, slope),
+                dgamma.adding(g * normal)
+            ])?
+        {
+            sums = Some(dgamma.total()?);
+            return Ok(());
+        }
+        let mut scales = Tensor::zeros_on(chain.line_shape(), device)?;
+        chain.run_without_rows(steps![
+            slopes(),
+            assigned(&mut dx, slope),
+            recorded(&mut scales.view_mut(), scale)
+        ])?;
+        sums = Some((g * (x * &scales)).try_sum_axes(Vec::from_iter(0..axes[0]))?);
+        Ok(())
     };
-    Ok((dx, rounded((g * (x * &scales)).try_sum_axes(Vec::from_iter(0..axes[0]))?)?))
+    // SAFETY: either chain assigns every element.
+    let dx = unsafe { written(shape, device, write)? };
+    Ok((dx, rounded(sums.expect("it succeeded"))?))
 }

@@ -15,10 +15,12 @@
 //! sets and threads change no bits.
 #![allow(unsafe_code)]
 
+mod partial;
 mod program;
 mod rows;
 mod steps;
 
+pub(super) use partial::PartialSums;
 pub(super) use steps::{assigned, computed, recorded, reduced, steps, summed};
 
 use super::blocks::{Block, block_shape, in_blocks};
@@ -34,7 +36,7 @@ use crate::{Device, Element, Expr, Float, Node, Result, View};
 use program::{MAX_TEMPORARIES, Program};
 use std::cell::{OnceCell, RefCell};
 use std::marker::PhantomData;
-use steps::{PerStep, Step, Steps};
+use steps::{Described, PerStep, Step, Steps};
 
 /// The lines that some steps work on, and their temporaries, which hold `R`s.
 pub(super) struct Chain<'a, R, D: Device> {
@@ -167,44 +169,47 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
     /// Runs the steps in order, after checking their devices. The caller has checked their shapes.
     /// If the whole shape is empty it writes nothing.
     pub fn run(&self, steps: impl Steps<D>) -> Result<()> {
-        self.run_unless(&steps, |program| {
-            if const { D::IS_HOST } {
-                // SAFETY: the program is that of the steps, and is checked.
-                unsafe { rows::run::<R>(program, &steps.in_rows()) }
-            } else {
-                Ok(false)
-            }
-        })
+        if self.try_rows(&steps)? { Ok(()) } else { self.run_without_rows(steps) }
     }
 
-    /// As [`run`](Self::run), for lines that are never rows, which saves compiling a loop for those.
+    /// As [`run`](Self::run) if the CPU can take the lines as rows, and says whether it did.
+    pub fn try_rows(&self, steps: &impl Described<D>) -> Result<bool> {
+        if const { D::IS_HOST } {
+            let Some(shape) = rows::shape_of(self.whole, self.axes) else { return Ok(false) };
+            // SAFETY: the program is that of the steps, and is checked.
+            self.with_program(steps, |program| unsafe {
+                rows::run::<R>(program, shape, &steps.in_rows())
+            })
+        } else {
+            Ok(false)
+        }
+    }
+
+    /// As [`run`](Self::run), for lines that are not rows, which saves compiling the loops for those.
     pub fn run_without_rows(&self, steps: impl Steps<D>) -> Result<()> {
-        self.run_unless(&steps, |_| Ok(false))
+        let mut erased = PerStep::new();
+        steps.erase(&mut erased);
+        // SAFETY: as above.
+        self.with_program(&steps, |program| unsafe { run_erased(program, &erased, self.device) })
     }
 
-    /// Runs the steps, unless `shortcut` says that it has. That gets their checked program.
+    /// Gives `work` the checked program of some steps, unless the whole shape is empty.
     #[inline(always)]
-    fn run_unless(
+    fn with_program<T: Default>(
         &self,
-        steps: &impl Steps<D>,
-        shortcut: impl FnOnce(&Program<'_>) -> Result<bool>,
-    ) -> Result<()> {
+        steps: &impl Described<D>,
+        work: impl FnOnce(&Program<'_>) -> Result<T>,
+    ) -> Result<T> {
         let Self { whole, ref lines, axes, device, ref temporaries, .. } = *self;
         let (mut operands, mut stages) = (PerOperand::new(), PerStep::new());
         steps.describe(device, &mut operands, &mut stages)?;
         if whole.is_empty() {
-            return Ok(());
+            return Ok(T::default());
         }
         let program =
             &Program { whole, lines, axes, operands: &operands, stages: &stages, temporaries };
         program.check();
-        if shortcut(program)? {
-            return Ok(());
-        }
-        let mut erased = PerStep::new();
-        steps.erase(&mut erased);
-        // SAFETY: the program was made from the steps, and was just checked.
-        unsafe { run_erased(program, &erased, device) }
+        work(program)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The steps of a chain once they are checked, without their types.
 
+use super::rows::Groups;
 use crate::Node;
 use crate::engine::layout::Layout;
 use crate::engine::node::Facts;
@@ -24,6 +25,8 @@ pub struct Stage {
     pub cost: u32,
     /// Whether it has a [long operation](Facts::long_ops).
     pub is_long: bool,
+    /// If its output is the first row of some [partial sums](super::PartialSums), their groups.
+    pub groups: Option<Groups>,
 }
 
 impl Stage {
@@ -40,6 +43,7 @@ impl Stage {
             column_loads,
             cost,
             is_long: long_ops > 0,
+            groups: None,
         }
     }
 
@@ -92,10 +96,10 @@ impl Program<'_> {
             for position in stage.operands.clone() {
                 let view = self.operands[position];
                 if self.temporary(view).is_none() && !std::ptr::eq(&view.layout, shape) {
-                    let is_input = position < stage.outputs_from();
+                    let repeats = position < stage.outputs_from() || stage.groups.is_some();
                     let layout = &view.layout;
                     assert!(
-                        layout.same_shape(shape) || is_input && layout.broadcasts_to(shape.shape())
+                        layout.same_shape(shape) || repeats && layout.broadcasts_to(shape.shape())
                     );
                 }
             }

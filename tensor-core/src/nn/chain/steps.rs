@@ -1,7 +1,7 @@
 //! The steps of a chain.
 
 use super::program::Stage;
-use super::rows::{Lines, Reduces, RowSteps, Whole};
+use super::rows::{Accumulates, Groups, Lines, Reduces, RowSteps, Whole};
 use super::{Kept, PerLine};
 use crate::engine::capture::Capture;
 use crate::engine::job::{Job, Operands, PerOperand};
@@ -82,7 +82,7 @@ pub(in crate::nn) use steps;
 pub type PerStep<T> = SmallVec<[T; 8]>;
 
 /// One step, or a pair of these.
-pub trait Steps<D> {
+pub trait Described<D> {
     /// Pushes the inputs and then the outputs of each, checks their devices, and says what it is.
     fn describe<'s>(
         &'s self,
@@ -91,14 +91,11 @@ pub trait Steps<D> {
         stages: &mut PerStep<Stage>,
     ) -> Result<()>;
 
-    /// Pushes each without its type.
-    fn erase<'s>(&'s self, all: &mut PerStep<&'s dyn Step<D>>);
-
-    /// The same, as parts of the CPU's loop over rows.
+    /// The same, as parts of the CPU's loops over rows.
     fn in_rows(&self) -> impl RowSteps;
 }
 
-impl<D, A: Steps<D>, B: Steps<D>> Steps<D> for (A, B) {
+impl<D, A: Described<D>, B: Described<D>> Described<D> for (A, B) {
     #[inline(always)]
     fn describe<'s>(
         &'s self,
@@ -110,14 +107,37 @@ impl<D, A: Steps<D>, B: Steps<D>> Steps<D> for (A, B) {
         self.1.describe(device, operands, stages)
     }
 
-    fn erase<'s>(&'s self, all: &mut PerStep<&'s dyn Step<D>>) {
-        self.0.erase(all);
-        self.1.erase(all);
-    }
-
     #[inline(always)]
     fn in_rows(&self) -> impl RowSteps {
         (self.0.in_rows(), self.1.in_rows())
+    }
+}
+
+/// Those that run on any lines and device.
+pub trait Steps<D>: Described<D> {
+    /// Pushes each without its type.
+    fn erase<'s>(&'s self, all: &mut PerStep<&'s dyn Step<D>>);
+}
+
+/// Makes one step [`Steps`]. A blanket implementation would clash with that for pairs.
+macro_rules! alone {
+    ([$($generics:tt)*] $Step:ty) => {
+        impl<D: Device, $($generics)*> Steps<D> for $Step where Self: Step<D> + Described<D> {
+            fn erase<'s>(&'s self, all: &mut PerStep<&'s dyn Step<D>>) {
+                all.push(self);
+            }
+        }
+    };
+}
+
+alone!([N, M] Mapping<'_, D, N, M>);
+alone!([F, const N: usize] Reducing<'_, F, N>);
+alone!([R, N] Keeping<'_, R, D, N>);
+
+impl<D, A: Steps<D>, B: Steps<D>> Steps<D> for (A, B) {
+    fn erase<'s>(&'s self, all: &mut PerStep<&'s dyn Step<D>>) {
+        self.0.erase(all);
+        self.1.erase(all);
     }
 }
 
@@ -148,7 +168,7 @@ struct Mapping<'a, D, N, M> {
     device: &'a D,
 }
 
-impl<D: Device, N: Node, M: Fn(N) -> W + Sync, W: RowSteps> Steps<D> for Mapping<'_, D, N, M> {
+impl<D: Device, N: Node, M: Fn(N) -> W + Sync, W: RowSteps> Described<D> for Mapping<'_, D, N, M> {
     #[inline(always)]
     fn describe<'s>(
         &'s self,
@@ -167,10 +187,6 @@ impl<D: Device, N: Node, M: Fn(N) -> W + Sync, W: RowSteps> Steps<D> for Mapping
         let cost = if is_per_line { 0 } else { N::FACTS.cost };
         stages.push(Stage { is_per_line, cost, ..Stage::of::<N>(operands.len(), 1) });
         Ok(())
-    }
-
-    fn erase<'s>(&'s self, all: &mut PerStep<&'s dyn Step<D>>) {
-        all.push(self);
     }
 
     #[inline(always)]
@@ -202,7 +218,7 @@ struct Reducing<'c, F, const N: usize> {
     results: [&'c RawView; N],
 }
 
-impl<D: Device, F: Fold, const N: usize> Steps<D> for Reducing<'_, F, N> {
+impl<D: Device, F: Fold, const N: usize> Described<D> for Reducing<'_, F, N> {
     #[inline(always)]
     fn describe<'s>(
         &'s self,
@@ -215,10 +231,6 @@ impl<D: Device, F: Fold, const N: usize> Steps<D> for Reducing<'_, F, N> {
         let cost = F::FACTS.cost + F::Reducer::COST;
         stages.push(Stage { results: N, cost, ..Stage::of::<F>(operands.len(), N) });
         Ok(())
-    }
-
-    fn erase<'s>(&'s self, all: &mut PerStep<&'s dyn Step<D>>) {
-        all.push(self);
     }
 
     #[inline(always)]
@@ -258,7 +270,7 @@ struct Keeping<'c, R, D, N> {
     total: &'c RawView,
 }
 
-impl<R: Float<Real = R>, D: Device, N: Node> Steps<D> for Keeping<'_, R, D, N> {
+impl<R: Float<Real = R>, D: Device, N: Node> Described<D> for Keeping<'_, R, D, N> {
     #[inline(always)]
     fn describe<'s>(
         &'s self,
@@ -274,10 +286,6 @@ impl<R: Float<Real = R>, D: Device, N: Node> Steps<D> for Keeping<'_, R, D, N> {
         let stage = Stage::of::<N>(operands.len(), 1 + usize::from(D::IS_HOST));
         stages.push(Stage { results: 1, cost: N::FACTS.cost + 2, ..stage });
         Ok(())
-    }
-
-    fn erase<'s>(&'s self, all: &mut PerStep<&'s dyn Step<D>>) {
-        all.push(self);
     }
 
     #[inline(always)]
@@ -315,5 +323,39 @@ impl<R: Float<Real = R>, D: Device, N: Node> Step<D> for Keeping<'_, R, D, N> {
                 device.reduce(&Single::<Sum<R, R>, N>::new(self.node), &job)
             }
         }
+    }
+}
+
+/// Adds a value to the [partial sum](super::PartialSums) of its column.
+pub struct Accumulating<'a, R, N> {
+    node: N,
+    first: &'a RawView,
+    groups: Groups,
+    element: PhantomData<R>,
+}
+
+impl<'a, R, N> Accumulating<'a, R, N> {
+    pub fn new(node: N, first: &'a RawView, groups: Groups) -> Self {
+        Self { node, first, groups, element: PhantomData }
+    }
+}
+
+impl<R: Float, D: Device, N: Node> Described<D> for Accumulating<'_, R, N> {
+    #[inline(always)]
+    fn describe<'s>(
+        &'s self,
+        device: &'s D,
+        operands: &mut PerOperand<&'s RawView>,
+        stages: &mut PerStep<Stage>,
+    ) -> Result<()> {
+        Operands::collect(&self.node, operands, Some(device), &[])?;
+        operands.push(self.first);
+        stages.push(Stage { groups: Some(self.groups), ..Stage::of::<N>(operands.len(), 1) });
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn in_rows(&self) -> impl RowSteps {
+        Accumulates::<R, N>(self.node, PhantomData)
     }
 }

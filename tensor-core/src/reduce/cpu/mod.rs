@@ -201,7 +201,12 @@ impl Inputs {
     fn of(job: &ReduceJob<'_>) -> Self {
         let each = job.inputs.iter().map(|view| view.layout.len() * view.dtype.size());
         let bytes = each.fold(0, usize::saturating_add);
-        Self { count: job.inputs.len(), bytes, element_bytes: input_bytes(job), footprint: Footprint::of(bytes) }
+        Self {
+            count: job.inputs.len(),
+            bytes,
+            element_bytes: input_bytes(job),
+            footprint: Footprint::of(bytes),
+        }
     }
 
     /// Whether they are far enough away to be prefetched, if they are taken in rows of this length.

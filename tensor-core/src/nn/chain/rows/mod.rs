@@ -13,12 +13,15 @@ mod schedule;
 mod steps;
 mod turn;
 
-pub(super) use steps::{Lines, Reduces, RowSteps, Whole};
+pub(super) use steps::{Accumulates, Lines, Reduces, RowSteps, Whole};
 
 use super::program::Program;
 use crate::cpu::fused::Fused;
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
+use crate::engine::layout::Layout;
+use crate::reduce::cpu::LEAST_RUN;
+use crate::reduce::reducers::lanes_for;
 use crate::{Float, Result};
 use plan::Plan;
 use policy::Policy;
@@ -30,38 +33,66 @@ const FEW_ROWS: usize = 96;
 /// A longer row does not stay in cache, and is worth sharing among threads.
 const LONGEST_ROW: usize = 256 << 10;
 
+/// The rows and columns of a shape whose lines are along `axes`, if those suit this route.
+#[inline]
+pub(super) fn shape_of(whole: &Layout, axes: &[isize]) -> Option<[usize; 2]> {
+    let (&columns, outer) = whole.shape().split_last()?;
+    let rows = outer.iter().product();
+    let shortest = if rows <= FEW_ROWS { 2 } else { SHORTEST_ROW };
+    let is_last = matches!(*axes, [axis] if axis as usize == outer.len());
+    (is_last && rows > 0 && (shortest..=LONGEST_ROW).contains(&columns)).then_some([rows, columns])
+}
+
+/// The rows that have one [partial sum](super::PartialSums).
+#[derive(Clone, Copy)]
+pub struct Groups {
+    /// A power of two. They are added in order, so there are no more than in any other run.
+    pub rows: usize,
+    pub count: usize,
+    /// The elements from the sums of one group to those of the next, which are at least a pass.
+    pub pitch: usize,
+}
+
+/// Those of a shape that suits this route, for sums of `R`s.
+pub(super) fn groups_of<R: Float>(whole: &Layout, axes: &[isize]) -> Option<Groups> {
+    let [all_rows, columns] = shape_of(whole, axes)?;
+    // Threads share a large job by groups, and each group costs as much as a row or two.
+    let most = if whole.len() < 1 << 15 { LEAST_RUN } else { (all_rows / 8).clamp(4, LEAST_RUN) };
+    let (rows, pitch) = (1 << most.ilog2(), columns.next_multiple_of(lanes_for::<R>()));
+    Some(Groups { rows, count: all_rows.div_ceil(rows), pitch })
+}
+
 /// Runs the program if its layouts allow, and says whether they did.
 ///
 /// # Safety
-/// The program is valid on the CPU and was made from these steps. Its shape is not empty.
+/// The program is valid on the CPU, was made from these steps, and has [this shape](shape_of).
 #[inline]
-pub(super) unsafe fn run<R: Float>(program: &Program<'_>, steps: &impl RowSteps) -> Result<bool> {
+pub(super) unsafe fn run<R: Float>(
+    program: &Program<'_>,
+    shape: [usize; 2],
+    steps: &impl RowSteps,
+) -> Result<bool> {
     // SAFETY: passed on from the caller.
-    unsafe { run_kernel(program, Fused::<Turns<R>, _>::of(steps)) }
+    unsafe { run_kernel(program, shape, Fused::<Turns<R>, _>::of(steps)) }
 }
 
 /// # Safety
 /// As [`run`].
-unsafe fn run_kernel(program: &Program<'_>, kernel: &dyn Kernel) -> Result<bool> {
-    let Program { whole, axes, .. } = *program;
-    let (&columns, outer) = whole.shape().split_last().expect("a chain has an axis");
-    let rows = outer.iter().product();
-    let shortest = if rows <= FEW_ROWS { 2 } else { SHORTEST_ROW };
-    if !matches!(*axes, [axis] if axis as usize == outer.len())
-        || !(shortest..=LONGEST_ROW).contains(&columns)
-    {
-        return Ok(false);
-    }
-    let sizes = kernel.sizes();
-    let policy @ Policy { batch, .. } = Policy::of(program, [rows, columns], sizes.lanes);
-    let plan = &mut Plan::new(Supported::current()?, kernel, sizes, policy, columns);
+unsafe fn run_kernel(
+    program: &Program<'_>,
+    shape @ [rows, columns]: [usize; 2],
+    kernel: &dyn Kernel,
+) -> Result<bool> {
+    let (sizes, groups) = (kernel.sizes(), program.stages.last().and_then(|stage| stage.groups));
+    let policy = Policy::of(program, shape, sizes.lanes, groups);
+    let plan = &mut Plan::new(Supported::current()?, kernel, sizes, policy, columns, groups);
     if plan.lay_out(program).is_none() {
         return Ok(false);
     }
-    let nanoseconds = pool::estimate(whole.len(), program.cost());
-    pool::share(rows.div_ceil(batch), nanoseconds, &|batches| {
-        let rows = batches.start * batch..rows.min(batches.end * batch);
-        // SAFETY: the plan is that of a valid program, and each row is run once.
+    let unit = groups.map_or(policy.batch, |groups| groups.rows);
+    pool::share(rows.div_ceil(unit), pool::estimate(rows * columns, program.cost()), &|units| {
+        let rows = units.start * unit..rows.min(units.end * unit);
+        // SAFETY: the plan is that of a valid program, and each row and each group is run once.
         unsafe {
             if columns < plan.lanes {
                 narrow::run(plan, rows)

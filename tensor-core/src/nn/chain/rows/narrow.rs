@@ -8,7 +8,7 @@ use crate::cpu::stream::Stream;
 use smallvec::SmallVec;
 use std::ops::Range;
 
-/// The most rows that are copied at once.
+/// The most rows that are copied at once: whole [groups](super::Groups).
 const ROWS: usize = 64;
 
 /// # Safety
@@ -50,8 +50,8 @@ pub unsafe fn run(plan: &Plan<'_>, rows: Range<usize>) {
             };
             let mut places = Places::from_slice(&plan.places);
             for place in &mut places {
-                if place.home == Home::Column {
-                    place.stream.ptr = place.stream.at(first, 0);
+                if matches!(place.home, Home::Column | Home::Sums) {
+                    place.stream.ptr = plan.address(place, first);
                 } else if let (true, Some(offset)) = (place.is_matrix(), find(&copies, place)) {
                     place.stream = padded(place.stream, offset);
                 }

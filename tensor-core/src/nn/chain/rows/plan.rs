@@ -1,5 +1,6 @@
 //! Where each operand of a program is, from one batch to the next.
 
+use super::Groups;
 use super::policy::Policy;
 use super::turn::{Kernel, MOST_LAG, PREFETCHED, Sizes};
 use crate::cpu::cache::CACHE_LINE;
@@ -36,6 +37,8 @@ pub enum Home {
     Output,
     /// A tensor with one element for each row.
     Column,
+    /// [Partial sums](super::super::PartialSums), of which the stream is the first row.
+    Sums,
     /// A value for each row of the last [`RING`] batches, in the scratch.
     Ring,
     /// One batch in the scratch, whose reader makes way for its writer pass by pass. With two, the
@@ -57,6 +60,8 @@ pub struct Plan<'p> {
     pub kernel: &'p dyn Kernel,
     pub policy: Policy,
     pub columns: usize,
+    /// Those of any partial sums.
+    pub groups: Option<Groups>,
     /// The elements in a pass.
     pub lanes: usize,
     /// The size of one state of each reduction, together.
@@ -84,12 +89,14 @@ impl<'p> Plan<'p> {
         sizes: Sizes,
         policy: Policy,
         columns: usize,
+        groups: Option<Groups>,
     ) -> Self {
         Self {
             isa,
             kernel,
             policy,
             columns,
+            groups,
             lanes: sizes.lanes,
             state_bytes: sizes.state_bytes,
             places: SmallVec::new(),
@@ -130,6 +137,7 @@ impl<'p> Plan<'p> {
                     let home = match across {
                         0 => Home::Column,
                         1 if is_input => Home::Input,
+                        1 if stage.groups.is_some() => Home::Sums,
                         1 => Home::Output,
                         _ => return None,
                     };
@@ -166,6 +174,17 @@ impl<'p> Plan<'p> {
             self.places.push(place);
         }
         Some(())
+    }
+
+    /// Where a place outside the scratch is for some row.
+    #[inline]
+    pub fn address(&self, Place { stream, home, .. }: &Place, row: usize) -> *mut u8 {
+        match self.groups {
+            Some(Groups { rows, pitch, .. }) if *home == Home::Sums => {
+                stream.at(0, row / rows * pitch)
+            }
+            _ => stream.at(row, 0),
+        }
     }
 
     fn kept_width(&self) -> usize {

@@ -1,5 +1,6 @@
 //! How a chain suits the caches. None of it changes a result.
 
+use super::Groups;
 use super::plan::{Home, Place, Places};
 use super::turn::PREFETCHED;
 use crate::cpu::aligned::is_even;
@@ -34,7 +35,12 @@ pub struct Policy {
 
 impl Policy {
     #[inline(always)]
-    pub fn of(program: &Program<'_>, [rows, columns]: [usize; 2], lanes: usize) -> Self {
+    pub fn of(
+        program: &Program<'_>,
+        [rows, columns]: [usize; 2],
+        lanes: usize,
+        groups: Option<Groups>,
+    ) -> Self {
         let (tuning, bytes) = (Tuning::current(), bytes(program));
         let is_heavy = program.stages.iter().any(|stage| stage.is_long && !stage.is_per_line);
         let is_in_memory = Footprint::of(bytes) == Footprint::Memory;
@@ -46,13 +52,9 @@ impl Policy {
         // Whole registers of results are the quickest to finish.
         let batch =
             if batch > REGISTER_LANES { batch / REGISTER_LANES * REGISTER_LANES } else { batch };
-        Self {
-            batch: batch.min(rows),
-            overlaps,
-            is_far: is_far && overlaps,
-            is_heavy,
-            is_in_memory,
-        }
+        // A group is whole batches.
+        let batch = groups.map_or(batch.min(rows), |groups| groups.rows.min(1 << batch.ilog2()));
+        Self { batch, overlaps, is_far: is_far && overlaps, is_heavy, is_in_memory }
     }
 
     /// The position of the result, if it should be stored past the cache. All rows of a batch then need

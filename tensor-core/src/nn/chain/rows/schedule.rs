@@ -1,5 +1,6 @@
 //! Takes batches of rows through the steps, turn by turn.
 
+use super::Groups;
 use super::plan::{Home, Place, Plan, RING};
 use super::turn::{MOST_LAG, Turn};
 use crate::cpu::cache::to_line;
@@ -16,15 +17,17 @@ struct Track {
     stride: usize,
     /// Keeps the bits of a batch's number that count.
     mask: usize,
-    lag: usize,
+    /// Drops those within a group.
+    shift: u32,
+    lag: u32,
 }
 
 impl Plan<'_> {
     /// Takes some rows through all the steps.
     ///
     /// # Safety
-    /// The program is valid, and nothing else runs these rows. The places are the plan's or copies of
-    /// their matrices, and their rows are padded to a pass.
+    /// The program is valid, and nothing else runs these rows or their groups, of which they begin one.
+    /// The places are the plan's or copies of their matrices, and their rows are padded to a pass.
     pub unsafe fn run(&self, places: &[Place], rows: Range<usize>) {
         let bytes = self.tables_at() + places.len() * (size_of::<Stream>() + size_of::<Track>());
         // SAFETY: passed on from the caller, with that scratch.
@@ -73,7 +76,7 @@ impl Plan<'_> {
             bypass_cache: self.bypassing.is_some(),
         };
         let end = rows.len() + if overlaps { last_lag * policy.batch } else { 0 };
-        let mut number = 0;
+        let mut number = 0usize;
         loop {
             let next = rows.len().saturating_sub(number * policy.batch).min(policy.batch);
             // SAFETY: each stream covers its step's batch, in place or in the scratch. An earlier turn
@@ -97,7 +100,7 @@ impl Plan<'_> {
                 return;
             }
             for (stream, track) in streams.iter_mut().zip(tracks) {
-                let own = number.wrapping_sub(track.lag) & track.mask;
+                let own = (number.wrapping_sub(track.lag as usize) & track.mask) >> track.shift;
                 stream.ptr = track.first.wrapping_add(own.wrapping_mul(track.stride));
             }
         }
@@ -107,13 +110,24 @@ impl Plan<'_> {
     fn track(&self, place: &Place, scratch: *mut u8, first_row: usize, overlaps: bool) -> Track {
         let Place { stream, home, lag } = *place;
         let in_scratch = scratch.wrapping_add(stream.ptr.addr());
-        let (first, rows, mask) = match home {
-            Home::Ring => (in_scratch, self.ring_rows, RING - 1),
-            Home::Kept => (in_scratch, 0, 0),
-            _ => (stream.at(first_row, 0), self.policy.batch, usize::MAX),
-        };
-        let stride = rows.wrapping_mul(stream.row_stride as usize);
-        Track { first, stride, mask, lag: if overlaps { lag as usize } else { 0 } }
+        let (batch, row_bytes) = (self.policy.batch, stream.row_stride as usize);
+        let lag = if overlaps { lag } else { 0 };
+        let first = self.address(place, first_row);
+        let plain =
+            Track { first, stride: batch.wrapping_mul(row_bytes), mask: usize::MAX, shift: 0, lag };
+        match (home, self.groups) {
+            (Home::Ring, _) => Track {
+                first: in_scratch,
+                stride: self.ring_rows * row_bytes,
+                mask: RING - 1,
+                ..plain
+            },
+            (Home::Kept, _) => Track { first: in_scratch, mask: 0, ..plain },
+            (Home::Sums, Some(Groups { rows, pitch, .. })) => {
+                Track { stride: pitch * stream.step, shift: rows.ilog2() - batch.ilog2(), ..plain }
+            }
+            _ => plain,
+        }
     }
 
     /// [`Turn::shared`] and [`Turn::lead`], for a turn that has its rows.

@@ -8,10 +8,11 @@ use crate::device::fold::{Fold, Reducer};
 use crate::device::slots::{Regs, Slots};
 use crate::engine::nodes::Store;
 use crate::engine::scope::Root;
-use crate::reduce::cpu::{LEAST_RUN, Results, States, finish_rows, machine};
-use crate::{Element, Node};
-use tensor_ir::Machine;
-use tensor_ir::lanes::{Scalar, Simd};
+use crate::reduce::cpu::{LEAST_RUN, Results, States, finish_rows, lanes_between, machine};
+use crate::{Element, Float, Node};
+use std::marker::PhantomData;
+use tensor_ir::lanes::{Scalar, Simd, opaque};
+use tensor_ir::{Machine, op};
 
 /// Where the parts of some steps begin.
 #[derive(Clone, Copy)]
@@ -240,6 +241,87 @@ impl<T: Element, N: Node> RowSteps for Whole<T, N> {
             &unsafe { Along::new::<N>(isa, at.streams, *columns, place, passes.bypass_cache) },
             &Root,
         );
+    }
+}
+
+/// Adds each value to the sum of its column.
+#[derive(Clone, Copy)]
+pub struct Accumulates<R, N>(pub N, pub PhantomData<R>);
+
+impl<R: Float, N: Node> Accumulates<R, N> {
+    /// # Safety
+    /// As [`RowSteps::pass`].
+    #[inline(always)]
+    unsafe fn add<S: Simd>(
+        &self,
+        isa: S,
+        at: Cursor<'_>,
+        place: [usize; 2],
+        columns: Columns,
+        sum: S::Reg,
+    ) -> S::Reg {
+        // SAFETY: the caller's promise.
+        let along = unsafe { Along::new::<N>(isa, at.streams, columns, place, false) };
+        along.op::<op::Add, R>(&[sum, self.0.run(&along, &Root)])
+    }
+
+    /// # Safety
+    /// The cursor is at this step.
+    #[inline(always)]
+    unsafe fn sums(at: Cursor<'_>, column: usize) -> *mut R {
+        // SAFETY: the output follows the loads.
+        unsafe { at.streams.get_unchecked(N::FACTS.loads).ptr.cast::<R>().wrapping_add(column) }
+    }
+}
+
+impl<R: Float, N: Node> RowSteps for Accumulates<R, N> {
+    const STREAMS: usize = N::FACTS.loads + 1;
+    type Run<S: Simd> = Columns;
+
+    /// It goes down the batch, so that the sums stay in registers.
+    #[inline(always)]
+    unsafe fn run_apart<S: Simd>(&self, isa: S, at: Cursor<'_>) {
+        let (Turn { columns, shared: mut nominal, .. }, m) = (*at.turn, machine(isa));
+        while at.rows() > 0 && nominal < columns {
+            let column = nominal.min(columns.saturating_sub(S::LANES));
+            // SAFETY: these lanes are within each row or its padding, and the sums are initialised.
+            unsafe {
+                let (sums, mut row) = (Self::sums(at, column), 0);
+                let mut sum = m.get::<R>(sums);
+                while row < at.rows() {
+                    sum = self.add(isa, at, [row, column], self.begin(isa, at, row), sum);
+                    row = opaque(row + 1);
+                }
+                if column < nominal {
+                    let is_new = lanes_between(isa, 0, [nominal - column, S::LANES]);
+                    sum = m.select::<R>(is_new, sum, m.get::<R>(sums));
+                }
+                m.put::<R>(sums, sum);
+            }
+            nominal += S::LANES;
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn begin<S: Simd>(&self, _: S, at: Cursor<'_>, row: usize) -> Columns {
+        // SAFETY: passed on from the caller.
+        unsafe { Columns::of(&self.0, at.streams, row) }
+    }
+
+    #[inline(always)]
+    unsafe fn pass<S: Simd>(
+        &self,
+        isa: S,
+        at: Cursor<'_>,
+        place: [usize; 2],
+        _: Passes,
+        columns: &mut Columns,
+    ) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let (m, sums) = (machine(isa), Self::sums(at, place[1]));
+            m.put::<R>(sums, self.add(isa, at, place, *columns, m.get::<R>(sums)));
+        }
     }
 }
 
