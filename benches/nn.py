@@ -22,6 +22,9 @@ with torch.no_grad():
         row("softmax", shape, lambda: x.softmax(-1))
         row("cross_entropy", shape, lambda: F.cross_entropy(x, ids, reduction="none"))
         row("layer_norm", shape, lambda: F.layer_norm(x, shape[1:], gamma, gamma))
+        _, mean, scale = torch.native_layer_norm(x, shape[1:], gamma, gamma, 1e-5)
+        backward = torch.ops.aten.native_layer_norm_backward
+        row("layer_norm_backward", shape, lambda: backward(w, x, shape[1:], mean, scale, gamma, gamma, [True] * 3))
         w.grad = x
         row("adam", shape, torch.optim.Adam([w], fused=True).step)
     for shape in [[32, 64, 56, 56], [32, 256, 14, 14]]:

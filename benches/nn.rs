@@ -29,6 +29,7 @@ fn main() -> Result<()> {
         row("softmax", &shape, || nn::softmax(&x, -1));
         row("cross_entropy", &shape, || nn::cross_entropy(&x, &ids));
         row("layer_norm", &shape, || nn::layer_norm(&x, &gamma, &gamma, 1e-5));
+        row("layer_norm_backward", &shape, || nn::layer_norm_backward(&m, &x, &gamma, 1e-5));
         row("adam", &shape, || optim::adam(&mut w, &x, &mut m, &mut v, 100, Adam::default()));
     }
     for shape in [[32, 64, 56, 56], [32, 256, 14, 14]] {

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::layout::Layout;
-use super::node::{Evaluator, Node};
+use super::node::{Evaluator, Node, compute_nothing};
 use super::nodes::Store;
 use super::owned::Owned;
 use super::raw::RawView;
@@ -13,8 +13,7 @@ use smallvec::SmallVec;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
-use tensor_ir::op::Op;
-use tensor_ir::{Machine, Type};
+use tensor_ir::Type;
 
 /// The most outputs of one job.
 pub const MAX_OUTPUTS: usize = u64::BITS as usize;
@@ -240,18 +239,7 @@ struct Collector<'c, 'n, D> {
     error: Cell<Option<Error>>,
 }
 
-impl<D> Machine for Collector<'_, '_, D> {
-    type Reg = ();
-
-    #[inline(always)]
-    fn literal<T: Type>(&self, _: u64) {}
-    #[inline(always)]
-    fn op<O: Op, T: Type>(&self, _: &[()]) {}
-    #[inline(always)]
-    fn select<T: Type>(&self, (): (), (): (), (): ()) {}
-    #[inline(always)]
-    fn cast<From: Type, To: Type>(&self, (): ()) {}
-}
+compute_nothing!([D] Collector<'_, '_, D>);
 
 impl<'n, D: Backend> Evaluator<'n> for Collector<'_, 'n, D> {
     #[inline]

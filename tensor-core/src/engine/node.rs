@@ -50,6 +50,25 @@ pub(crate) mod sealed {
 }
 pub(crate) use sealed::Sealed;
 
+/// Makes a type the [`Machine`] of an evaluator that only visits the operands.
+macro_rules! compute_nothing {
+    ([$($generics:tt)*] $Evaluator:ty) => {
+        impl<$($generics)*> tensor_ir::Machine for $Evaluator {
+            type Reg = ();
+
+            #[inline(always)]
+            fn literal<T: Type>(&self, _: u64) {}
+            #[inline(always)]
+            fn op<O: tensor_ir::op::Op, T: Type>(&self, _: &[()]) {}
+            #[inline(always)]
+            fn select<T: Type>(&self, (): (), (): (), (): ()) {}
+            #[inline(always)]
+            fn cast<From: Type, To: Type>(&self, (): ()) {}
+        }
+    };
+}
+pub(crate) use compute_nothing;
+
 /// A [`Machine`] that also gives an expression its operands and takes its results.
 pub trait Evaluator<'n>: Machine {
     /// The element of the next tensor operand, which lives on `device`.

@@ -15,6 +15,8 @@
 //! sets and threads change no bits.
 #![allow(unsafe_code)]
 
+mod erased;
+mod nodes;
 mod partial;
 mod program;
 mod rows;
@@ -23,20 +25,19 @@ mod steps;
 pub(super) use partial::PartialSums;
 pub(super) use steps::{assigned, computed, recorded, reduced, steps, summed};
 
-use super::blocks::{Block, block_shape, in_blocks};
+use super::blocks::block_shape;
 use crate::engine::Contents;
 use crate::engine::job::PerOperand;
 use crate::engine::layout::Layout;
-use crate::engine::node::Facts;
-use crate::engine::nodes::{Leaf, node};
+use crate::engine::nodes::Leaf;
 use crate::engine::owned::Owned;
 use crate::engine::raw::RawView;
-use crate::reduce::backend::{ChainJob, ChainStep};
 use crate::{Device, Element, Expr, Float, Node, Result, View};
+use nodes::{Column, Kept, PerLine};
 use program::{MAX_TEMPORARIES, Program};
 use std::cell::{OnceCell, RefCell};
 use std::marker::PhantomData;
-use steps::{Described, PerStep, Step, Steps};
+use steps::{Described, PerStep, Steps};
 
 /// The lines that some steps work on, and their temporaries, which hold `R`s.
 pub(super) struct Chain<'a, R, D: Device> {
@@ -51,47 +52,6 @@ pub(super) struct Chain<'a, R, D: Device> {
     /// Where they are on a GPU.
     memory: RefCell<Vec<D::Memory>>,
     element: PhantomData<R>,
-}
-
-/// A value for each line: a tensor, or a temporary that one step writes and later ones read. It cannot
-/// be evaluated outside a chain.
-pub(super) struct Column<'c, R, D>(Leaf<'c, R, D>);
-
-impl<R, D> Copy for Column<'_, R, D> {}
-
-impl<R, D> Clone for Column<'_, R, D> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-node! {
-    [R: Element, D: Device] Column<'_, R, D>,
-    Facts { column_loads: 1, is_open: true, ..Leaf::<R, D>::FACTS },
-    |self, machine, _| machine.load_column::<R>(self.0.0, self.0.1)
-}
-
-/// A column as an operand.
-pub(super) type PerLine<'c, R, D> = Expr<R, D, Column<'c, R, D>>;
-
-/// An expression that the CPU keeps in a temporary, and that a GPU keeps in registers or
-/// computes again.
-pub(super) struct Kept<'c, R, D, N>(Leaf<'c, R, D>, N);
-
-impl<R, D, N: Copy> Copy for Kept<'_, R, D, N> {}
-
-impl<R, D, N: Copy> Clone for Kept<'_, R, D, N> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-node! {
-    [R: Float, D: Device, N: Node] Kept<'_, R, D, N>,
-    if D::IS_HOST { Facts { is_open: true, ..Leaf::<R, D>::FACTS } } else { N::FACTS },
-    |self, machine, scope| {
-        if const { D::IS_HOST } { self.0.run(machine, scope) } else { self.1.run(machine, scope) }
-    }
 }
 
 impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
@@ -187,10 +147,10 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
 
     /// As [`run`](Self::run), for lines that are not rows, which saves compiling the loops for those.
     pub fn run_without_rows(&self, steps: impl Steps<D>) -> Result<()> {
-        let mut erased = PerStep::new();
-        steps.erase(&mut erased);
+        let mut all = PerStep::new();
+        steps.erase(&mut all);
         // SAFETY: as above.
-        self.with_program(&steps, |program| unsafe { run_erased(program, &erased, self.device) })
+        self.with_program(&steps, |program| unsafe { erased::run(program, &all, self.device) })
     }
 
     /// Gives `work` the checked program of some steps, unless the whole shape is empty.
@@ -211,86 +171,4 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
         program.check();
         work(program)
     }
-}
-
-/// # Safety
-/// The program was made from these steps, is checked, and is not empty.
-unsafe fn run_erased<D: Device>(
-    program: &Program<'_>,
-    steps: &[&dyn Step<D>],
-    device: &D,
-) -> Result<()> {
-    // SAFETY: passed on from the caller, and each block is run once.
-    unsafe {
-        if const { !D::IS_HOST } && fuse(program, steps, device)? {
-            return Ok(());
-        }
-        in_blocks::<D, _>(program.whole, program.axes, program.cost(), (), |block, ()| {
-            run_block(program, steps, device, block)
-        })
-    }
-}
-
-/// Offers the device all the steps at once.
-///
-/// # Safety
-/// The program was made from these steps.
-unsafe fn fuse<D: Device>(
-    program: &Program<'_>,
-    steps: &[&dyn Step<D>],
-    device: &D,
-) -> Result<bool> {
-    let recorded = steps.iter().zip(program.stages).map(|(step, stage)| {
-        let (values, reducer) = step.record();
-        ChainStep {
-            values,
-            reducer,
-            outputs: &program.operands[stage.outputs_from()..stage.operands.end],
-        }
-    });
-    let job = ChainJob {
-        shape: program.whole.shape(),
-        lines: program.temporaries[0].get().expect("a chain has a value for each line"),
-        steps: &Vec::from_iter(recorded),
-        operands: program.operands,
-        temporary: &|view| program.temporary(view),
-    };
-    // SAFETY: the job's invariants are the program's.
-    unsafe { device.fuse(&job) }
-}
-
-/// Runs each step on one block, as a job of its own.
-///
-/// # Safety
-/// The program was made from these steps, and nothing else runs this block.
-unsafe fn run_block<D: Device>(
-    program: &Program<'_>,
-    steps: &[&dyn Step<D>],
-    device: &D,
-    block: &Block<'_>,
-) -> Result<()> {
-    let count = program.axes.iter().map(|&axis| block.shape()[axis as usize]).product();
-    let mut temporaries = [const { None }; MAX_TEMPORARIES];
-    let mut views = Vec::with_capacity(program.operands.len());
-    for (step, stage) in steps.iter().zip(program.stages) {
-        for &view in &program.operands[stage.operands.clone()] {
-            let temporary = program.temporary(view).filter(|_| D::IS_HOST);
-            views.push(match temporary.map(|number| &mut temporaries[number]) {
-                None => block.cut(view, true)?,
-                Some(Some(Owned::<D> { raw, .. })) => *raw,
-                Some(fresh) => {
-                    let layout = Layout::row_major(block.cut(view, true)?.shape(), view.dtype)?;
-                    fresh
-                        .insert(Owned::allocate(layout, view.dtype, device, Contents::Unspecified)?)
-                        .raw
-                }
-            });
-        }
-        let inputs: PerOperand<_> =
-            views[stage.operands.start..stage.outputs_from()].iter().collect();
-        // SAFETY: these are the block's parts of valid operands. A GPU, which takes its inputs from
-        // the step, has one block and whole temporaries.
-        unsafe { step.run(device, block.shape(), count, &inputs, &views[stage.outputs_from()..])? };
-    }
-    Ok(())
 }

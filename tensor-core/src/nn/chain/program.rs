@@ -19,7 +19,7 @@ pub struct Stage {
     pub results: usize,
     /// Whether it maps one value for each line.
     pub is_per_line: bool,
-    /// How many of its inputs are [columns](super::Column).
+    /// How many of its inputs are [columns](super::nodes::Column).
     pub column_loads: usize,
     /// Roughly, the CPU's instructions for each element of the whole.
     pub cost: u32,

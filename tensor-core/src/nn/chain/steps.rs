@@ -1,8 +1,8 @@
 //! The steps of a chain.
 
+use super::nodes::{Kept, PerLine};
 use super::program::Stage;
 use super::rows::{Accumulates, Groups, Lines, Reduces, RowSteps, Whole};
-use super::{Kept, PerLine};
 use crate::engine::capture::Capture;
 use crate::engine::job::{Job, Operands, PerOperand};
 use crate::engine::nodes::{Leaf, Store};

@@ -3,14 +3,13 @@
 use crate::Node;
 use crate::cpu::pass::{Pass, compute_by_pass};
 use crate::cpu::stream::{Extent, Steps, Stream};
-use crate::engine::node::Evaluator;
+use crate::engine::node::{Evaluator, compute_nothing};
 use crate::engine::raw::RawView;
 use crate::engine::scope::Root;
 use std::any::Any;
 use std::cell::Cell;
+use tensor_ir::Type;
 use tensor_ir::lanes::{Scalar, Simd};
-use tensor_ir::op::Op;
-use tensor_ir::{Machine, Type};
 
 /// The most columns that one step loads.
 const MOST_COLUMNS: usize = 6;
@@ -41,18 +40,7 @@ struct Reader {
     count: Cell<usize>,
 }
 
-impl Machine for Reader {
-    type Reg = ();
-
-    #[inline(always)]
-    fn literal<T: Type>(&self, _: u64) {}
-    #[inline(always)]
-    fn op<O: Op, T: Type>(&self, _: &[()]) {}
-    #[inline(always)]
-    fn select<T: Type>(&self, (): (), (): (), (): ()) {}
-    #[inline(always)]
-    fn cast<From: Type, To: Type>(&self, (): ()) {}
-}
+compute_nothing!([] Reader);
 
 impl<'n> Evaluator<'n> for Reader {
     #[inline(always)]

@@ -6,6 +6,8 @@
 //! and stores of the light steps hide behind the arithmetic of the others. The [`policy`] chooses.
 
 mod along;
+mod folds;
+mod maps;
 mod narrow;
 mod plan;
 mod policy;
@@ -13,7 +15,9 @@ mod schedule;
 mod steps;
 mod turn;
 
-pub(super) use steps::{Accumulates, Lines, Reduces, RowSteps, Whole};
+pub(super) use folds::{Accumulates, Reduces};
+pub(super) use maps::{Lines, Whole};
+pub(super) use steps::RowSteps;
 
 use super::program::Program;
 use crate::cpu::fused::Fused;
