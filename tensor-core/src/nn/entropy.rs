@@ -125,7 +125,7 @@ pub fn cross_entropy_backward_into<T: Float, U: Number, D: Device>(
         (reduced([peak], highest(logits)), computed(scale, total.recip()));
     let (g, powers) = (chain.column(&g).cast::<T::Real>(), raised_exp(logits - peak));
     macro_rules! run {
-        ($find_total:expr, $powers:expr) => {
+        ($run:ident, $find_total:expr, $powers:expr) => {
             if const { is_weights::<U>() } {
                 expect_shape("the target", target.shape(), x.shape())?;
                 let ([weight], t) = (chain.per_line()?, (&target).cast::<T::Real>());
@@ -133,21 +133,21 @@ pub fn cross_entropy_backward_into<T: Float, U: Number, D: Device>(
                 let slope = tensor!(if weight == 0.0 { 0.0 } else { p - t / weight });
                 let find_weight = reduced([weight], reduce::sum(t));
                 let write = assigned(dx, (g * slope).cast::<T>());
-                chain.run(steps![find_weight, find_peak, $find_total, find_scale, write])
+                chain.$run(steps![find_weight, find_peak, $find_total, find_scale, write])
             } else {
                 let Classes { ids, all } = Classes::new(target, x.shape())?;
                 let ids = ids.view();
                 let slope = $powers * scale - all.equal(chain.column(&ids)).cast::<T::Real>();
                 let write = assigned(dx, (g * slope).cast::<T>());
-                chain.run(steps![find_peak, $find_total, find_scale, write])
+                chain.$run(steps![find_peak, $find_total, find_scale, write])
             }
         };
     }
     if const { D::IS_HOST } && !chain.has_room_to_keep() {
-        return run!(reduced([total], reduce::sum(powers)), powers);
+        return run!(run_without_rows, reduced([total], reduce::sum(powers)), powers);
     }
     let powers = chain.keep(powers);
-    run!(summed(total, powers), powers)
+    run!(run, summed(total, powers), powers)
 }
 
 /// As [`cross_entropy`], but from probabilities: `-Σ t ln p`. A probability below the smallest

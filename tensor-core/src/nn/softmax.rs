@@ -47,7 +47,7 @@ fn write_softmax<T: Float, D: Device>(
     let powers = raised_exp(x - peak);
     if const { D::IS_HOST } && !chain.has_room_to_keep() {
         let write = assigned(y, (powers * scale).cast::<T>());
-        return chain.run(steps![
+        return chain.run_without_rows(steps![
             find_peak,
             reduced([total], reduce::sum(powers)),
             find_scale,

@@ -1,7 +1,7 @@
 //! Fuses reductions with the expressions that use their results.
 //!
 //! A [`Chain`] works on the *lines* of a shape: the sets of elements that differ only along some
-//! axes. It runs a list of [`steps`], which hand values on through temporaries:
+//! axes. It runs a list of [`steps`](mod@steps), which hand values on through temporaries:
 //!
 //! ```text
 //! let chain = Chain::new(&x, &axes);

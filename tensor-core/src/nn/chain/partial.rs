@@ -20,9 +20,10 @@ impl<R: Float<Real = R>, D: Device> PartialSums<R, D> {
     /// Zeros, unless the lines cannot be [rows](Chain::try_rows).
     pub fn new(chain: &Chain<'_, R, D>) -> Result<Option<Self>> {
         let groups = groups_of::<R>(chain.whole, chain.axes).filter(|_| D::IS_HOST);
-        let Some(groups @ Groups { count, pitch, .. }) = groups else { return Ok(None) };
-        let mut sums = Tensor::zeros_on([count, pitch], chain.device)?;
-        let columns = chain.whole.len() / chain.lines.len();
+        let Some(groups @ Groups { rows, shape: [all_rows, columns], pitch }) = groups else {
+            return Ok(None);
+        };
+        let mut sums = Tensor::zeros_on([all_rows.div_ceil(rows), pitch], chain.device)?;
         let first = *sums.try_slice_mut(s![0, ..columns])?.raw();
         Ok(Some(Self { sums, first, groups }))
     }
@@ -35,7 +36,7 @@ impl<R: Float<Real = R>, D: Device> PartialSums<R, D> {
     /// The sum of each column.
     pub fn total(&self) -> Result<Tensor<R, D>> {
         let columns = self.first.layout.len();
-        match self.groups.count {
+        match self.sums.shape()[0] {
             1 => self.sums.try_slice(s![0, ..columns])?.try_eval(),
             _ => self.sums.try_slice(s![.., ..columns])?.try_sum_axes([0]),
         }

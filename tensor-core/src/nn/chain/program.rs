@@ -23,8 +23,6 @@ pub struct Stage {
     pub column_loads: usize,
     /// Roughly, the CPU's instructions for each element of the whole.
     pub cost: u32,
-    /// Whether it has a [long operation](Facts::long_ops).
-    pub is_long: bool,
     /// If its output is the first row of some [partial sums](super::PartialSums), their groups.
     pub groups: Option<Groups>,
 }
@@ -33,18 +31,9 @@ impl Stage {
     /// That of a map of the whole by `N`, whose operands end before position `end`.
     #[inline(always)]
     pub fn of<N: Node>(end: usize, outputs: usize) -> Self {
-        let Facts { loads, column_loads, cost, long_ops, .. } = N::FACTS;
+        let Facts { loads, column_loads, cost, .. } = N::FACTS;
         let operands = end - outputs - loads..end;
-        Self {
-            operands,
-            outputs,
-            results: 0,
-            is_per_line: false,
-            column_loads,
-            cost,
-            is_long: long_ops > 0,
-            groups: None,
-        }
+        Self { operands, outputs, results: 0, is_per_line: false, column_loads, cost, groups: None }
     }
 
     /// The position of its first output.

@@ -58,6 +58,7 @@ impl Ahead {
         let is_in_series = Self::goes_in_series(loops);
         // Rows take turns, so only the next matrix is sure to be ahead.
         let lead = LEAD[usize::from(is_in_series)].max(if rows == 1 { 0 } else { rows * columns });
+        // The loop always asks for two lines, and the same one again costs it the least.
         let starts = [first, other.unwrap_or(first)].map(|input| input.at(0, lead).cast_const());
         let size = (first.step * columns).div_ceil(columns.next_multiple_of(loops.lanes));
         Self { starts, size, is_in_series }

@@ -45,12 +45,6 @@ pub fn lanes_between<S: Simd>(isa: S, part: usize, [start, end]: [usize; 2]) -> 
     ])
 }
 
-/// The most runs of a row that wait to be merged, if it is taken `pass` columns at a time.
-#[inline]
-pub const fn room_for_runs(columns: usize, pass: usize) -> usize {
-    Direction::AlongRows.levels(1, columns, pass)
-}
-
 /// Which axes of a matrix are reduced.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {

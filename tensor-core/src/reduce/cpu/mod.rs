@@ -24,7 +24,7 @@ mod tiling;
 pub(super) mod top;
 mod worker;
 
-pub(crate) use kernel::{LEAST_RUN, carried, lanes_between, room_for_runs};
+pub(crate) use kernel::{LEAST_RUN, carried, lanes_between};
 pub(crate) use states::{REGISTER_LANES, Results, States, finish_rows, machine};
 
 use crate::cpu::isa::Supported;

@@ -2,7 +2,7 @@
 
 use super::along::{Along, Columns};
 use super::steps::{Cursor, RowSteps};
-use super::turn::{Passes, RunEnd, Turn, runs};
+use super::turn::{Passes, RunEnd, runs};
 use crate::cpu::pass::Pass;
 use crate::device::fold::{Fold, Reducer};
 use crate::device::slots::{Regs, Slots};
@@ -20,6 +20,7 @@ pub struct Reduces<F>(pub F);
 impl<F: Fold<Reducer = R>, R: Reducer> RowSteps for Reduces<F> {
     const STREAMS: usize = F::FACTS.loads + F::FACTS.stores + R::Output::COUNT;
     const REDUCTIONS: usize = 1;
+    const IS_HEAVY: bool = F::FACTS.long_ops > 0;
     const STATE_BYTES: usize = R::State::BYTES;
     type Run<S: Simd> = (Columns, Regs<R::State, Pass<S>>);
 
@@ -33,7 +34,7 @@ impl<F: Fold<Reducer = R>, R: Reducer> RowSteps for Reduces<F> {
 
     #[inline(always)]
     unsafe fn run_apart<S: Simd>(&self, isa: S, at: Cursor<'_>) {
-        let Turn { shared, columns, .. } = *at.turn;
+        let (shared, columns) = (at.shared(), at.turn.columns);
         if at.rows() > 0 && shared < columns {
             // SAFETY: passed on from the caller.
             unsafe { runs::<_, _, false, false>(self, isa, at, shared..columns) }
@@ -130,7 +131,7 @@ impl<R: Float, N: Node> RowSteps for Accumulates<R, N> {
     /// It goes down the batch, so that the sums stay in registers.
     #[inline(always)]
     unsafe fn run_apart<S: Simd>(&self, isa: S, at: Cursor<'_>) {
-        let (Turn { columns, shared: mut nominal, .. }, m) = (*at.turn, machine(isa));
+        let (columns, mut nominal, m) = (at.turn.columns, at.shared(), machine(isa));
         while at.rows() > 0 && nominal < columns {
             let column = nominal.min(columns.saturating_sub(S::LANES));
             // SAFETY: these lanes are within each row or its padding, and the sums are initialised.

@@ -2,7 +2,7 @@
 
 use super::along::{Along, Columns};
 use super::steps::{Cursor, RowSteps};
-use super::turn::{Passes, Turn, runs};
+use super::turn::{Passes, Turn, runs, whole};
 use crate::cpu::pass::Pass;
 use crate::cpu::stream::{Extent, Steps};
 use crate::engine::nodes::Store;
@@ -17,6 +17,7 @@ pub struct Whole<T, N>(pub Store<T, N, 0>);
 impl<T: Element, N: Node> RowSteps for Whole<T, N> {
     const STREAMS: usize = N::FACTS.loads + 1;
     const RESULTS: usize = 1;
+    const IS_HEAVY: bool = N::FACTS.long_ops > 0;
     type Run<S: Simd> = Columns;
 
     /// They overlap the rest, and come first: nothing may touch what has bypassed the cache, and what
@@ -34,7 +35,7 @@ impl<T: Element, N: Node> RowSteps for Whole<T, N> {
                 unsafe {
                     let (own, mut column) = (&mut self.begin(isa, at, row), first);
                     while column < first + lanes {
-                        self.pass(isa, at, [row, column], Passes::default(), own);
+                        self.pass(isa, at, [row, column], Passes::PLAIN, own);
                         column += S::LANES;
                     }
                 }
@@ -46,11 +47,10 @@ impl<T: Element, N: Node> RowSteps for Whole<T, N> {
 
     #[inline(always)]
     unsafe fn run_apart<S: Simd>(&self, isa: S, at: Cursor<'_>) {
-        let (Turn { columns, lead, shared, .. }, lanes) = (*at.turn, at.lanes);
-        let end = (columns - lead) / lanes * lanes;
-        if at.rows() > 0 && shared < end {
+        let end = whole(at.turn.columns, at.lanes);
+        if at.rows() > 0 && !at.turn.is_shared && end > 0 {
             // SAFETY: passed on from the caller.
-            unsafe { runs::<_, _, false, false>(self, isa, at, shared..end) }
+            unsafe { runs::<_, _, false, false>(self, isa, at, 0..end) }
         }
     }
 
@@ -69,10 +69,12 @@ impl<T: Element, N: Node> RowSteps for Whole<T, N> {
         passes: Passes,
         columns: &mut Columns,
     ) {
-        let (place, bypasses) = ([row, column + passes.lead], passes.bypass_cache);
-        // SAFETY: the turn has this pass in the row, and aligned if it has to be.
-        let along = unsafe { Along::new::<N>(isa, at.streams, *columns, place, bypasses) };
-        self.0.run(&along, &Root);
+        if passes.end == usize::MAX || column < passes.end {
+            let (place, bypasses) = ([row, column + passes.lead], passes.bypass_cache);
+            // SAFETY: this pass is in the row, and the turn has it aligned if it has to be.
+            let along = unsafe { Along::new::<N>(isa, at.streams, *columns, place, bypasses) };
+            self.0.run(&along, &Root);
+        }
     }
 }
 

@@ -52,18 +52,23 @@ pub(super) fn shape_of(whole: &Layout, axes: &[isize]) -> Option<[usize; 2]> {
 pub struct Groups {
     /// A power of two. They are added in order, so there are no more than in any other run.
     pub rows: usize,
-    pub count: usize,
+    /// The rows and columns of all the groups.
+    pub shape: [usize; 2],
     /// The elements from the sums of one group to those of the next, which are at least a pass.
     pub pitch: usize,
 }
 
-/// Those of a shape that suits this route, for sums of `R`s.
+/// Those of a shape that suits this route and has enough of them, for sums of `R`s.
 pub(super) fn groups_of<R: Float>(whole: &Layout, axes: &[isize]) -> Option<Groups> {
-    let [all_rows, columns] = shape_of(whole, axes)?;
+    let shape @ [all_rows, columns] = shape_of(whole, axes)?;
     // Threads share a large job by groups, and each group costs as much as a row or two.
-    let most = if whole.len() < 1 << 15 { LEAST_RUN } else { (all_rows / 8).clamp(4, LEAST_RUN) };
+    let most = match all_rows {
+        _ if whole.len() < 1 << 15 => LEAST_RUN,
+        ..16 => return None,
+        _ => (all_rows / 32).clamp(4, LEAST_RUN),
+    };
     let (rows, pitch) = (1 << most.ilog2(), columns.next_multiple_of(lanes_for::<R>()));
-    Some(Groups { rows, count: all_rows.div_ceil(rows), pitch })
+    Some(Groups { rows, shape, pitch })
 }
 
 /// Runs the program if its layouts allow, and says whether they did.
@@ -87,9 +92,11 @@ unsafe fn run_kernel(
     shape @ [rows, columns]: [usize; 2],
     kernel: &dyn Kernel,
 ) -> Result<bool> {
-    let (sizes, groups) = (kernel.sizes(), program.stages.last().and_then(|stage| stage.groups));
-    let policy = Policy::of(program, shape, sizes.lanes, groups);
-    let plan = &mut Plan::new(Supported::current()?, kernel, sizes, policy, columns, groups);
+    let (isa, sizes) = (Supported::current()?, kernel.sizes());
+    let groups = program.stages.iter().find_map(|stage| stage.groups);
+    assert!(groups.is_none_or(|groups| groups.shape == shape), "the sums are of this chain");
+    let policy = Policy::of(program, shape, sizes, isa, groups);
+    let plan = &mut Plan::new(isa, kernel, sizes, policy, columns, groups);
     if plan.lay_out(program).is_none() {
         return Ok(false);
     }

@@ -5,11 +5,12 @@ use super::turn::PREFETCHED;
 use crate::cpu::copy::copy_short;
 use crate::cpu::scratch::with_inner_scratch;
 use crate::cpu::stream::Stream;
+use crate::reduce::cpu::LEAST_RUN;
 use smallvec::SmallVec;
 use std::ops::Range;
 
 /// The most rows that are copied at once: whole [groups](super::Groups).
-const ROWS: usize = 64;
+const ROWS: usize = 2 * LEAST_RUN;
 
 /// # Safety
 /// As [`Plan::run`], for the plan's own places, which need no padding.
@@ -28,7 +29,8 @@ pub unsafe fn run(plan: &Plan<'_>, rows: Range<usize>) {
             bytes += height(&place.stream) * plan.lanes * place.stream.step;
         }
     }
-    // SAFETY: the scratch has each copy, and zeros are valid padding for any type.
+    // SAFETY: the scratch has each copy, and zeros are valid padding for any type. Each row that is
+    // copied is the caller's, and is short. The plan runs on the copies, with its other places moved on.
     with_inner_scratch(bytes, |scratch| unsafe {
         scratch.write_bytes(0, bytes);
         let padded = |stream: Stream, offset: usize| {

@@ -114,7 +114,7 @@ impl<'p> Plan<'p> {
         // The offset of each temporary, and the lag of the step that writes it.
         let (mut temporaries, mut lag) = ([(usize::MAX, 0); MAX_TEMPORARIES], 0);
         for stage in program.stages {
-            let mut columns = 0;
+            let mut per_row = 0;
             for position in stage.operands.clone() {
                 let view = program.operands[position];
                 let (size, is_input) = (view.dtype.size(), position < stage.outputs_from());
@@ -143,7 +143,7 @@ impl<'p> Plan<'p> {
                     };
                     (Grid { ptr: view.ptr, size, down, across: 1 }.in_place(), home)
                 };
-                columns += usize::from(matches!(home, Home::Column | Home::Ring));
+                per_row += usize::from(matches!(home, Home::Column | Home::Ring));
                 self.places.push(Place { stream, home, lag });
             }
             if stage.is_per_line {
@@ -151,7 +151,7 @@ impl<'p> Plan<'p> {
                 let is_ring = |place: &Place| place.home == Home::Ring;
                 let own = &self.places[stage.operands.clone()];
                 assert!(!own.last().is_some_and(is_ring) || own.iter().all(is_ring));
-            } else if columns == stage.column_loads + stage.results {
+            } else if per_row == stage.column_loads + stage.results {
                 self.lags[1] = lag as usize;
             } else {
                 // Some matrix repeats a column.

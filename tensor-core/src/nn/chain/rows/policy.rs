@@ -2,7 +2,7 @@
 
 use super::Groups;
 use super::plan::{Home, Place, Places};
-use super::turn::PREFETCHED;
+use super::turn::{PREFETCHED, Sizes};
 use crate::cpu::aligned::is_even;
 use crate::cpu::isa::Supported;
 use crate::cpu::stream::Stream;
@@ -27,8 +27,6 @@ pub struct Policy {
     pub overlaps: bool,
     /// Whether that loop prefetches.
     pub is_far: bool,
-    /// Whether a step has the time to hide the others. If not, going one by one is faster in the cache,
-    /// because all but the first step find the batch in its first level.
     is_heavy: bool,
     is_in_memory: bool,
 }
@@ -38,14 +36,15 @@ impl Policy {
     pub fn of(
         program: &Program<'_>,
         [rows, columns]: [usize; 2],
-        lanes: usize,
+        Sizes { lanes, is_heavy, .. }: Sizes,
+        isa: Supported,
         groups: Option<Groups>,
     ) -> Self {
         let (tuning, bytes) = (Tuning::current(), bytes(program));
-        let is_heavy = program.stages.iter().any(|stage| stage.is_long && !stage.is_per_line);
         let is_in_memory = Footprint::of(bytes) == Footprint::Memory;
         let is_far = is_in_memory || (tuning.has_distant_caches && bytes >= DISTANT_FROM);
-        let overlaps = (is_heavy || is_far) && columns >= lanes && rows > 2;
+        // In the cache, light steps are faster one by one: all but the first find the batch in its first level.
+        let overlaps = (is_heavy || is_far) && columns >= lanes && rows > 2 && isa.lanes() > 1;
         // Overlapping steps have several batches in the cache.
         let elements = tuning.chain_batch / 4 * if overlaps { 3 } else { 4 };
         let batch = (elements / columns).clamp(1, BATCH_ROWS[usize::from(overlaps)]);
@@ -85,9 +84,9 @@ impl Policy {
                 matrices.push(*place);
             }
         }
-        let lead = AHEAD[usize::from(self.is_heavy)] / matrices.len().clamp(1, PREFETCHED);
+        let furthest = AHEAD[usize::from(self.is_heavy)] / matrices.len().clamp(1, PREFETCHED);
         for (k, (slot, place)) in prefetched.iter_mut().zip(matrices.iter().cycle()).enumerate() {
-            let ahead = if k < matrices.len() { lead } else { AHEAD_AGAIN };
+            let ahead = if k < matrices.len() { furthest } else { AHEAD_AGAIN };
             let ptr = match place.stream.row_stride == (columns * place.stream.step) as isize {
                 true => place.stream.at(0, ahead),
                 false => place.stream.at(ahead / columns, ahead % columns),

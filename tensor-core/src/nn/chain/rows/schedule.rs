@@ -2,11 +2,10 @@
 
 use super::Groups;
 use super::plan::{Home, Place, Plan, RING};
-use super::turn::{MOST_LAG, Turn};
+use super::turn::{MOST_LAG, Turn, most_levels};
 use crate::cpu::cache::to_line;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::Stream;
-use crate::reduce::cpu::{LEAST_RUN, room_for_runs};
 use std::ops::Range;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
@@ -39,7 +38,7 @@ impl Plan<'_> {
 
     /// [`Turn::capacity`].
     fn capacity(&self) -> usize {
-        self.policy.batch * self.lanes * room_for_runs(self.columns, self.lanes)
+        self.policy.batch * self.lanes * most_levels(self.columns, self.lanes)
     }
 
     /// The scratch has the temporaries, then the states, and from here a stream and a track for each place.
@@ -67,7 +66,7 @@ impl Plan<'_> {
         let mut turn = Turn {
             rows_by_lag: [0; MOST_LAG + 1],
             columns,
-            shared: 0,
+            is_shared: false,
             lead: 0,
             states: scratch.wrapping_add(self.temporary_bytes),
             level: policy.batch * self.lanes,
@@ -85,7 +84,10 @@ impl Plan<'_> {
                 if overlaps {
                     let [a, b, c, d, _] = turn.rows_by_lag;
                     turn.rows_by_lag = [next, a, b, c, d];
-                    [turn.shared, turn.lead] = self.shared(&turn, streams);
+                    // Only the last batch can be short, so the steps between have as many rows.
+                    turn.is_shared = next > 0 && next == turn.rows_by_lag[shared_lag];
+                    let result = self.bypassing.filter(|_| turn.is_shared).map(|k| streams[k]);
+                    turn.lead = result.map_or(0, |result| to_line(result.ptr, result.step));
                     kernel.run_turn(isa, streams, &turn);
                 } else {
                     for lag in 0..last_lag + 1 {
@@ -128,24 +130,5 @@ impl Plan<'_> {
             }
             _ => plain,
         }
-    }
-
-    /// [`Turn::shared`] and [`Turn::lead`], for a turn that has its rows.
-    #[inline(always)]
-    fn shared(&self, turn: &Turn, streams: &[Stream]) -> [usize; 2] {
-        let Self { columns, lanes, lags: [_, lag], .. } = *self;
-        // Only the last batch can be short, so the steps between have as many rows.
-        if turn.rows_by_lag[0] != turn.rows_by_lag[lag] || turn.rows_by_lag[0] == 0 {
-            return [0, 0];
-        }
-        let lead = self.bypassing.map_or(0, |k| to_line(streams[k].ptr, streams[k].step));
-        let whole = columns & !(lanes - 1);
-        // If the result has a pass fewer, the last run is not shared.
-        let shared = if lead + whole <= columns {
-            whole
-        } else {
-            (whole - lanes) & !(LEAST_RUN * lanes - 1)
-        };
-        [shared, lead]
     }
 }

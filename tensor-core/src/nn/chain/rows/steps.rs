@@ -1,6 +1,6 @@
 //! What a turn asks of the steps of a chain, each of which answers for itself.
 
-use super::turn::{Passes, RunEnd, Turn};
+use super::turn::{Passes, RunEnd, Turn, whole};
 use crate::cpu::stream::Stream;
 use tensor_ir::lanes::Simd;
 
@@ -20,6 +20,12 @@ impl Cursor<'_> {
     #[inline(always)]
     pub fn rows(self) -> usize {
         self.turn.rows_by_lag[self.lag]
+    }
+
+    /// The columns that the shared loop takes.
+    #[inline(always)]
+    pub fn shared(self) -> usize {
+        if self.turn.is_shared { whole(self.turn.columns, self.lanes) } else { 0 }
     }
 
     #[inline(always)]
@@ -44,6 +50,8 @@ pub trait RowSteps: Copy + Sync {
     const REDUCTIONS: usize = 0;
     /// How many of them write whole rows.
     const RESULTS: usize = 0;
+    /// Whether one has a long operation for each element, which leaves time to hide the others.
+    const IS_HEAVY: bool = false;
     /// The size of one state of each reduction, together.
     const STATE_BYTES: usize = 0;
     /// The columns and the states of a run of passes.
@@ -57,7 +65,7 @@ pub trait RowSteps: Copy + Sync {
     #[inline(always)]
     unsafe fn write_ends<S: Simd>(&self, _: S, _: Cursor<'_>) {}
 
-    /// Takes each step by itself through the columns that are not [shared](Turn::shared).
+    /// Takes each step by itself through the columns that are not [shared](Turn::is_shared).
     #[inline(always)]
     unsafe fn run_apart<S: Simd>(&self, _: S, _: Cursor<'_>) {}
 
@@ -86,14 +94,17 @@ pub trait RowSteps: Copy + Sync {
 }
 
 /// In a row the later steps go first, because they read what is kept before it is replaced.
+/// Unoptimised, one frame for all the steps could overflow the stack.
 impl<A: RowSteps, B: RowSteps> RowSteps for (A, B) {
     const STREAMS: usize = A::STREAMS + B::STREAMS;
     const REDUCTIONS: usize = A::REDUCTIONS + B::REDUCTIONS;
     const RESULTS: usize = A::RESULTS + B::RESULTS;
+    const IS_HEAVY: bool = A::IS_HEAVY || B::IS_HEAVY;
     const STATE_BYTES: usize = A::STATE_BYTES + B::STATE_BYTES;
     type Run<S: Simd> = (A::Run<S>, B::Run<S>);
 
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn map_lines<S: Simd>(&self, isa: S, at: Cursor<'_>) {
         // SAFETY: passed on from the caller.
         unsafe {
@@ -111,7 +122,8 @@ impl<A: RowSteps, B: RowSteps> RowSteps for (A, B) {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn run_apart<S: Simd>(&self, isa: S, at: Cursor<'_>) {
         // SAFETY: as above.
         unsafe {
@@ -126,7 +138,8 @@ impl<A: RowSteps, B: RowSteps> RowSteps for (A, B) {
         unsafe { (self.0.begin(isa, at, row), self.1.begin(isa, at.after::<A>(), row)) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn pass<S: Simd>(
         &self,
         isa: S,
@@ -142,7 +155,8 @@ impl<A: RowSteps, B: RowSteps> RowSteps for (A, B) {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn close<S: Simd>(isa: S, at: Cursor<'_>, run: &Self::Run<S>, end: &RunEnd<S>) {
         // SAFETY: as above.
         unsafe {
@@ -151,7 +165,8 @@ impl<A: RowSteps, B: RowSteps> RowSteps for (A, B) {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(debug_assertions, inline)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn finish<S: Simd>(isa: S, at: Cursor<'_>) {
         // SAFETY: as above.
         unsafe {

@@ -24,10 +24,9 @@ pub struct Turn {
     pub rows_by_lag: [usize; MOST_LAG + 1],
     /// If they are less than one pass, the streams are padded to one.
     pub columns: usize,
-    /// The columns that all steps go through in one loop: whole runs, or all the whole passes. If there
-    /// are any, the steps have as many rows.
-    pub shared: usize,
-    /// How far the passes of the result are ahead of the others, so as to be aligned.
+    /// Whether the steps, which then have as many rows, go through their whole passes in one loop.
+    pub is_shared: bool,
+    /// How far the passes of the result are ahead of the others, so as to be aligned: less than a pass.
     pub lead: usize,
     /// Where the states of one reduction after another are.
     pub states: *mut u8,
@@ -36,16 +35,38 @@ pub struct Turn {
     pub capacity: usize,
     /// Whether the shared loop prefetches.
     pub is_far: bool,
-    /// Whether it stores past the cache.
+    /// Whether it stores past the cache. A pass of the result is then aligned in every row.
     pub bypass_cache: bool,
 }
 
+/// The columns of a row that are whole passes.
+#[inline(always)]
+pub fn whole(columns: usize, lanes: usize) -> usize {
+    columns & !(lanes - 1)
+}
+
+/// The runs of a row, of which a ragged end is one.
+#[inline(always)]
+fn count_runs(columns: usize, lanes: usize) -> usize {
+    let whole = whole(columns, lanes);
+    (whole >> lanes.ilog2()).div_ceil(LEAST_RUN) + usize::from(whole < columns)
+}
+
+/// The most levels of a row's states that are ever stored: one for each bit of a count of runs so far.
+#[inline]
+pub fn most_levels(columns: usize, lanes: usize) -> usize {
+    count_runs(columns, lanes).ilog2().max(1) as usize
+}
+
 /// What the caller of a [`Kernel`] needs to know.
+#[derive(Clone, Copy)]
 pub struct Sizes {
     /// The elements in a pass.
     pub lanes: usize,
     /// [`RowSteps::STATE_BYTES`].
     pub state_bytes: usize,
+    /// [`RowSteps::IS_HEAVY`].
+    pub is_heavy: bool,
 }
 
 /// The loops of some steps, with their types erased.
@@ -55,7 +76,8 @@ pub trait Kernel: Sync {
     /// # Safety
     /// There is a stream for each operand of each step, valid over that step's batch, and then the
     /// [`PREFETCHED`]. Values for each row have room for whole registers. If the turn bypasses the
-    /// cache, the caller then calls [`Supported::finish_streams`].
+    /// cache, the caller then calls [`Supported::finish_streams`]. A shared turn has a back end with several
+    /// lanes, and is far unless the steps are heavy.
     unsafe fn run_turn(&self, isa: Supported, streams: &[Stream], turn: &Turn);
 }
 
@@ -64,7 +86,7 @@ pub struct Turns<R>(PhantomData<R>);
 
 impl<R: Float, C: RowSteps> Kernel for Fused<Turns<R>, C> {
     fn sizes(&self) -> Sizes {
-        Sizes { lanes: lanes_for::<R>(), state_bytes: C::STATE_BYTES }
+        Sizes { lanes: lanes_for::<R>(), state_bytes: C::STATE_BYTES, is_heavy: C::IS_HEAVY }
     }
 
     unsafe fn run_turn(&self, isa: Supported, streams: &[Stream], turn: &Turn) {
@@ -107,11 +129,12 @@ unsafe fn sweep<C: RowSteps, S: Simd>(steps: &C, isa: S, at: Cursor<'_>) {
     // SAFETY: passed on from the caller.
     unsafe {
         steps.write_ends(isa, at);
-        if at.turn.shared > 0 {
-            if at.turn.is_far {
-                runs::<_, _, true, true>(steps, isa, at, 0..at.turn.shared);
+        if const { S::LANES > 1 } && at.turn.is_shared {
+            let all = 0..whole(at.turn.columns, at.lanes);
+            if const { C::IS_HEAVY } && !at.turn.is_far {
+                runs::<_, _, true, false>(steps, isa, at, all);
             } else {
-                runs::<_, _, true, false>(steps, isa, at, 0..at.turn.shared);
+                runs::<_, _, true, true>(steps, isa, at, all);
             }
         }
         steps.run_apart(isa, at);
@@ -122,8 +145,10 @@ unsafe fn sweep<C: RowSteps, S: Simd>(steps: &C, isa: S, at: Cursor<'_>) {
 /// other reduction, and a ragged end is the last.
 ///
 /// # Safety
-/// As [`RowSteps`], and the steps have as many rows, at least one. Shared columns are whole passes.
-#[inline(always)]
+/// As [`RowSteps`], and the steps have as many rows, at least one. Only a lone reduction is given a
+/// ragged end, and only a far loop any lead.
+#[cfg_attr(debug_assertions, inline)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub unsafe fn runs<C: RowSteps, S: Simd, const IS_SHARED: bool, const IS_FAR: bool>(
     steps: &C,
     isa: S,
@@ -132,12 +157,14 @@ pub unsafe fn runs<C: RowSteps, S: Simd, const IS_SHARED: bool, const IS_FAR: bo
 ) {
     let (Turn { columns, level, lead, bypass_cache, .. }, lanes, rows) =
         (*at.turn, at.lanes, at.rows());
-    let (whole, last, length) =
-        (columns / lanes * lanes, columns.saturating_sub(lanes), LEAST_RUN * lanes);
-    let last_run = whole.div_ceil(length) + usize::from(whole < columns) - 1;
+    let (whole, last) = (whole(columns, lanes), columns.saturating_sub(lanes));
+    let (length, last_run) = (LEAST_RUN * lanes, count_runs(columns, lanes) - 1);
     let mut run = start.div_ceil(length);
     let mut top = levels(run) * level;
-    let passes = Passes { lead, bypass_cache: IS_FAR && bypass_cache };
+    let passes = match IS_FAR {
+        true => Passes { lead, end: (columns - lead + 1).saturating_sub(S::LANES), bypass_cache },
+        false => Passes::PLAIN,
+    };
     while start < end {
         let is_tail = const { !IS_SHARED && C::REDUCTIONS > 0 } && start == whole;
         let (first, next) = match is_tail {
@@ -191,11 +218,17 @@ fn levels(mut bits: usize) -> usize {
 }
 
 /// How a result is written.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Passes {
     /// [`Turn::lead`].
     pub lead: usize,
+    /// The first column from which a pass with that lead would leave the row.
+    pub end: usize,
     pub bypass_cache: bool,
+}
+
+impl Passes {
+    pub const PLAIN: Self = Self { lead: 0, end: usize::MAX, bypass_cache: false };
 }
 
 /// The end of a run of passes.
