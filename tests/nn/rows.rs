@@ -168,6 +168,10 @@ fn padded_flipped_broadcast_and_transposed_rows_match_plain_loops() -> Result<()
     check(wide.slice(s![1, ..;-1, 5..75]), row.broadcast_to([4, 70]))?;
     check(wide.slice(s![.., ..3, ..70]), row.broadcast_to([3, 3, 70]))?;
     check(wide.slice(s![0, .., ..70]), columns.t())?;
+    for shape in [[70, 20], [9, 1100]] {
+        check(noise(&shape, 0).view(), noise(&[1], 3).broadcast_to(shape))?;
+        check(noise(&shape, 0).view(), noise(&[shape[0], 1], 3).broadcast_to(shape))?;
+    }
     // Two blocks of transposed rows, and a ragged third.
     check(noise(&[130, 530], 0).t(), noise(&[530, 130], 500).view())
 }

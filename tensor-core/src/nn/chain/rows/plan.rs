@@ -44,6 +44,8 @@ pub enum Home {
     /// One batch in the scratch, whose reader makes way for its writer pass by pass. With two, the
     /// lines to be written would have left the first-level cache.
     Kept,
+    /// One row in the scratch, for an input that is a single element [repeated](Plan::repeated).
+    Row,
 }
 
 impl Place {
@@ -68,6 +70,8 @@ pub struct Plan<'p> {
     pub state_bytes: usize,
     /// One for each operand, and then the [`PREFETCHED`].
     pub places: Places,
+    /// Each input that has one element, and the offset of the row that is filled with it.
+    pub repeated: SmallVec<[(Stream, usize); 2]>,
     /// The lag of the last step, and that of the last that goes along rows.
     pub lags: [usize; 2],
     /// The rows of a batch in a [`Home::Ring`], which are whole registers.
@@ -100,6 +104,7 @@ impl<'p> Plan<'p> {
             lanes: sizes.lanes,
             state_bytes: sizes.state_bytes,
             places: SmallVec::new(),
+            repeated: SmallVec::new(),
             lags: [0; 2],
             ring_rows: policy.batch.next_multiple_of(REGISTER_LANES),
             temporary_bytes: 0,
@@ -121,11 +126,10 @@ impl<'p> Plan<'p> {
                 let (stream, home) = if let Some(k) = program.temporary(view) {
                     let (home, width, rows) = match view.layout.len() < whole.len() {
                         true => (Home::Ring, 1, RING * self.ring_rows),
-                        false => (Home::Kept, self.kept_width(), self.policy.batch),
+                        false => (Home::Kept, self.padded_width(), self.policy.batch),
                     };
                     if !is_input {
-                        temporaries[k] = (self.temporary_bytes, lag);
-                        self.temporary_bytes += (rows * width * size).next_multiple_of(CACHE_LINE);
+                        temporaries[k] = (self.reserve(rows * width * size), lag);
                     }
                     let (offset, written_at) = temporaries[k];
                     assert!(offset != usize::MAX, "a temporary is written before it is read");
@@ -134,14 +138,21 @@ impl<'p> Plan<'p> {
                     (Stream { ptr, step: size, row_stride: (width * size) as isize }, home)
                 } else {
                     let [down, across] = view.layout.as_rows_of(whole)?;
+                    let mut stream = Grid { ptr: view.ptr, size, down, across: 1 }.in_place();
                     let home = match across {
+                        0 if down == 0 && view.shape().last() == Some(&self.columns) => {
+                            let offset = self.reserve(self.padded_width() * size);
+                            self.repeated.push((stream, offset));
+                            stream.ptr = std::ptr::without_provenance_mut(offset);
+                            Home::Row
+                        }
                         0 => Home::Column,
                         1 if is_input => Home::Input,
                         1 if stage.groups.is_some() => Home::Sums,
                         1 => Home::Output,
                         _ => return None,
                     };
-                    (Grid { ptr: view.ptr, size, down, across: 1 }.in_place(), home)
+                    (stream, home)
                 };
                 per_row += usize::from(matches!(home, Home::Column | Home::Ring));
                 self.places.push(Place { stream, home, lag });
@@ -187,7 +198,15 @@ impl<'p> Plan<'p> {
         }
     }
 
-    fn kept_width(&self) -> usize {
+    /// The offset of so many more bytes of the scratch.
+    fn reserve(&mut self, bytes: usize) -> usize {
+        let offset = self.temporary_bytes;
+        self.temporary_bytes += bytes.next_multiple_of(CACHE_LINE);
+        offset
+    }
+
+    /// The elements in a row of the scratch.
+    pub fn padded_width(&self) -> usize {
         self.columns.max(self.lanes).next_multiple_of(REGISTER_LANES)
     }
 }

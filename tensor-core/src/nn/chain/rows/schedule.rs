@@ -4,6 +4,7 @@ use super::Groups;
 use super::plan::{Home, Place, Plan, RING};
 use super::turn::{MOST_LAG, Turn, most_levels};
 use crate::cpu::cache::to_line;
+use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::Stream;
 use std::ops::Range;
@@ -52,6 +53,12 @@ impl Plan<'_> {
         let Self { isa, kernel, policy, columns, lags: [last_lag, shared_lag], .. } = *self;
         // With fewer, no turn would have a batch for every step.
         let overlaps = policy.overlaps && rows.len() > shared_lag * policy.batch;
+        for &(Stream { ptr, step, .. }, offset) in &self.repeated {
+            let from = Strided { ptr, strides: &[0] };
+            let to = Strided { ptr: scratch.wrapping_add(offset), strides: &[1] };
+            // SAFETY: the input has that element, and the plan reserved the row.
+            unsafe { copy_box(isa, step, &[self.padded_width()], from, to) };
+        }
         // SAFETY: the scratch has room for both tables, which are filled here.
         let (streams, tracks) = unsafe {
             let streams = scratch.add(self.tables_at()).cast::<Stream>();
@@ -124,7 +131,7 @@ impl Plan<'_> {
                 mask: RING - 1,
                 ..plain
             },
-            (Home::Kept, _) => Track { first: in_scratch, mask: 0, ..plain },
+            (Home::Kept | Home::Row, _) => Track { first: in_scratch, mask: 0, ..plain },
             (Home::Sums, Some(Groups { rows, pitch, .. })) => {
                 Track { stride: pitch * stream.step, shift: rows.ilog2() - batch.ilog2(), ..plain }
             }
