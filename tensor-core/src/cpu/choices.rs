@@ -75,6 +75,8 @@ pub fn lookahead(
     let Tuning { has_distant_caches, elements_ahead, follows_dense_streams, .. } =
         *Tuning::current();
     let (last, is_long) = (plan.shape().len() - 1, facts.cost >= LONG_FROM);
+    // Its loads are too far apart to keep the hardware's own fetches going.
+    let is_busy = is_long && (has_distant_caches || facts.long_ops > 0);
     match footprint {
         Footprint::Core => None,
         Footprint::Shared => {
@@ -82,12 +84,11 @@ pub fn lookahead(
             let is_stepped = program.takes_spaced
                 && program.isa.isa() == Isa::Avx512
                 && plan.walks.iter().any(|walk| walk.strides[last] == 2);
-            let is_busy = is_long && (has_distant_caches || facts.long_ops > 0);
             (is_busy || is_stepped || (has_distant_caches && plan.walks.len() <= 4))
                 .then_some([0, 512])
         }
         Footprint::Memory if plan.walks[program.inputs].size < 4 => Some([0, 512]),
-        Footprint::Memory if follows_dense_streams && !is_long && is_dense(plan) => None,
+        Footprint::Memory if follows_dense_streams && !is_busy && is_dense(plan) => None,
         Footprint::Memory => Some([0, elements_ahead[usize::from(is_long)]]),
     }
 }

@@ -25,7 +25,7 @@ pub struct Tuning {
     /// How many elements ahead a short formula prefetches from memory, and a long one. Further
     /// ahead slows a loop that keeps the memory busy as it is.
     pub elements_ahead: [u16; 2],
-    /// Whether a short formula of dense operands in memory is faster without that.
+    /// Whether plain arithmetic on dense operands in memory is faster without that.
     pub follows_dense_streams: bool,
     /// How many rows ahead a transposing job prefetches from the shared cache, and from memory.
     pub rows_ahead: [u16; 2],
