@@ -3,6 +3,8 @@
 mod bad_input;
 mod cases;
 mod edge_cases;
+mod fused;
+mod panels;
 mod rows;
 mod slopes;
 

@@ -1,6 +1,7 @@
 //! What kernels assume of the cache, and ask of it.
 
 use super::{Tuning, pool, processor};
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -90,6 +91,19 @@ pub fn prefetch_lines(first: *const u8, lines: usize) {
 #[inline(always)]
 pub fn prefetch_elements<T>(first: *const T, len: usize) {
     prefetch_lines(first.cast(), (len * size_of::<T>()).div_ceil(CACHE_LINE));
+}
+
+/// Loads from each line of a range, ahead of a loop that would wait for a few at a time. Zen 5 gains
+/// nothing from as many prefetches at once.
+///
+/// # Safety
+/// It is readable, but need not be initialised.
+#[inline]
+pub unsafe fn touch(first: *const u8, bytes: usize) {
+    for offset in (0..bytes).step_by(CACHE_LINE) {
+        // SAFETY: the caller's promise.
+        unsafe { first.add(offset).cast::<MaybeUninit<u8>>().read_volatile() };
+    }
 }
 
 /// Asks for one line of the four pages after those around `address`, taking the pages in turns.

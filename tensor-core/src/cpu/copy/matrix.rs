@@ -21,13 +21,25 @@ impl Task for MatrixCopy {
 
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, _: S, &isa: &Supported, size: usize) {
+        // Its fields were just written one by one, so loading them as a vector would stall.
+        let side = |Matrix { ptr, down, across }| Matrix {
+            ptr,
+            down: opaque(down as usize) as isize,
+            across,
+        };
+        let own = Self {
+            rows: opaque(self.rows),
+            columns: self.columns,
+            from: side(self.from),
+            to: side(self.to),
+        };
         // SAFETY: an element is copied as the integer of its size.
         unsafe {
             match size {
-                1 => self.copy::<u8, 32>(isa),
-                2 => self.copy::<u16, 16>(isa),
-                4 => self.copy::<u32, 16>(isa),
-                _ => self.copy::<u64, 8>(isa),
+                1 => own.copy::<u8, 32>(isa),
+                2 => own.copy::<u16, 16>(isa),
+                4 => own.copy::<u32, 16>(isa),
+                _ => own.copy::<u64, 8>(isa),
             }
         }
     }
@@ -99,8 +111,8 @@ impl MatrixCopy {
         // SAFETY: passed on from the caller, and the rows are wide enough for each.
         unsafe {
             match self.columns {
-                columns if columns >= CHUNK => self.by_chunks::<E, CHUNK>(from_step),
-                16.. => self.by_ends::<E, 16>(from_step),
+                columns if columns > CHUNK => self.by_chunks::<E, CHUNK>(from_step),
+                17.. => self.by_ends::<E, 16>(from_step),
                 8.. => self.by_ends::<E, 8>(from_step),
                 4.. => self.by_ends::<E, 4>(from_step),
                 2.. => self.by_ends::<E, 2>(from_step),

@@ -1,5 +1,6 @@
-//! Runs steps without their types: as one kernel of a GPU, or one by one on blocks of lines.
+//! Runs steps without their types: as one kernel of a GPU, or one by one on panels or blocks of lines.
 
+use super::panels;
 use super::program::{MAX_TEMPORARIES, Program};
 use super::steps::Step;
 use crate::engine::Contents;
@@ -20,6 +21,9 @@ pub unsafe fn run<D: Device>(
     // SAFETY: passed on from the caller, and each block is run once.
     unsafe {
         if const { !D::IS_HOST } && fuse(program, steps, device)? {
+            return Ok(());
+        }
+        if const { D::IS_HOST } && panels::run(program, steps)? {
             return Ok(());
         }
         in_blocks::<D, _>(program.whole, program.axes, program.cost(), (), |block, ()| {

@@ -11,12 +11,13 @@
 //!
 //! A GPU runs them as one kernel, or as one each if the lines are few and long. The CPU takes a few
 //! lines through all the steps while they are in cache: by [`rows`] if their elements are adjacent,
-//! and otherwise in blocks. The shape and the strides alone choose between those, so instruction
-//! sets and threads change no bits.
+//! in [`panels`] if they are short, and otherwise in blocks. The shape and the strides alone choose
+//! among those, so instruction sets and threads change no bits.
 #![allow(unsafe_code)]
 
 mod erased;
 mod nodes;
+mod panels;
 mod partial;
 mod program;
 mod rows;
@@ -135,7 +136,7 @@ impl<'a, R: Float<Real = R>, D: Device> Chain<'a, R, D> {
     /// As [`run`](Self::run) if the CPU can take the lines as rows, and says whether it did.
     pub fn try_rows(&self, steps: &impl Described<D>) -> Result<bool> {
         if const { D::IS_HOST } {
-            let Some(shape) = rows::shape_of(self.whole, self.axes) else { return Ok(false) };
+            let Some(shape) = rows::shape_of::<R>(self.whole, self.axes) else { return Ok(false) };
             // SAFETY: the program is that of the steps, and is checked.
             self.with_program(steps, |program| unsafe {
                 rows::run::<R>(program, shape, &steps.in_rows())

@@ -2,6 +2,7 @@
 
 use super::rows::Groups;
 use crate::Node;
+use crate::cpu::Footprint;
 use crate::engine::layout::Layout;
 use crate::engine::node::Facts;
 use crate::engine::raw::RawView;
@@ -76,6 +77,21 @@ impl Program<'_> {
     /// Roughly, the CPU's instructions for each element.
     pub fn cost(&self) -> u32 {
         self.stages.iter().map(|stage| stage.cost).sum()
+    }
+
+    /// The size of its distinct tensors, unless that is plainly small.
+    #[inline(always)]
+    pub fn bytes(&self) -> usize {
+        let len = self.whole.len();
+        if len < Footprint::CORE_BYTES / 16 {
+            return 0;
+        }
+        let distinct = self.operands.iter().enumerate().filter(|&(k, view)| {
+            view.layout.len() == len
+                && self.temporary(view).is_none()
+                && self.operands[..k].iter().all(|earlier| earlier.ptr != view.ptr)
+        });
+        len.saturating_mul(distinct.map(|(_, view)| view.dtype.size()).sum())
     }
 
     /// Panics if a kernel has put its steps together wrongly. The whole shape is not empty.

@@ -1,8 +1,10 @@
 //! The steps of a chain.
 
 use super::nodes::{Kept, PerLine};
+use super::panels::Panel;
 use super::program::Stage;
 use super::rows::{Accumulates, Groups, Lines, Reduces, RowSteps, Whole};
+use crate::cpu::stream::Stream;
 use crate::engine::capture::Capture;
 use crate::engine::job::{Job, Operands, PerOperand};
 use crate::engine::nodes::{Leaf, Store};
@@ -146,6 +148,12 @@ pub trait Step<D>: Sync {
     /// Its values and its reducer, on a device that compiles them.
     fn record(&self) -> (Capture<'_>, Option<Erased>);
 
+    /// Runs it on a panel, on the CPU.
+    ///
+    /// # Safety
+    /// The streams are the panel's parts of the operands described.
+    unsafe fn run_panel(&self, panel: &Panel, streams: &[Stream]);
+
     /// Runs it on a block of that shape, whose lines have `count` elements.
     ///
     /// # Safety
@@ -200,6 +208,15 @@ impl<D: Device, N: Node, M: Sync> Step<D> for Mapping<'_, D, N, M> {
         if const { D::IS_HOST } { unreachable!() } else { (Capture::of(&self.node), None) }
     }
 
+    unsafe fn run_panel(&self, panel: &Panel, streams: &[Stream]) {
+        // SAFETY: the caller's promise.
+        if const { D::IS_HOST } {
+            unsafe { panel.map(&self.node, streams) }
+        } else {
+            unreachable!()
+        }
+    }
+
     unsafe fn run(
         &self,
         device: &D,
@@ -245,6 +262,15 @@ impl<D: Device, F: Fold, const N: usize> Step<D> for Reducing<'_, F, N> {
             unreachable!()
         } else {
             (Capture::of_fold(&self.fold), Some(Erased::of::<F::Reducer>()))
+        }
+    }
+
+    unsafe fn run_panel(&self, panel: &Panel, streams: &[Stream]) {
+        // SAFETY: the caller's promise.
+        if const { D::IS_HOST } {
+            unsafe { panel.reduce(&self.fold, streams) }
+        } else {
+            unreachable!()
         }
     }
 
@@ -300,6 +326,18 @@ impl<R: Float<Real = R>, D: Device, N: Node> Step<D> for Keeping<'_, R, D, N> {
             unreachable!()
         } else {
             (Capture::of_value::<R, N>(&self.node), Some(Erased::of::<Sum<R, R>>()))
+        }
+    }
+
+    unsafe fn run_panel(&self, panel: &Panel, streams: &[Stream]) {
+        if const { D::IS_HOST } {
+            // SAFETY: the caller's promise. The first half writes what the second reads.
+            unsafe {
+                panel.map(&Store::<R, N, 0>(self.node, PhantomData), &streams[..=N::FACTS.loads]);
+                panel.reduce(&Single::<Sum<R, R>, _>::new(self.kept), &streams[N::FACTS.loads..]);
+            }
+        } else {
+            unreachable!()
         }
     }
 

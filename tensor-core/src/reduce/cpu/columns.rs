@@ -1,12 +1,49 @@
 //! Goes down the columns of a matrix of any width, and merges the columns that have one result.
 
 use super::batches::with_padding;
-use super::kernel::Sweep;
-use super::states::{REGISTER_LANES, States, Work};
+use super::kernel::{Direction, MOST_STATES, Sweep};
+use super::states::{REGISTER_LANES, Results, States, Work};
 use super::{Ahead, Loops};
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::isa::Supported;
-use crate::cpu::stream::{Stream, shift};
+use crate::cpu::stream::{Extent, Stream, shift};
+use crate::device::fold::Fold;
+
+/// What [`reduce_columns`] needs for a matrix, if a state is at most two `f64`s.
+#[inline]
+pub fn bytes_for_columns(shape: [usize; 2]) -> usize {
+    capacity_for(shape) * 2 * size_of::<f64>()
+}
+
+#[inline]
+fn capacity_for([rows, columns]: [usize; 2]) -> usize {
+    Direction::DownColumns.levels(rows, columns, 1) * columns.next_multiple_of(MOST_STATES)
+}
+
+/// Gives a result for each column of a matrix in the cache.
+///
+/// # Safety
+/// There is a stream for each load, valid over the matrix, which is not empty and is padded to a pass.
+/// So many aligned bytes are `spare`. The results have room for whole registers.
+#[inline]
+pub unsafe fn reduce_columns<F: Fold>(
+    fold: &F,
+    isa: Supported,
+    streams: &[Stream],
+    Extent { rows, columns, steps, .. }: Extent,
+    (spare, bytes): (*mut u8, usize),
+    results: Results<'_>,
+) {
+    let (loops, states) = (Loops::of(fold), States::new(spare, capacity_for([rows, columns])));
+    assert!(states.capacity * loops.state_bytes <= bytes);
+    let (direction, ahead) = (Direction::DownColumns, Ahead::NOTHING);
+    let all = Sweep { rows, columns, direction, steps, positions: [0, 1, 0], states, ahead };
+    // SAFETY: the caller's promise, and the states have their room.
+    unsafe {
+        sweep(&loops, isa, streams, &all);
+        (loops.combine)(isa, &states, &Work::Finish { len: columns, results });
+    }
+}
 
 /// Leaves the state of each column at its number, even if the last pass steps back.
 ///

@@ -15,7 +15,7 @@ use tensor_ir::lanes::{Simd, Task, opaque};
 use tensor_ir::{Machine, op};
 
 /// The most [`Reducer::LANES`].
-const MOST_STATES: usize = 32;
+pub const MOST_STATES: usize = 32;
 /// The least [`Reducer::RUN`].
 pub const LEAST_RUN: usize = 32;
 

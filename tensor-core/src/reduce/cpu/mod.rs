@@ -24,6 +24,7 @@ mod tiling;
 pub(super) mod top;
 mod worker;
 
+pub(crate) use columns::{bytes_for_columns, reduce_columns};
 pub(crate) use kernel::{LEAST_RUN, carried, lanes_between};
 pub(crate) use states::{REGISTER_LANES, Results, States, finish_rows, machine};
 

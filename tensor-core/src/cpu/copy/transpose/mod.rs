@@ -46,8 +46,11 @@ unsafe fn cover<E: Copy>(isa: Isa, matrix: &MatrixCopy) {
         if rows == 0 || columns == 0 {
             return cover::<E>(smaller, matrix);
         }
-        // No square's side is less, so it stays within the box.
-        let widened = |edge: usize| edge.next_power_of_two();
+        // No square's side is less, so it stays within the box. A sliver is quicker by elements.
+        let least = if size_of::<E>() >= 4 && cfg!(target_arch = "x86_64") { 4 } else { 8 };
+        let widened = |edge: usize| {
+            if 4 * edge <= least { edge } else { edge.next_power_of_two().max(least) }
+        };
         if rows < matrix.rows {
             let height = widened(matrix.rows - rows);
             cover::<E>(isa, &part::<E>(*matrix, matrix.rows - height, 0, height, matrix.columns));

@@ -31,18 +31,17 @@ use plan::Plan;
 use policy::Policy;
 use turn::{Kernel, Turns};
 
-/// Shorter rows would be mostly padding, which pays only for so few that planning blocks takes longer.
-const SHORTEST_ROW: usize = 24;
-const FEW_ROWS: usize = 96;
+/// Rows shorter than a pass would be mostly padding, which pays only for so few that panels would too.
+const FEW_ROWS: usize = LEAST_RUN;
 /// A longer row does not stay in cache, and is worth sharing among threads.
 const LONGEST_ROW: usize = 256 << 10;
 
 /// The rows and columns of a shape whose lines are along `axes`, if those suit this route.
 #[inline]
-pub(super) fn shape_of(whole: &Layout, axes: &[isize]) -> Option<[usize; 2]> {
+pub(super) fn shape_of<R: Float>(whole: &Layout, axes: &[isize]) -> Option<[usize; 2]> {
     let (&columns, outer) = whole.shape().split_last()?;
     let rows = outer.iter().product();
-    let shortest = if rows <= FEW_ROWS { 2 } else { SHORTEST_ROW };
+    let shortest = if rows <= FEW_ROWS { 2 } else { lanes_for::<R>() };
     let is_last = matches!(*axes, [axis] if axis as usize == outer.len());
     (is_last && rows > 0 && (shortest..=LONGEST_ROW).contains(&columns)).then_some([rows, columns])
 }
@@ -60,7 +59,7 @@ pub struct Groups {
 
 /// Those of a shape that suits this route and has enough of them, for sums of `R`s.
 pub(super) fn groups_of<R: Float>(whole: &Layout, axes: &[isize]) -> Option<Groups> {
-    let shape @ [all_rows, columns] = shape_of(whole, axes)?;
+    let shape @ [all_rows, columns] = shape_of::<R>(whole, axes)?;
     // Threads share a large job by groups, and each group costs as much as a row or two.
     let most = match all_rows {
         _ if whole.len() < 1 << 15 => LEAST_RUN,
@@ -100,17 +99,16 @@ unsafe fn run_kernel(
     if plan.lay_out(program).is_none() {
         return Ok(false);
     }
+    if columns < plan.lanes {
+        // SAFETY: the plan is that of a valid program, which has these rows.
+        unsafe { narrow::run(plan, rows) };
+        return Ok(true);
+    }
     let unit = groups.map_or(policy.batch, |groups| groups.rows);
     pool::share(rows.div_ceil(unit), pool::estimate(rows * columns, program.cost()), &|units| {
         let rows = units.start * unit..rows.min(units.end * unit);
         // SAFETY: the plan is that of a valid program, and each row and each group is run once.
-        unsafe {
-            if columns < plan.lanes {
-                narrow::run(plan, rows)
-            } else {
-                plan.run(&plan.places, rows)
-            }
-        }
+        unsafe { plan.run(&plan.places, rows) }
     });
     Ok(true)
 }

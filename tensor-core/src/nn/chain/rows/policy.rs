@@ -40,7 +40,7 @@ impl Policy {
         isa: Supported,
         groups: Option<Groups>,
     ) -> Self {
-        let (tuning, bytes) = (Tuning::current(), bytes(program));
+        let (tuning, bytes) = (Tuning::current(), program.bytes());
         let is_in_memory = Footprint::of(bytes) == Footprint::Memory;
         let is_far = is_in_memory || (tuning.has_distant_caches && bytes >= DISTANT_FROM);
         // In the cache, light steps are faster one by one: all but the first find the batch in its first level.
@@ -94,20 +94,4 @@ impl Policy {
             *slot = Place { stream: Stream { ptr, ..place.stream }, ..*place };
         }
     }
-}
-
-/// The size of the program's distinct tensors, unless that is plainly small.
-#[inline(always)]
-fn bytes(program: &Program<'_>) -> usize {
-    let len = program.whole.len();
-    if len < Footprint::CORE_BYTES / 16 {
-        return 0;
-    }
-    let operands = program.operands.iter().enumerate();
-    let distinct = operands.filter(|&(k, view)| {
-        view.layout.len() == len
-            && program.temporary(view).is_none()
-            && program.operands[..k].iter().all(|earlier| earlier.ptr != view.ptr)
-    });
-    len.saturating_mul(distinct.map(|(_, view)| view.dtype.size()).sum())
 }
