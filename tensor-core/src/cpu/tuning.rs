@@ -42,9 +42,10 @@ pub struct Tuning {
     /// From how many elements, in short rows and in long ones, the loop that turns a transposed input
     /// in registers prefetches.
     pub bands_look_ahead_from: [usize; 2],
-    /// Elements in a batch of rows that goes through several loops. Each call has its cost, so small
-    /// batches pay only where the other caches are distant.
-    pub chain_batch: usize,
+    /// From how many mebibytes a light chain prefetches, and a heavy one, if it is not in memory sooner.
+    pub chain_far_mebibytes: [usize; 2],
+    /// How many elements ahead they do. Two matrices have half each.
+    pub chain_ahead: [usize; 2],
 }
 
 /// Measured on Zen 3, and used for every processor that has no row of its own.
@@ -62,7 +63,8 @@ const COMMON: Tuning = Tuning {
     copies_in_blocks: false,
     far_mebibytes: 40,
     bands_look_ahead_from: [900_000, 1_400_000],
-    chain_batch: 8 << 10,
+    chain_far_mebibytes: [20, 1],
+    chain_ahead: [512, 1 << 10],
 };
 
 /// Measured on Ice Lake.
@@ -74,7 +76,8 @@ const INTEL: Tuning = Tuning {
     rows_ahead: [3, 2],
     fetched_row_bytes: [usize::MAX; 2],
     far_mebibytes: 4,
-    chain_batch: 4 << 10,
+    chain_far_mebibytes: [2, 2],
+    chain_ahead: [2 << 10, 4 << 10],
     ..COMMON
 };
 
@@ -90,7 +93,8 @@ const ZEN_5: Tuning = Tuning {
     product_bytes_ahead: 1024,
     copies_in_blocks: true,
     bands_look_ahead_from: [1_400_000, usize::MAX],
-    chain_batch: 4 << 10,
+    chain_far_mebibytes: [22, 22],
+    chain_ahead: [2 << 10, 4 << 10],
     ..COMMON
 };
 

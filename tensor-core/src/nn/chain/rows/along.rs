@@ -11,49 +11,88 @@ use std::cell::Cell;
 use tensor_ir::Type;
 use tensor_ir::lanes::{Scalar, Simd};
 
-/// The most columns that one step loads.
+/// The most columns that one step loads, and the most other inputs.
 const MOST_COLUMNS: usize = 6;
+const MOST_MATRICES: usize = 4;
 
-/// The values of a step's columns in one row. The optimiser cannot tell that no store changes them, so
-/// it would load them again in each pass.
+/// A step's operands in one row. The optimiser would otherwise load them again in each pass: it cannot
+/// tell that no store changes a column, nor that a store past the cache returns.
 #[derive(Clone, Copy)]
-pub struct Columns([u64; MOST_COLUMNS]);
+pub struct Row {
+    columns: [u64; MOST_COLUMNS],
+    starts: [*const u8; MOST_MATRICES],
+    output: [Stream; 1],
+}
 
-impl Columns {
+impl Row {
     /// # Safety
-    /// There is a stream for each load of the node, and those of its columns have this row.
+    /// There is a stream for each load of the node and then another, and the columns have this row.
     #[inline(always)]
     pub unsafe fn of<N: Node>(node: &N, streams: &[Stream], row: usize) -> Self {
-        const { assert!(N::FACTS.column_loads <= MOST_COLUMNS) };
-        let (next, words) = (Cell::new(streams.as_ptr()), Cell::new([0; MOST_COLUMNS]));
-        let reader = Reader { next, row, words, count: Cell::new(0) };
+        const { assert!(N::FACTS.column_loads <= MOST_COLUMNS && N::FACTS.stores <= 1) };
+        const { assert!(N::FACTS.loads - N::FACTS.column_loads <= MOST_MATRICES) };
+        let (columns, starts) =
+            (Cell::new([0; MOST_COLUMNS]), Cell::new([std::ptr::null(); MOST_MATRICES]));
+        let reader = Reader { streams, row, columns, starts, loads: Loads::default() };
         node.run(&reader, &Root);
-        Self(reader.words.get())
+        // SAFETY: the caller's promise.
+        let output = unsafe { streams.get_unchecked(N::FACTS.loads) };
+        let output = [Stream::flat(output.at(row, 0), output.step)];
+        Self { columns: reader.columns.get(), starts: reader.starts.get(), output }
+    }
+
+    /// Where the row of the stream after the loads begins.
+    #[inline(always)]
+    pub fn output(&self) -> *mut u8 {
+        self.output[0].ptr
     }
 }
 
-/// An evaluator that only loads columns. It is made by [`Columns::of`].
-struct Reader {
-    next: Cell<*const Stream>,
-    row: usize,
-    words: Cell<[u64; MOST_COLUMNS]>,
-    count: Cell<usize>,
+/// How many loads of each kind a node has made.
+#[derive(Default)]
+struct Loads {
+    columns: Cell<usize>,
+    matrices: Cell<usize>,
 }
 
-compute_nothing!([] Reader);
+#[inline(always)]
+fn next(count: &Cell<usize>) -> usize {
+    count.replace(count.get() + 1)
+}
 
-impl<'n> Evaluator<'n> for Reader {
+/// An evaluator that only fills a [`Row`].
+struct Reader<'s> {
+    streams: &'s [Stream],
+    row: usize,
+    columns: Cell<[u64; MOST_COLUMNS]>,
+    starts: Cell<[*const u8; MOST_MATRICES]>,
+    loads: Loads,
+}
+
+impl Reader<'_> {
+    /// The row of the next load.
+    #[inline(always)]
+    fn start(&self) -> *const u8 {
+        let position = self.loads.columns.get() + self.loads.matrices.get();
+        // SAFETY: each load has a stream (`Row::of`).
+        unsafe { self.streams.get_unchecked(position) }.at(self.row, 0)
+    }
+}
+
+compute_nothing!([] Reader<'_>);
+
+impl<'n> Evaluator<'n> for Reader<'_> {
     #[inline(always)]
     fn load<T: Type>(&self, _: &'n RawView, _: &'n dyn Any) {
-        self.next.set(self.next.get().wrapping_add(1));
+        let start = self.start();
+        self.starts.as_array_of_cells()[next(&self.loads.matrices)].set(start);
     }
 
     #[inline(always)]
-    fn load_column<T: Type>(&self, view: &'n RawView, device: &'n dyn Any) {
-        // SAFETY: the next stream is this column's, and has the row (`Columns::of`).
-        let word = unsafe { Scalar.load::<T>((*self.next.get()).at(self.row, 0).cast()) };
-        self.words.as_array_of_cells()[self.count.replace(self.count.get() + 1)].set(word);
-        self.load::<T>(view, device);
+    fn load_column<T: Type>(&self, _: &'n RawView, _: &'n dyn Any) {
+        // SAFETY: a column has the row (`Row::of`).
+        let word = unsafe { Scalar.load::<T>(self.start().cast()) };
+        self.columns.as_array_of_cells()[next(&self.loads.columns)].set(word);
     }
 
     #[inline(always)]
@@ -69,25 +108,21 @@ impl<'n> Evaluator<'n> for Reader {
 /// Evaluates adjacent elements of a row.
 pub struct Along<S> {
     pub pass: Pass<S>,
-    columns: Columns,
-    count: Cell<usize>,
+    row: *const Row,
+    column: usize,
+    loads: Loads,
 }
 
 impl<S: Simd> Along<S> {
     /// # Safety
-    /// As [`Pass::new`], for a node `N` that has these columns in this row.
+    /// It is used for one run of the row's node. The row outlives it, and is valid for these lanes as
+    /// [`Pass::new`] requires.
     #[inline(always)]
-    pub unsafe fn new<N: Node>(
-        isa: S,
-        streams: &[Stream],
-        columns: Columns,
-        [row, column]: [usize; 2],
-        bypass_cache: bool,
-    ) -> Self {
+    pub unsafe fn new(isa: S, row: &Row, column: usize, bypass_cache: bool) -> Self {
         let extent = Extent { bypass_cache, ..Extent::new(1, usize::MAX, Steps::Adjacent) };
-        // SAFETY: the caller's promise.
-        let pass = unsafe { Pass::new(isa, streams, N::FACTS.loads, row, column, extent) };
-        Self { pass, columns, count: Cell::new(0) }
+        // SAFETY: the caller's promise, and only the stores are left to the pass.
+        let pass = unsafe { Pass::new(isa, &row.output, 0, 0, column, extent) };
+        Self { pass, row, column, loads: Loads::default() }
     }
 }
 
@@ -95,14 +130,18 @@ compute_by_pass!(Along);
 
 impl<'n, S: Simd> Evaluator<'n> for Along<S> {
     #[inline(always)]
-    fn load<T: Type>(&self, view: &'n RawView, device: &'n dyn Any) -> S::Reg {
-        self.pass.load::<T>(view, device)
+    fn load<T: Type>(&self, _: &'n RawView, _: &'n dyn Any) -> S::Reg {
+        // SAFETY: the row is this node's, and has these lanes (`Along::new`).
+        unsafe {
+            let start = (*self.row).starts[next(&self.loads.matrices)];
+            self.pass.get::<T>(start.cast::<T>().wrapping_add(self.column))
+        }
     }
 
     #[inline(always)]
     fn load_column<T: Type>(&self, _: &'n RawView, _: &'n dyn Any) -> S::Reg {
-        self.pass.next_input();
-        self.pass.scalar::<T>(self.columns.0[self.count.replace(self.count.get() + 1)])
+        // SAFETY: as above.
+        self.pass.scalar::<T>(unsafe { (*self.row).columns[next(&self.loads.columns)] })
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! The steps that combine values: along each row, or down each column.
 
-use super::along::{Along, Columns};
+use super::along::{Along, Row};
 use super::steps::{Cursor, RowSteps};
 use super::turn::{Passes, RunEnd, runs};
 use crate::cpu::pass::Pass;
@@ -22,14 +22,14 @@ impl<F: Fold<Reducer = R>, R: Reducer> RowSteps for Reduces<F> {
     const REDUCTIONS: usize = 1;
     const IS_HEAVY: bool = F::FACTS.long_ops > 0;
     const STATE_BYTES: usize = R::State::BYTES;
-    type Run<S: Simd> = (Columns, Regs<R::State, Pass<S>>);
+    type Run<S: Simd> = (Row, Regs<R::State, Pass<S>>);
 
     #[inline(always)]
     unsafe fn begin<S: Simd>(&self, isa: S, at: Cursor<'_>, row: usize) -> Self::Run<S> {
         // Such a run needs no beginning, no end and no positions.
         const { assert!(!R::PEEKS && !R::IS_INDEXED && R::RUN >= LEAST_RUN) };
         // SAFETY: passed on from the caller.
-        (unsafe { Columns::of(&self.0, at.streams, row) }, R::identity(&machine(isa)))
+        (unsafe { Row::of(&self.0, at.streams, row) }, R::identity(&machine(isa)))
     }
 
     #[inline(always)]
@@ -45,13 +45,12 @@ impl<F: Fold<Reducer = R>, R: Reducer> RowSteps for Reduces<F> {
     unsafe fn pass<S: Simd>(
         &self,
         isa: S,
-        at: Cursor<'_>,
-        place: [usize; 2],
+        column: usize,
         _: Passes,
-        (columns, run): &mut Self::Run<S>,
+        (row, run): &mut Self::Run<S>,
     ) {
         // SAFETY: passed on from the caller.
-        let along = unsafe { Along::new::<F>(isa, at.streams, *columns, place, false) };
+        let along = unsafe { Along::new(isa, row, column, false) };
         *run = R::accumulate(&along.pass, *run, self.0.values(&along), along.literal::<i32>(0));
     }
 
@@ -102,31 +101,16 @@ impl<R: Float, N: Node> Accumulates<R, N> {
     /// # Safety
     /// As [`RowSteps::pass`].
     #[inline(always)]
-    unsafe fn add<S: Simd>(
-        &self,
-        isa: S,
-        at: Cursor<'_>,
-        place: [usize; 2],
-        columns: Columns,
-        sum: S::Reg,
-    ) -> S::Reg {
+    unsafe fn add<S: Simd>(&self, isa: S, row: &Row, column: usize, sum: S::Reg) -> S::Reg {
         // SAFETY: the caller's promise.
-        let along = unsafe { Along::new::<N>(isa, at.streams, columns, place, false) };
+        let along = unsafe { Along::new(isa, row, column, false) };
         along.op::<op::Add, R>(&[sum, self.0.run(&along, &Root)])
-    }
-
-    /// # Safety
-    /// The cursor is at this step.
-    #[inline(always)]
-    unsafe fn sums(at: Cursor<'_>, column: usize) -> *mut R {
-        // SAFETY: the output follows the loads.
-        unsafe { at.streams.get_unchecked(N::FACTS.loads).ptr.cast::<R>().wrapping_add(column) }
     }
 }
 
 impl<R: Float, N: Node> RowSteps for Accumulates<R, N> {
     const STREAMS: usize = N::FACTS.loads + 1;
-    type Run<S: Simd> = Columns;
+    type Run<S: Simd> = Row;
 
     /// It goes down the batch, so that the sums stay in registers.
     #[inline(always)]
@@ -136,10 +120,10 @@ impl<R: Float, N: Node> RowSteps for Accumulates<R, N> {
             let column = nominal.min(columns.saturating_sub(S::LANES));
             // SAFETY: these lanes are within each row or its padding, and the sums are initialised.
             unsafe {
-                let (sums, mut row) = (Self::sums(at, column), 0);
+                let (sums, mut row) = (self.begin(isa, at, 0).output().cast::<R>().add(column), 0);
                 let mut sum = m.get::<R>(sums);
                 while row < at.rows() {
-                    sum = self.add(isa, at, [row, column], self.begin(isa, at, row), sum);
+                    sum = self.add(isa, &self.begin(isa, at, row), column, sum);
                     row = opaque(row + 1);
                 }
                 if column < nominal {
@@ -153,24 +137,17 @@ impl<R: Float, N: Node> RowSteps for Accumulates<R, N> {
     }
 
     #[inline(always)]
-    unsafe fn begin<S: Simd>(&self, _: S, at: Cursor<'_>, row: usize) -> Columns {
+    unsafe fn begin<S: Simd>(&self, _: S, at: Cursor<'_>, row: usize) -> Row {
         // SAFETY: passed on from the caller.
-        unsafe { Columns::of(&self.0, at.streams, row) }
+        unsafe { Row::of(&self.0, at.streams, row) }
     }
 
     #[inline(always)]
-    unsafe fn pass<S: Simd>(
-        &self,
-        isa: S,
-        at: Cursor<'_>,
-        place: [usize; 2],
-        _: Passes,
-        columns: &mut Columns,
-    ) {
+    unsafe fn pass<S: Simd>(&self, isa: S, column: usize, _: Passes, row: &mut Row) {
         // SAFETY: passed on from the caller.
         unsafe {
-            let (m, sums) = (machine(isa), Self::sums(at, place[1]));
-            m.put::<R>(sums, self.add(isa, at, place, *columns, m.get::<R>(sums)));
+            let (m, sums) = (machine(isa), row.output().cast::<R>().add(column));
+            m.put::<R>(sums, self.add(isa, row, column, m.get::<R>(sums)));
         }
     }
 }

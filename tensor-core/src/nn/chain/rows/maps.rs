@@ -1,6 +1,6 @@
 //! The steps that write a value for each element, or for each row.
 
-use super::along::{Along, Columns};
+use super::along::{Along, Row};
 use super::steps::{Cursor, RowSteps};
 use super::turn::{Passes, Turn, runs, whole};
 use crate::cpu::pass::Pass;
@@ -18,7 +18,7 @@ impl<T: Element, N: Node> RowSteps for Whole<T, N> {
     const STREAMS: usize = N::FACTS.loads + 1;
     const RESULTS: usize = 1;
     const IS_HEAVY: bool = N::FACTS.long_ops > 0;
-    type Run<S: Simd> = Columns;
+    type Run<S: Simd> = Row;
 
     /// They overlap the rest, and come first: nothing may touch what has bypassed the cache, and what
     /// is kept is about to be replaced.
@@ -35,7 +35,7 @@ impl<T: Element, N: Node> RowSteps for Whole<T, N> {
                 unsafe {
                     let (own, mut column) = (&mut self.begin(isa, at, row), first);
                     while column < first + lanes {
-                        self.pass(isa, at, [row, column], Passes::PLAIN, own);
+                        self.pass(isa, column, Passes::PLAIN, own);
                         column += S::LANES;
                     }
                 }
@@ -55,24 +55,16 @@ impl<T: Element, N: Node> RowSteps for Whole<T, N> {
     }
 
     #[inline(always)]
-    unsafe fn begin<S: Simd>(&self, _: S, at: Cursor<'_>, row: usize) -> Columns {
+    unsafe fn begin<S: Simd>(&self, _: S, at: Cursor<'_>, row: usize) -> Row {
         // SAFETY: passed on from the caller.
-        unsafe { Columns::of(&self.0, at.streams, row) }
+        unsafe { Row::of(&self.0, at.streams, row) }
     }
 
     #[inline(always)]
-    unsafe fn pass<S: Simd>(
-        &self,
-        isa: S,
-        at: Cursor<'_>,
-        [row, column]: [usize; 2],
-        passes: Passes,
-        columns: &mut Columns,
-    ) {
+    unsafe fn pass<S: Simd>(&self, isa: S, column: usize, passes: Passes, row: &mut Row) {
         if passes.end == usize::MAX || column < passes.end {
-            let (place, bypasses) = ([row, column + passes.lead], passes.bypass_cache);
             // SAFETY: this pass is in the row, and the turn has it aligned if it has to be.
-            let along = unsafe { Along::new::<N>(isa, at.streams, *columns, place, bypasses) };
+            let along = unsafe { Along::new(isa, row, column + passes.lead, passes.bypass_cache) };
             self.0.run(&along, &Root);
         }
     }

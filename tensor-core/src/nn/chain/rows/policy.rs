@@ -12,12 +12,10 @@ use crate::reduce::cpu::REGISTER_LANES;
 
 /// The most rows in a batch, if the steps go one by one and if they overlap.
 const BATCH_ROWS: [usize; 2] = [4 * REGISTER_LANES, 2 * REGISTER_LANES];
-/// How many elements ahead a light chain prefetches, and a heavy one. Two matrices have half each.
-const AHEAD: [usize; 2] = [2 << 10, 4 << 10];
+/// Elements in a batch. Each call has its cost, but larger ones leave the first-level cache.
+const BATCH_ELEMENTS: usize = 4 << 10;
 /// A lone matrix is asked for again from here, in case it has left the first-level cache.
 const AHEAD_AGAIN: usize = 512;
-/// From how many bytes a processor with [distant caches](Tuning::has_distant_caches) prefetches.
-const DISTANT_FROM: usize = 2 << 20;
 
 #[derive(Clone, Copy)]
 pub struct Policy {
@@ -42,11 +40,12 @@ impl Policy {
     ) -> Self {
         let (tuning, bytes) = (Tuning::current(), program.bytes());
         let is_in_memory = Footprint::of(bytes) == Footprint::Memory;
-        let is_far = is_in_memory || (tuning.has_distant_caches && bytes >= DISTANT_FROM);
+        let is_far =
+            is_in_memory || bytes >> 20 >= tuning.chain_far_mebibytes[usize::from(is_heavy)];
         // In the cache, light steps are faster one by one: all but the first find the batch in its first level.
         let overlaps = (is_heavy || is_far) && columns >= lanes && rows > 2 && isa.lanes() > 1;
         // Overlapping steps have several batches in the cache.
-        let elements = tuning.chain_batch / 4 * if overlaps { 3 } else { 4 };
+        let elements = BATCH_ELEMENTS / 4 * if overlaps { 3 } else { 4 };
         let batch = (elements / columns).clamp(1, BATCH_ROWS[usize::from(overlaps)]);
         // Whole registers of results are the quickest to finish.
         let batch =
@@ -84,9 +83,10 @@ impl Policy {
                 matrices.push(*place);
             }
         }
-        let furthest = AHEAD[usize::from(self.is_heavy)] / matrices.len().clamp(1, PREFETCHED);
+        let furthest = Tuning::current().chain_ahead[usize::from(self.is_heavy)]
+            / matrices.len().clamp(1, PREFETCHED);
         for (k, (slot, place)) in prefetched.iter_mut().zip(matrices.iter().cycle()).enumerate() {
-            let ahead = if k < matrices.len() { furthest } else { AHEAD_AGAIN };
+            let ahead = if k < matrices.len() { furthest } else { AHEAD_AGAIN.min(furthest / 2) };
             let ptr = match place.stream.row_stride == (columns * place.stream.step) as isize {
                 true => place.stream.at(0, ahead),
                 false => place.stream.at(ahead / columns, ahead % columns),

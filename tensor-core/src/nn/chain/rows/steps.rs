@@ -54,7 +54,7 @@ pub trait RowSteps: Copy + Sync {
     const IS_HEAVY: bool = false;
     /// The size of one state of each reduction, together.
     const STATE_BYTES: usize = 0;
-    /// The columns and the states of a run of passes.
+    /// The operands and the states of a run of passes.
     type Run<S: Simd>: Copy;
 
     /// Computes values for each row.
@@ -72,17 +72,9 @@ pub trait RowSteps: Copy + Sync {
     /// An empty run in a row.
     unsafe fn begin<S: Simd>(&self, isa: S, at: Cursor<'_>, row: usize) -> Self::Run<S>;
 
-    /// Does the lanes from one row and column.
+    /// Does the lanes from one column, in the row of the run.
     #[inline(always)]
-    unsafe fn pass<S: Simd>(
-        &self,
-        _: S,
-        _: Cursor<'_>,
-        _at: [usize; 2],
-        _: Passes,
-        _: &mut Self::Run<S>,
-    ) {
-    }
+    unsafe fn pass<S: Simd>(&self, _: S, _column: usize, _: Passes, _: &mut Self::Run<S>) {}
 
     /// Merges a run into the states of its row.
     #[inline(always)]
@@ -140,18 +132,11 @@ impl<A: RowSteps, B: RowSteps> RowSteps for (A, B) {
 
     #[cfg_attr(debug_assertions, inline)]
     #[cfg_attr(not(debug_assertions), inline(always))]
-    unsafe fn pass<S: Simd>(
-        &self,
-        isa: S,
-        at: Cursor<'_>,
-        place: [usize; 2],
-        passes: Passes,
-        run: &mut Self::Run<S>,
-    ) {
+    unsafe fn pass<S: Simd>(&self, isa: S, column: usize, passes: Passes, run: &mut Self::Run<S>) {
         // SAFETY: as above.
         unsafe {
-            self.1.pass(isa, at.after::<A>(), place, passes, &mut run.1);
-            self.0.pass(isa, at, place, passes, &mut run.0);
+            self.1.pass(isa, column, passes, &mut run.1);
+            self.0.pass(isa, column, passes, &mut run.0);
         }
     }
 

@@ -186,7 +186,7 @@ pub unsafe fn runs<C: RowSteps, S: Simd, const IS_SHARED: bool, const IS_FAR: bo
                             prefetch_lines(ahead.get_unchecked(0).at(row, column), lines);
                             prefetch_lines(ahead.get_unchecked(1).at(row, column), lines);
                         }
-                        steps.pass(isa, at, [row, column], passes, &mut states);
+                        steps.pass(isa, column, passes, &mut states);
                         column += lanes;
                         // Unrolling would cost a short row more than it saves.
                         if opaque(column) >= next {
