@@ -103,9 +103,9 @@ pub fn layer_norm_backward<T: Float, D: Device>(
             PartialSums::new(&chain)?.zip(PartialSums::new(&chain)?)
             && chain.try_rows(&steps![
                 slopes(),
-                assigned(&mut dx, slope),
                 dgamma.adding(g * normal),
-                dbeta.adding(g)
+                dbeta.adding(g),
+                assigned(&mut dx, slope),
             ])?
         {
             sums = Some((dgamma.total()?, dbeta.total()?));
@@ -187,8 +187,8 @@ pub fn rms_norm_backward<T: Float, D: Device>(
         if let Some(mut dgamma) = PartialSums::new(&chain)?
             && chain.try_rows(&steps![
                 slopes(),
+                dgamma.adding(g * normal),
                 assigned(&mut dx, slope),
-                dgamma.adding(g * normal)
             ])?
         {
             sums = Some(dgamma.total()?);

@@ -20,7 +20,7 @@ pub struct Reduces<F>(pub F);
 impl<F: Fold<Reducer = R>, R: Reducer> RowSteps for Reduces<F> {
     const STREAMS: usize = F::FACTS.loads + F::FACTS.stores + R::Output::COUNT;
     const REDUCTIONS: usize = 1;
-    const IS_HEAVY: bool = F::FACTS.long_ops > 0;
+    const IS_HEAVY: bool = F::FACTS.long_ops > 0 || F::FACTS.stores > 0;
     const STATE_BYTES: usize = R::State::BYTES;
     type Run<S: Simd> = (Row, Regs<R::State, Pass<S>>);
 

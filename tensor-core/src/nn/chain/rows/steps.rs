@@ -50,7 +50,8 @@ pub trait RowSteps: Copy + Sync {
     const REDUCTIONS: usize = 0;
     /// How many of them write whole rows.
     const RESULTS: usize = 0;
-    /// Whether one has a long operation for each element, which leaves time to hide the others.
+    /// Whether one has a long operation for each element, which leaves time to hide the others. Any
+    /// step that keeps its values counts as such.
     const IS_HEAVY: bool = false;
     /// The size of one state of each reduction, together.
     const STATE_BYTES: usize = 0;
@@ -135,8 +136,15 @@ impl<A: RowSteps, B: RowSteps> RowSteps for (A, B) {
     unsafe fn pass<S: Simd>(&self, isa: S, column: usize, passes: Passes, run: &mut Self::Run<S>) {
         // SAFETY: as above.
         unsafe {
-            self.1.pass(isa, column, passes, &mut run.1);
-            self.0.pass(isa, column, passes, &mut run.0);
+            if const { Self::IS_HEAVY } {
+                self.1.pass(isa, column, passes, &mut run.1);
+                self.0.pass(isa, column, passes, &mut run.0);
+            } else {
+                // These keep nothing, so the result can go last. Zen 3 holds up a load that follows a store
+                // past the cache at the same offset in a page, as rows of a power of two do.
+                self.0.pass(isa, column, passes, &mut run.0);
+                self.1.pass(isa, column, passes, &mut run.1);
+            }
         }
     }
 
