@@ -1,12 +1,15 @@
 //! Which lines each panel has. They are numbered by a plan of the other axes.
 
 use crate::MAX_RANK;
+use crate::cpu::kernel::LONG_FROM;
 use crate::cpu::stream::MAX_LANES;
 use crate::engine::plan::Plan;
 use crate::reduce::cpu::REGISTER_LANES;
 
 /// Elements in a panel. Smaller ones would stay in the first-level cache, but lose more to their calls.
 const ELEMENTS: usize = 5 << 10;
+/// Those of a light chain that is read in place, which waits for its fetches and wants long runs.
+const LIGHT_ELEMENTS: usize = 24 << 10;
 const MOST_LINES: usize = 1 << 10;
 /// The fewest lines that are read in place, because shorter runs are slow to fetch.
 const SHORTEST_RUN: usize = 256;
@@ -42,7 +45,7 @@ impl Part {
 impl Cut {
     /// That of lines of `len` elements, which may be adjacent, unless blocks would be faster.
     #[inline]
-    pub fn new(plan: &[usize], len: usize, is_adjacent: bool) -> Option<Self> {
+    pub fn new(plan: &[usize], len: usize, is_adjacent: bool, cost: u32) -> Option<Self> {
         let (outer, &[rows, columns]) = plan.split_last_chunk()?;
         let (matrices, is_wide) = (outer.iter().product(), columns >= MAX_LANES);
         let is_large = !is_adjacent && columns >= REGISTER_LANES && len * columns >= LARGE_MATRIX;
@@ -51,7 +54,8 @@ impl Cut {
             return None;
         }
         let fewest = if is_large { SHORTEST_RUN } else { MAX_LANES };
-        let passes = (ELEMENTS / len).clamp(fewest, MOST_LINES) / MAX_LANES;
+        let elements = if is_large && cost < LONG_FROM { LIGHT_ELEMENTS } else { ELEMENTS };
+        let passes = (elements / len).clamp(fewest, MOST_LINES) / MAX_LANES;
         let depth = if is_large { 1 } else { (passes * MAX_LANES / columns).clamp(1, rows) };
         let pieces = (columns / MAX_LANES).div_ceil(passes).max(1);
         Some(Self { rows, columns, matrices, depth, pieces })

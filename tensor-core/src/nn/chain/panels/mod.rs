@@ -80,7 +80,9 @@ pub(super) unsafe fn run<D>(program: &Program<'_>, steps: &[&dyn Step<D>]) -> Re
     }
     let operands = &mut Operands::default();
     operands.collect(program, axis);
-    let Some(cut) = Cut::new(operands.plan().shape(), len, is_adjacent) else { return Ok(false) };
+    let Some(cut) = Cut::new(operands.plan().shape(), len, is_adjacent, program.cost()) else {
+        return Ok(false);
+    };
     let bytes = operands.lay_out(program, &cut);
     let operands = &*operands;
     let cost = cost_with_copies(program.cost(), operands.copied_matrices());
