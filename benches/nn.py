@@ -27,6 +27,10 @@ with torch.no_grad():
         row("layer_norm_backward", shape, lambda: backward(w, x, shape[1:], mean, scale, gamma, gamma, [True] * 3))
         w.grad = x
         row("adam", shape, torch.optim.Adam([w], fused=True).step)
+    for shape in [[4096, 10], [4096, 4, 16], [8, 21, 4096], [4, 21, 262_144]]:
+        x, g = torch.rand(shape), torch.rand(shape)
+        row("softmax", shape, lambda: x.softmax(1))
+        row("softmax_backward", shape, lambda: torch._softmax_backward_data(g, x, 1, x.dtype))
     for shape in [[32, 64, 56, 56], [32, 256, 14, 14]]:
         x, (gamma, mean, variance) = torch.rand(shape), torch.ones(3, shape[1])
         row("batch_norm", shape, lambda: F.batch_norm(x, mean, variance, gamma, gamma, training=True))

@@ -32,6 +32,11 @@ fn main() -> Result<()> {
         row("layer_norm_backward", &shape, || nn::layer_norm_backward(&m, &x, &gamma, 1e-5));
         row("adam", &shape, || optim::adam(&mut w, &x, &mut m, &mut v, 100, Adam::default()));
     }
+    for shape in [&[4096, 10][..], &[4096, 4, 16], &[8, 21, 4096], &[4, 21, 262_144]] {
+        let [x, g] = [1, 2].map(|seed| uniform::<f32>(shape, 0.05, 0.95, seed));
+        row("softmax", shape, || nn::softmax(&x, 1));
+        row("softmax_backward", shape, || nn::softmax_backward(&g, &x, 1));
+    }
     for shape in [[32, 64, 56, 56], [32, 256, 14, 14]] {
         let (x, gamma) = (uniform::<f32>(&shape, 0.05, 0.95, 1), Tensor::<f32>::ones([shape[1]]));
         let mut running = RunningStatistics::new(shape[1], &Cpu)?;

@@ -105,7 +105,7 @@ impl MatrixCopy {
         }
     }
 
-    /// Fills rows of adjacent elements. One of less than `CHUNK` takes two overlapping pieces.
+    /// Fills rows of adjacent elements. One of at most `CHUNK` takes two overlapping pieces.
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn by_widest_chunks<E: Copy, const CHUNK: usize>(self, from_step: isize) {
         // SAFETY: passed on from the caller, and the rows are wide enough for each.

@@ -79,6 +79,12 @@ impl Program<'_> {
         self.stages.iter().map(|stage| stage.cost).sum()
     }
 
+    /// Whether a temporary has a value for each line, rather than for each element.
+    #[inline(always)]
+    pub fn is_per_line(&self, temporary: &RawView) -> bool {
+        temporary.layout.len() < self.whole.len()
+    }
+
     /// The size of its distinct tensors, unless that is plainly small.
     #[inline(always)]
     pub fn bytes(&self) -> usize {

@@ -3,7 +3,7 @@
 use crate::MAX_RANK;
 use crate::cpu::kernel::LONG_FROM;
 use crate::cpu::stream::MAX_LANES;
-use crate::engine::plan::Plan;
+use crate::engine::plan::{Plan, Walk};
 use crate::reduce::cpu::REGISTER_LANES;
 
 /// Elements in a panel. Smaller ones would stay in the first-level cache, but lose more to their calls.
@@ -43,18 +43,20 @@ impl Part {
 }
 
 impl Cut {
-    /// That of lines of `len` elements, which may be adjacent, unless blocks would be faster.
+    /// That of lines of `len` elements, which may be along the fastest axis, unless blocks would be faster.
     #[inline]
-    pub fn new(plan: &[usize], len: usize, is_adjacent: bool, cost: u32) -> Option<Self> {
-        let (outer, &[rows, columns]) = plan.split_last_chunk()?;
+    pub fn new(plan: &Plan, len: usize, is_row: bool, cost: u32) -> Option<Self> {
+        let (outer, &[rows, columns]) = plan.shape().split_last_chunk()?;
         let (matrices, is_wide) = (outer.iter().product(), columns >= MAX_LANES);
-        let is_large = !is_adjacent && columns >= REGISTER_LANES && len * columns >= LARGE_MATRIX;
+        let is_large = !is_row && columns >= REGISTER_LANES && len * columns >= LARGE_MATRIX;
         let is_mostly_padding = matrices > 1 && rows * columns < MAX_LANES / 2;
         if is_mostly_padding || (is_large && !is_wide && rows > 1) {
             return None;
         }
-        let fewest = if is_large { SHORTEST_RUN } else { MAX_LANES };
-        let elements = if is_large && cost < LONG_FROM { LIGHT_ELEMENTS } else { ELEMENTS };
+        let is_adjacent = |walk: &Walk| matches!(walk.strides[outer.len() + 1], 0 | 1);
+        let is_in_place = is_large && plan.walks.iter().all(is_adjacent);
+        let fewest = if is_in_place { SHORTEST_RUN } else { MAX_LANES };
+        let elements = if is_in_place && cost < LONG_FROM { LIGHT_ELEMENTS } else { ELEMENTS };
         let passes = (elements / len).clamp(fewest, MOST_LINES) / MAX_LANES;
         let depth = if is_large { 1 } else { (passes * MAX_LANES / columns).clamp(1, rows) };
         let pieces = (columns / MAX_LANES).div_ceil(passes).max(1);

@@ -1,8 +1,9 @@
 //! Runs a chain on the CPU where its lines are short, with one line in each lane.
 //!
-//! A [`Panel`] is a matrix whose columns are some lines, and is small enough for a core's own caches.
+//! A [`Panel`] is a matrix whose columns are some lines, and is small enough to stay in the cache.
 //! The [`cut`] chooses them, and [`operands`] copies what is not already such a matrix, once for all
 //! the steps. Those then run the loops that a map and a reduction have anyway, with nothing left to plan.
+//! A pass here is the widest that any of those has, [`MAX_LANES`].
 
 mod cut;
 mod operands;
@@ -14,17 +15,17 @@ use crate::cpu::isa::Supported;
 use crate::cpu::kernel::{Kernel, pass_len};
 use crate::cpu::pool;
 use crate::cpu::scratch::with_scratch;
-use crate::cpu::stream::{Extent, Steps, Stream};
+use crate::cpu::stream::{Extent, MAX_LANES, Steps, Stream};
 use crate::device::fold::Fold;
 use crate::reduce::cpu::{Results, States, reduce_columns};
 use crate::{Node, Result};
 use cut::Cut;
 use operands::Operands;
 
-/// Panels of longer lines would leave the second-level cache.
+/// Panels of longer lines would be far larger than the second-level cache.
 const LONGEST_LINE: usize = 256;
-/// Longer lines of adjacent elements fill registers without being transposed.
-const LONGEST_ROW: usize = 48;
+/// Longer lines along the fastest axis are not worth transposing, if they are adjacent and if not.
+const LONGEST_ROW: [usize; 2] = [48, 24];
 
 /// Some lines side by side, as one step sees them.
 #[derive(Clone, Copy)]
@@ -73,14 +74,22 @@ impl Panel {
 pub(super) unsafe fn run<D>(program: &Program<'_>, steps: &[&dyn Step<D>]) -> Result<bool> {
     let &[axis] = program.axes else { return Ok(false) };
     let (axis, isa) = (axis as usize, Supported::current()?);
-    let (len, is_adjacent) =
-        (program.whole.shape()[axis], program.whole.strides()[axis].abs() == 1);
-    if len > if is_adjacent { LONGEST_ROW } else { LONGEST_LINE } {
+    let (len, step) = (program.whole.shape()[axis], program.whole.strides()[axis].unsigned_abs());
+    let others = program.lines.shape().iter().zip(program.whole.strides());
+    let fastest = others.filter(|&(&len, &by)| len > 1 && by != 0).min_by_key(|(_, by)| by.abs());
+    let is_row = fastest.is_none_or(|(_, by)| step <= by.unsigned_abs());
+    let longest = match fastest {
+        _ if is_row => LONGEST_ROW[usize::from(step != 1)],
+        // Blocks read these backwards in place.
+        Some((&(MAX_LANES..), -1)) => 0,
+        _ => LONGEST_LINE,
+    };
+    if len > longest {
         return Ok(false);
     }
     let operands = &mut Operands::default();
     operands.collect(program, axis);
-    let Some(cut) = Cut::new(operands.plan().shape(), len, is_adjacent, program.cost()) else {
+    let Some(cut) = Cut::new(operands.plan(), len, is_row, program.cost()) else {
         return Ok(false);
     };
     let bytes = operands.lay_out(program, &cut);

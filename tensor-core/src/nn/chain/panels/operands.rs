@@ -37,13 +37,21 @@ struct Tensor {
     stream: Stream,
 }
 
+/// What an operand of the program is.
+#[derive(Clone, Copy)]
+enum Source {
+    /// The one with this number.
+    Tensor(usize),
+    /// Its address is an offset in the scratch.
+    Temporary(Stream),
+}
+
 #[derive(Default)]
 pub struct Operands {
     /// That of the axes across the lines. It has a walk for each tensor, and at least two axes.
     plan: Plan,
     tensors: PerOperand<Tensor>,
-    /// For each operand, the number of its tensor, or else its stream as one in the scratch.
-    sources: SmallVec<[Result<usize, Stream>; 32]>,
+    sources: SmallVec<[Source; 32]>,
     /// The scratch has the spread tensors, then what each panel replaces, and then the spare room.
     ends: [usize; 3],
     is_in_memory: bool,
@@ -62,7 +70,7 @@ impl Operands {
                 let view = program.operands[position];
                 let stream = Stream::flat(std::ptr::null_mut(), view.dtype.size());
                 if program.temporary(view).is_some() {
-                    self.sources.push(Err(stream));
+                    self.sources.push(Source::Temporary(stream));
                     continue;
                 }
                 let number = views.iter().position(|&other| other == view).unwrap_or_else(|| {
@@ -74,7 +82,7 @@ impl Operands {
                     views.push(view);
                     views.len() - 1
                 });
-                self.sources.push(Ok(number));
+                self.sources.push(Source::Tensor(number));
             }
         }
         let leader = RawView { layout: *program.whole, ..*views[0] };
@@ -116,8 +124,8 @@ impl Operands {
         // Each is first met where it is written, so the results of a reduction follow each other.
         let mut temporaries = [None; MAX_TEMPORARIES];
         for (source, view) in self.sources.iter_mut().zip(program.operands) {
-            if let (Err(stream), Some(number)) = (source, program.temporary(view)) {
-                let rows = if view.layout.len() < program.whole.len() { 1 } else { len };
+            if let (Source::Temporary(stream), Some(number)) = (source, program.temporary(view)) {
+                let rows = if program.is_per_line(view) { 1 } else { len };
                 *stream = *temporaries[number]
                     .get_or_insert_with(|| reserve(&mut end, [rows, pitch], stream.step));
             }
@@ -154,8 +162,8 @@ impl Operands {
             unsafe { copy_box(isa, walk.size, &[tensor.rows, MAX_LANES], from, to) };
         }
         let streams = self.sources.iter().map(|source| match *source {
-            Ok(number) => self.tensors[number].stream,
-            Err(stream) => stream,
+            Source::Tensor(number) => self.tensors[number].stream,
+            Source::Temporary(stream) => stream,
         });
         streams.map(|own| Stream { ptr: scratch.wrapping_add(own.ptr.addr()), ..own }).collect()
     }
@@ -174,7 +182,7 @@ impl Operands {
     ) {
         let origin = &part.origin[..self.plan.shape().len()];
         for (stream, source) in streams.iter_mut().zip(&self.sources) {
-            if let Ok(number) = *source
+            if let Source::Tensor(number) = *source
                 && self.tensors[number].access == Access::InPlace
             {
                 stream.ptr = self.plan.walks[number].at(origin);

@@ -124,7 +124,7 @@ impl<'p> Plan<'p> {
                 let view = program.operands[position];
                 let (size, is_input) = (view.dtype.size(), position < stage.outputs_from());
                 let (stream, home) = if let Some(k) = program.temporary(view) {
-                    let (home, width, rows) = match view.layout.len() < whole.len() {
+                    let (home, width, rows) = match program.is_per_line(view) {
                         true => (Home::Ring, 1, RING * self.ring_rows),
                         false => (Home::Kept, self.padded_width(), self.policy.batch),
                     };
