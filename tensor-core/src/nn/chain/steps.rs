@@ -209,8 +209,8 @@ impl<D: Device, N: Node, M: Sync> Step<D> for Mapping<'_, D, N, M> {
     }
 
     unsafe fn run_panel(&self, panel: &Panel, streams: &[Stream]) {
-        // SAFETY: the caller's promise.
         if const { D::IS_HOST } {
+            // SAFETY: the caller's promise.
             unsafe { panel.map(&self.node, streams) }
         } else {
             unreachable!()
@@ -266,8 +266,8 @@ impl<D: Device, F: Fold, const N: usize> Step<D> for Reducing<'_, F, N> {
     }
 
     unsafe fn run_panel(&self, panel: &Panel, streams: &[Stream]) {
-        // SAFETY: the caller's promise.
         if const { D::IS_HOST } {
+            // SAFETY: the caller's promise.
             unsafe { panel.reduce(&self.fold, streams) }
         } else {
             unreachable!()
