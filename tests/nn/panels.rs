@@ -58,10 +58,21 @@ fn softmax_along_a_middle_axis_matches_plain_loops_in_each_type() -> Result<()> 
 
 #[test]
 fn many_narrow_rows_match_plain_loops_with_the_same_bits_everywhere() -> Result<()> {
-    for shape in [[33, 2], [64, 10], [65, 16], [97, 31], [1500, 27], [2100, 3]] {
+    for shape in [
+        [33, 2],
+        [64, 10],
+        [65, 16],
+        [96, 16],
+        [97, 16],
+        [150, 24],
+        [97, 31],
+        [1500, 27],
+        [2100, 3],
+    ] {
         check(noise(&shape, 0).view(), noise(&shape, 500).view())?;
     }
-    Ok(())
+    let (wide, row) = (noise(&[70, 40], 0), noise(&[12], 9));
+    check(wide.slice(s![..;-1, 28..]), row.broadcast_to([70, 12]))
 }
 
 #[test]

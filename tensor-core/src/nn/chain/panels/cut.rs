@@ -92,8 +92,7 @@ impl Cut {
     pub fn part(&self, plan: &Plan, number: usize) -> Part {
         let (band, piece) = (number / self.pieces, number % self.pieces);
         let (bands, last) = (self.rows.div_ceil(self.depth), plan.shape().len() - 1);
-        let mut origin =
-            if last > 1 { plan.index_of(band / bands, last - 1) } else { [0; MAX_RANK] };
+        let mut origin = plan.index_of(band / bands, last - 1);
         let (each, longer) =
             (self.columns / MAX_LANES / self.pieces, self.columns / MAX_LANES % self.pieces);
         let start = |piece: usize| (piece * each + piece.min(longer)) * MAX_LANES;

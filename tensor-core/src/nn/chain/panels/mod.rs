@@ -87,32 +87,31 @@ pub(super) unsafe fn run<D>(program: &Program<'_>, steps: &[&dyn Step<D>]) -> Re
     if len > longest {
         return Ok(false);
     }
-    let operands = &mut Operands::default();
+    let (operands, cost) = (&mut Operands::default(), program.cost());
     operands.collect(program, axis);
-    let Some(cut) = Cut::new(operands.plan(), len, is_row, program.cost()) else {
+    let Some(cut) = Cut::new(operands.plan(), len, is_row, cost) else {
         return Ok(false);
     };
     let bytes = operands.lay_out(program, &cut);
-    let operands = &*operands;
-    let cost = cost_with_copies(program.cost(), operands.copied_matrices());
+    let (operands, pitch) = (&*operands, cut.pitch());
+    let cost = cost_with_copies(cost, operands.copied_matrices());
     pool::share(cut.count(), pool::estimate(program.whole.len(), cost), &|numbers| {
         // SAFETY: the scratch is as large as the operands asked, each panel is run once, and its streams
         // are those of the program's operands.
         with_scratch(bytes, |scratch| unsafe {
-            let mut streams = operands.begin(isa, scratch);
+            let (mut streams, spare) = (operands.begin(isa, scratch), operands.spare(scratch));
             for number in numbers {
                 let part = cut.part(operands.plan(), number);
                 operands.fetch(isa, scratch, &part, &mut streams);
-                let (columns, spare) = (part.lines(), operands.spare(scratch));
                 for (step, stage) in steps.iter().zip(program.stages) {
                     let streams = &streams[stage.operands.clone()];
                     let is_spread = streams.iter().any(|stream| stream.step == 0);
                     let panel = Panel {
                         isa,
                         rows: if stage.is_per_line { 1 } else { len },
-                        columns,
+                        columns: part.lines(),
                         steps: if is_spread { Steps::Spread } else { Steps::Adjacent },
-                        pitch: cut.pitch(),
+                        pitch,
                         spare,
                     };
                     step.run_panel(&panel, streams);

@@ -21,7 +21,7 @@ const MOST_MATRICES: usize = 4;
 pub struct Row {
     columns: [u64; MOST_COLUMNS],
     starts: [*const u8; MOST_MATRICES],
-    output: [Stream; 1],
+    output: Stream,
 }
 
 impl Row {
@@ -37,14 +37,14 @@ impl Row {
         node.run(&reader, &Root);
         // SAFETY: the caller's promise.
         let output = unsafe { streams.get_unchecked(N::FACTS.loads) };
-        let output = [Stream::flat(output.at(row, 0), output.step)];
+        let output = Stream::flat(output.at(row, 0), output.step);
         Self { columns: reader.columns.get(), starts: reader.starts.get(), output }
     }
 
     /// Where the row of the stream after the loads begins.
     #[inline(always)]
     pub fn output(&self) -> *mut u8 {
-        self.output[0].ptr
+        self.output.ptr
     }
 }
 
@@ -121,7 +121,8 @@ impl<S: Simd> Along<S> {
     pub unsafe fn new(isa: S, row: &Row, column: usize, bypass_cache: bool) -> Self {
         let extent = Extent { bypass_cache, ..Extent::new(1, usize::MAX, Steps::Adjacent) };
         // SAFETY: the caller's promise, and only the stores are left to the pass.
-        let pass = unsafe { Pass::new(isa, &row.output, 0, 0, column, extent) };
+        let pass =
+            unsafe { Pass::new(isa, std::slice::from_ref(&row.output), 0, 0, column, extent) };
         Self { pass, row, column, loads: Loads::default() }
     }
 }

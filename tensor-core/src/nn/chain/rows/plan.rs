@@ -187,17 +187,6 @@ impl<'p> Plan<'p> {
         Some(())
     }
 
-    /// Where a place outside the scratch is for some row.
-    #[inline]
-    pub fn address(&self, Place { stream, home, .. }: &Place, row: usize) -> *mut u8 {
-        match self.groups {
-            Some(Groups { rows, pitch, .. }) if *home == Home::Sums => {
-                stream.at(0, row / rows * pitch)
-            }
-            _ => stream.at(row, 0),
-        }
-    }
-
     /// The offset of so many more bytes of the scratch.
     fn reserve(&mut self, bytes: usize) -> usize {
         let offset = self.temporary_bytes;

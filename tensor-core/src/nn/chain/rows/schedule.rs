@@ -121,7 +121,7 @@ impl Plan<'_> {
         let in_scratch = scratch.wrapping_add(stream.ptr.addr());
         let (batch, row_bytes) = (self.policy.batch, stream.row_stride as usize);
         let lag = if overlaps { lag } else { 0 };
-        let first = self.address(place, first_row);
+        let first = stream.at(first_row, 0);
         let plain =
             Track { first, stride: batch.wrapping_mul(row_bytes), mask: usize::MAX, shift: 0, lag };
         match (home, self.groups) {
@@ -132,9 +132,12 @@ impl Plan<'_> {
                 ..plain
             },
             (Home::Kept | Home::Row, _) => Track { first: in_scratch, mask: 0, ..plain },
-            (Home::Sums, Some(Groups { rows, pitch, .. })) => {
-                Track { stride: pitch * stream.step, shift: rows.ilog2() - batch.ilog2(), ..plain }
-            }
+            (Home::Sums, Some(Groups { rows, pitch, .. })) => Track {
+                first: stream.at(0, first_row / rows * pitch),
+                stride: pitch * stream.step,
+                shift: rows.ilog2() - batch.ilog2(),
+                ..plain
+            },
             _ => plain,
         }
     }

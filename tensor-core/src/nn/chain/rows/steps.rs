@@ -86,7 +86,7 @@ pub trait RowSteps: Copy + Sync {
     unsafe fn finish<S: Simd>(_: S, _: Cursor<'_>) {}
 }
 
-/// In a row the later steps go first, because they read what is kept before it is replaced.
+/// Where a step may keep its values, the later ones go first in a row, to read those before they are replaced.
 /// Unoptimised, one frame for all the steps could overflow the stack.
 impl<A: RowSteps, B: RowSteps> RowSteps for (A, B) {
     const STREAMS: usize = A::STREAMS + B::STREAMS;
