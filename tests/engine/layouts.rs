@@ -506,6 +506,8 @@ fn stepped_and_flipped_rows_in_the_shared_cache_compute_each_element_once() {
 fn consecutive_jobs_compute_each_element_once_in_either_direction() {
     for_each_tuning(|| {
         let shapes = [
+            [1, 2731],
+            [1, 3584],
             [1, 4095],
             [1, 4096],
             [1, 4133],

@@ -106,9 +106,9 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         takes_spaced: const { takes_spaced(&N::FACTS) },
         broadcasts: false,
         is_backwards: goes_backwards(bytes),
+        is_in_core: bytes < Footprint::CORE_BYTES,
     };
-    let is_small =
-        len < const { pool::shared_from(N::FACTS.cost) } && bytes < Footprint::CORE_BYTES;
+    let is_small = len < const { pool::shared_from(N::FACTS.cost) } && program.is_in_core;
     // SAFETY: that many streams were written, and dense operands of one length pair up their
     // elements in order.
     unsafe {
@@ -280,10 +280,11 @@ mod tests {
             takes_spaced: true,
             broadcasts: false,
             is_backwards: false,
+            is_in_core: bytes < Footprint::CORE_BYTES,
         };
         let job = Job { inputs: &[&views[0], &views[1]], outputs: &[&views[2]], reads_old: 0 };
         // SAFETY: each view is within a vector of its own.
-        unsafe { run_laid_out(&program, &facts, &job, bytes, bytes < Footprint::CORE_BYTES) };
+        unsafe { run_laid_out(&program, &facts, &job, bytes, program.is_in_core) };
         loops.0.map(AtomicUsize::into_inner)
     }
 

@@ -4,13 +4,14 @@ use super::flat::Program;
 use super::stream::{Extent, MAX_LANES, Stream, shift, shifted};
 use super::{Footprint, Tuning};
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 
-/// Jobs of this many bytes, more than a first-level cache holds, take turns to go forwards and
-/// backwards. Consecutive jobs mostly share operands, and each then starts on the elements that the
-/// last one left in the cache.
-const TURN_FROM: usize = 40 << 10;
-/// The fewest elements in a block of a job that goes backwards.
-const BLOCK: usize = 2 << 10;
+/// The least [`Tuning::turn_from`].
+pub const TURN_FROM: usize = 32 << 10;
+/// The fewest elements in a block of a job that goes backwards: in a core's caches, and beyond them.
+const BLOCK: [usize; 2] = [512, 2 << 10];
+/// The most streams whose rows are reversed.
+const MOST_REVERSED: usize = 8;
 
 /// An update of rows this long is worth a second call for their ragged ends.
 const FAR_END: usize = 512;
@@ -26,10 +27,13 @@ const TURN: usize = 512;
 
 thread_local!(static WENT_FORWARDS: Cell<bool> = const { Cell::new(false) });
 
-/// Whether it is the turn of the next job, which touches so many bytes, to go backwards.
+/// Whether it is the turn of the next job, which touches so many bytes, to go backwards. Consecutive
+/// jobs mostly share operands, and each then starts on the elements that the last one left in the cache.
 #[inline(always)]
 pub fn goes_backwards(bytes: usize) -> bool {
-    bytes >= TURN_FROM && WENT_FORWARDS.with(|went| went.replace(!went.get()))
+    bytes >= TURN_FROM
+        && bytes >= Tuning::current().turn_from
+        && WENT_FORWARDS.with(|went| went.replace(!went.get()))
 }
 
 /// Whether a job in so many pieces gains from going backwards. If threads keep their direction, a
@@ -67,12 +71,15 @@ impl Program<'_> {
     /// As [`run`](Self::run).
     #[inline(always)]
     unsafe fn run_in_cache(&self, streams: &mut [Stream], extent: &Extent) {
+        let len = extent.rows * extent.columns;
         // SAFETY: passed on from the caller.
         unsafe {
-            if self.is_backwards && extent.rows * extent.columns >= 2 * BLOCK {
-                self.run_backwards(streams, extent);
-            } else {
+            if !self.is_backwards || len < 4 * BLOCK[0] {
                 self.kernel.run_loop(self.isa, streams, extent);
+            } else if self.is_in_core && streams.len() <= MOST_REVERSED {
+                self.run_reversed(streams, extent);
+            } else {
+                self.run_backwards(streams, extent);
             }
         }
     }
@@ -104,9 +111,11 @@ impl Program<'_> {
     unsafe fn run_in_turns(&self, streams: &mut [Stream], extent: &Extent) {
         let Extent { rows, columns, .. } = *extent;
         let turn = (TURN / streams[streams.len() - 1].step).max(MAX_LANES);
+        // A load waits for an earlier store past the cache to the same place in another page.
+        let odd = |turns: usize| turns.saturating_sub(1 - turns % 2);
         // From the start of one part to that of the next.
         let (down, across) =
-            if rows == 1 { (0, columns / PARTS / turn * turn) } else { (rows / PARTS, 0) };
+            if rows == 1 { (0, odd(columns / PARTS / turn) * turn) } else { (rows / PARTS, 0) };
         let (height, width) = if rows == 1 { (1, across) } else { (down, columns) };
         let most_streams = Tuning::current().streams_in_turns.min(MOST_STREAMS);
         let mut done = [0; 2];
@@ -140,14 +149,52 @@ impl Program<'_> {
         }
     }
 
+    /// Runs the rows from the last to the first, in one call, which only a core's own caches
+    /// keep up with. A single row is first cut into blocks.
+    ///
+    /// # Safety
+    /// As [`run`](Self::run), for at least four blocks of elements and at most [`MOST_REVERSED`] streams.
+    #[inline(never)]
+    unsafe fn run_reversed(&self, streams: &mut [Stream], extent: &Extent) {
+        let (Extent { mut rows, mut columns, .. }, is_cut) = (*extent, extent.rows == 1);
+        if is_cut {
+            let shift = (columns / 8).max(BLOCK[0]).ilog2();
+            (rows, columns) = (columns >> shift, 1 << shift);
+            if rows * columns < extent.columns {
+                rows -= 1;
+                let last = Extent { columns: extent.columns - rows * columns, ..*extent };
+                // SAFETY: this is the last block, with what the blocks leave of the row.
+                shifted(streams, [0, rows * columns], |streams| unsafe {
+                    self.kernel.run_loop(self.isa, streams, &last)
+                });
+            }
+        }
+        let mut reversed = [const { MaybeUninit::uninit() }; MOST_REVERSED];
+        let reversed = &mut reversed[..streams.len()];
+        for (to, &stream) in reversed.iter_mut().zip(&*streams) {
+            let down =
+                if is_cut { stream.step.wrapping_mul(columns) as isize } else { stream.row_stride };
+            let ptr = Stream { row_stride: down, ..stream }.at(rows - 1, 0);
+            to.write(Stream { ptr, row_stride: down.wrapping_neg(), ..stream });
+        }
+        // SAFETY: each stream was written, and has the rows that are left.
+        unsafe {
+            self.kernel.run_loop(
+                self.isa,
+                reversed.assume_init_ref(),
+                &Extent { rows, columns, ..*extent },
+            )
+        };
+    }
+
     /// Runs a few blocks from the last to the first. Each goes forwards, as prefetchers prefer.
     ///
     /// # Safety
-    /// As [`run`](Self::run), for at least two blocks of elements.
+    /// As [`run`](Self::run).
     #[inline(never)]
     unsafe fn run_backwards(&self, streams: &mut [Stream], extent: &Extent) {
         let Extent { rows, columns, .. } = *extent;
-        let halvings = if rows * columns < 4 * BLOCK { 1 } else { 2 };
+        let halvings = (rows * columns / BLOCK[1]).clamp(1, 4).ilog2();
         let (down, across) = match rows {
             1 => (0, (columns >> halvings) & !(MAX_LANES - 1)),
             _ => (rows >> halvings, 0),

@@ -2,6 +2,7 @@
 //!
 //! None changes a result, and each is valid on any processor at any moment.
 
+use super::order::TURN_FROM;
 use super::processor::vendor_and_family;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +14,8 @@ pub struct Tuning {
     /// early. Elsewhere such requests only cost time. Such cores also gain from narrower stores in
     /// light loops.
     pub has_distant_caches: bool,
+    /// From how many bytes, about a first-level cache, jobs [turn](super::order::goes_backwards).
+    pub turn_from: usize,
     /// Whether a job in the shared cache [turns](super::order::can_turn) on several threads too.
     pub threads_turn: bool,
     /// Whether multiply-adds give a square root sooner than the divider does.
@@ -51,6 +54,7 @@ pub struct Tuning {
 /// Measured on Zen 3, and used for every processor that has no row of its own.
 const COMMON: Tuning = Tuning {
     has_distant_caches: false,
+    turn_from: TURN_FROM,
     threads_turn: false,
     has_slow_divider: false,
     shared_mebibytes: 40,
@@ -70,6 +74,7 @@ const COMMON: Tuning = Tuning {
 /// Measured on Ice Lake.
 const INTEL: Tuning = Tuning {
     has_distant_caches: true,
+    turn_from: 40 << 10,
     threads_turn: true,
     has_slow_divider: true,
     streams_in_turns: 4,
@@ -83,6 +88,7 @@ const INTEL: Tuning = Tuning {
 
 /// Its prefetchers fill the memory bus from a few long streams, and turns slow it by a third.
 const ZEN_5: Tuning = Tuning {
+    turn_from: 40 << 10,
     threads_turn: true,
     shared_mebibytes: 22,
     streams_in_turns: 0,
