@@ -259,6 +259,34 @@ fn sums_larger_than_the_cache_have_the_same_bits_with_any_tuning() {
     );
 }
 
+/// On some processors, the quarters of a long row take turns, and so do rows far apart.
+#[test]
+fn parts_that_take_turns_change_no_result() {
+    let (rows, columns) = (5_507, 1_000);
+    let mut values: Vec<f64> = naive::noise(rows * columns).into_iter().map(f64::from).collect();
+    let peak = |row: usize| row * 37 % 990;
+    (0..rows).for_each(|row| values[row * columns + peak(row)] = 9.0);
+    values[3_000_000 + peak(3_000)] = 10.0;
+    values[4_000_000 + peak(4_000)] = 10.0;
+    let x = Tensor::from_vec([rows, columns], values).unwrap();
+    let (gapped, long) = (x.slice(s![.., ..990]), x.reshape([50, 110_140]).unwrap());
+    let mut results = Vec::new();
+    for_each_tuning(|| {
+        assert_eq!(x.argmax(), 3_000_000 + peak(3_000));
+        assert!(gapped.argmax_axis(1).iter().copied().eq((0..rows).map(|row| peak(row) as i64)));
+        let lines = (x.var_axes([1]), gapped.sum_axes([1]), long.sum_axes([1]));
+        results.push((x.sum(), x.var(), lines));
+    });
+    assert!(results.iter().all(|result| *result == results[0]));
+    let (whole, _, (_, short_sums, long_sums)) = &results[0];
+    assert!((whole - x.iter().sum::<f64>()).abs() < 1e-4);
+    for (view, sums) in [(gapped, short_sums), (long.view(), long_sums)] {
+        for (row, sum) in view.to_vec().chunks(view.shape()[1]).zip(sums.iter()) {
+            assert!((sum - row.iter().sum::<f64>()).abs() < 1e-6);
+        }
+    }
+}
+
 #[test]
 fn short_rows_larger_than_the_cache_have_the_positions_of_a_plain_loop() {
     let mut widths = [10, 48, 130].into_iter().cycle();

@@ -1,6 +1,7 @@
 //! What the loop of a reduction prefetches.
 
 use super::kernel::Direction;
+use super::turns::Turns;
 use super::{Inputs, Loops};
 use crate::cpu::Tuning;
 use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_staggered};
@@ -20,10 +21,18 @@ pub struct Ahead {
     pub size: usize,
     /// Whether a series of runs is fetched at once, before it, rather than pass by pass.
     pub is_in_series: bool,
+    /// How rows take turns within their runs, in place of all that.
+    pub turns: Option<Turns>,
 }
 
 impl Ahead {
-    pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0, is_in_series: false };
+    pub const NOTHING: Self =
+        Self { starts: [std::ptr::null(); 2], size: 0, is_in_series: false, turns: None };
+
+    #[inline]
+    pub const fn by_turns(turns: Option<Turns>) -> Self {
+        Self { turns, ..Self::NOTHING }
+    }
 
     /// Whether a job, in rows of this length, gains from fetching its inputs. Series do not suit one that
     /// goes down columns.
@@ -61,7 +70,7 @@ impl Ahead {
         // The loop always asks for two lines, and the same one again costs it the least.
         let starts = [first, other.unwrap_or(first)].map(|input| input.at(0, lead).cast_const());
         let size = (first.step * columns).div_ceil(columns.next_multiple_of(loops.lanes));
-        Self { starts, size, is_in_series }
+        Self { starts, size, is_in_series, turns: None }
     }
 
     /// Whether a fold of this cost has the time to fetch even what the shared cache holds.

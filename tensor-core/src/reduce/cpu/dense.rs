@@ -4,6 +4,7 @@ use super::batches::{Batches, Streams, are_dense, push_streams, with_padding};
 use super::form::TILE;
 use super::kernel::Direction;
 use super::states::{REGISTER_LANES, Results, States};
+use super::turns::{self, Turns};
 use super::{Ahead, Inputs, Loops, input_bytes};
 use crate::Result;
 use crate::cpu::isa::Supported;
@@ -47,17 +48,22 @@ pub(super) fn fits(job: &ReduceJob<'_>, loops: &Loops<'_>) -> bool {
 #[inline(never)]
 pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) {
     let (units, inputs) = (job.outputs[0].layout.len(), Inputs::of(job));
+    let turns = Turns::of(loops, job, inputs, job.count).filter(|_| units >= turns::MANY_ROWS);
     let is_far = inputs.are_far(job.count) && loops.cost < LONG_FROM;
-    let room = if is_far { FAR_BATCH } else { TILE };
-    let batch = (room / job.count).clamp(1, BATCH).min(units);
+    let batch = match turns {
+        Some(_) => turns::rows(job.count),
+        None => (if is_far { FAR_BATCH } else { TILE } / job.count).clamp(1, BATCH),
+    };
+    let batch = batch.min(units);
     let (capacity, _) = loops.room_for_rows([batch, job.count]);
-    let fetches = Ahead::pays_for(loops, inputs, Direction::AlongRows, job.count);
+    let fetches =
+        turns.is_none() && Ahead::pays_for(loops, inputs, Direction::AlongRows, job.count);
     let work = |rows: Range<usize>, states: States, results: Results<'_>| {
         let (shape, mut streams) = ([rows.len(), job.count], Streams::new());
         push_streams(&mut streams, job.inputs, rows.start, job.count);
         let ahead = match fetches {
             true => Ahead::of_matrix(loops, streams.iter().copied(), shape),
-            false => Ahead::NOTHING,
+            false => Ahead::by_turns(turns),
         };
         // SAFETY: these rows are in each operand, and the arrays were sized for a batch.
         unsafe { reduce_rows(loops, isa, &mut streams, shape, ahead, states, results) };

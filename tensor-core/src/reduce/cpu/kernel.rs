@@ -2,7 +2,7 @@
 
 use super::ahead::Ahead;
 use super::states::{Byte, States, machine};
-use super::{bytewise, spilled};
+use super::{bytewise, spilled, turns};
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::fused::Fused;
 use crate::cpu::isa::Supported;
@@ -98,12 +98,6 @@ pub const fn waits_for_memory<F: Fold>() -> bool {
     F::Reducer::COST == 1 && F::Reducer::RUN == LEAST_RUN && F::FACTS.cost < 9
 }
 
-/// Whether the passes of a run are compiled a second time, to fetch. A test in each would slow the
-/// lightest loop along one long row.
-const fn has_fetching_copy<F: Fold, S: Simd>(is_rows: bool) -> bool {
-    waits_for_memory::<F>() && !is_rows && S::LANES > 1 && !cfg!(debug_assertions)
-}
-
 /// The loop of some fold, with the fold's type erased.
 pub trait Kernel: Sync {
     /// # Safety
@@ -151,22 +145,31 @@ impl<F: Fold> Task for Fused<Folding, F> {
     }
 }
 
-/// Compiles the loop of a light fold a second time: for several rows, or for one that it prefetches.
-/// Knowing the direction halves the instructions between one row and
-/// the next, which outnumber those of a short row.
+/// Compiles the loop of a light fold twice more: for one plain row, and for several rows or one that it
+/// prefetches. Knowing so much halves the instructions before each row, which outnumber those of a
+/// short one.
 ///
 /// # Safety
 /// As [`Kernel::sweep`].
 #[inline(always)]
 unsafe fn sweep_matrix<F: Fold, S: Simd>(fold: &F, isa: S, streams: &[Stream], sweep: Sweep) {
+    let Sweep { rows, direction, ahead, .. } = sweep;
     let general = Sweep { steps: Steps::Spread, ..sweep };
     // SAFETY: passed on from the caller.
     unsafe {
         if const { S::LANES == 1 || cfg!(debug_assertions) } {
             fold_matrix::<F, F::Reducer, _, false>(fold, isa, streams, sweep);
+        } else if const { F::FACTS.cost < LONG_FROM }
+            && direction != Direction::DownColumns
+            && (rows, ahead.size) == (1, 0)
+        {
+            let (direction, ahead) = (Direction::AlongRows, Ahead::NOTHING);
+            let row = Sweep { rows: 1, direction, ahead, ..general };
+            fold_matrix::<F, F::Reducer, _, false>(fold, isa, streams, row);
         } else if const { F::FACTS.cost < LONG_FROM && <F::Reducer as Reducer>::State::COUNT == 1 }
-            && sweep.direction == Direction::AlongRows
-            && (sweep.rows > 1 || (sweep.ahead.size != 0 && !sweep.ahead.is_in_series))
+            && direction == Direction::AlongRows
+            && ahead.turns.is_none()
+            && (rows > 1 || !ahead.is_in_series)
         {
             fold_matrix::<F, F::Reducer, _, true>(fold, isa, streams, general);
         } else {
@@ -213,7 +216,10 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
         Direction::Both => (1, rows),
         Direction::DownColumns => (passes, 1),
     };
-    let (level, tail_end) = (groups * R::LANES, columns - last_column);
+    let turns = if const { !IS_ROWS && turns::are_compiled::<F>() } { ahead.turns } else { None };
+    let (turn, pitch) =
+        turns.map_or((R::RUN, R::LANES), |turns| (turns.passes, turns.spacing * R::LANES));
+    let (level, tail_end) = (groups * pitch, columns - last_column);
     let last_run = lines * (whole_steps.div_ceil(R::RUN) + steps - whole_steps) - 1;
     // Runs of one length are folded in a series, with little work between them to hold up the loads.
     // It has one run of each group, or else consecutive runs of the only group.
@@ -252,37 +258,14 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
                 ahead.fetch_series(groups * len * S::LANES);
             }
             let mut left = groups * runs;
-            let mut carries = carried(run, last_run);
+            let (mut carries, mut done) = (carried(run, last_run), 0);
             loop {
                 let column = if nominal < last_column { nominal } else { last_column };
-                let (mut state, mut k) = (R::begin(&m, R::Input::read(&mut Byte(isa, 0))), 0);
-                macro_rules! fold_run {
-                    ($fetches:expr) => {
-                        loop {
-                            let (row, at) = (row + k * row_step, column + part + k * column_step);
-                            if $fetches {
-                                if const { !Ahead::suits(F::FACTS.cost.saturating_add(R::COST)) } {
-                                    rarely();
-                                }
-                                ahead.fetch_pass(S::LANES, widest_lines);
-                            }
-                            let extent = Extent::new(rows, columns.max(at), sweep.steps);
-                            let loads = F::FACTS.loads;
-                            // SAFETY: these lanes are in the matrix, or in its padding.
-                            let pass = unsafe { Pass::new(isa, streams, loads, row, at, extent) };
-                            let values = fold
-                                .values(&pass.skipping((nominal - column).saturating_sub(part)));
-                            if const { R::PEEKS } && k == 0 {
-                                state = R::begin(&m, values);
-                            }
-                            state = R::accumulate(&m, state, values, m.literal::<i32>(k as u64));
-                            k += 1;
-                            // Unrolling would cost a short row more than it saves.
-                            if len == if IS_ROWS { opaque(k) } else { k } {
-                                break;
-                            }
-                        }
-                    };
+                let (mut state, mut k) = (R::begin(&m, R::Input::read(&mut Byte(isa, 0))), done);
+                let end = if turns.is_some() { len.min(done + turn) } else { len };
+                if done > 0 {
+                    // SAFETY: its last turn left it there.
+                    state = unsafe { states.skip(lane).load::<R::State, S>(isa) };
                 }
                 if const { S::LANES > 1 && bytewise::suits::<F, R>() }
                     && takes_bytes
@@ -292,13 +275,42 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
                     // SAFETY: the parts share out the run, which is whole passes of this row.
                     state =
                         unsafe { bytewise::fold_run(fold, isa, streams, start, S::LANES * len) };
-                } else if const { has_fetching_copy::<F, S>(IS_ROWS) } && fetches_passes {
-                    rarely();
-                    fold_run!(true);
                 } else {
-                    fold_run!(const { !has_fetching_copy::<F, S>(IS_ROWS) } && fetches_passes);
+                    loop {
+                        let (row, at) = (row + k * row_step, column + part + k * column_step);
+                        if fetches_passes {
+                            if const { !Ahead::suits(F::FACTS.cost.saturating_add(R::COST)) } {
+                                rarely();
+                            }
+                            ahead.fetch_pass(S::LANES, widest_lines);
+                        }
+                        let extent = Extent::new(rows, columns.max(at), sweep.steps);
+                        let loads = F::FACTS.loads;
+                        // SAFETY: these lanes are in the matrix, or in its padding.
+                        let pass = unsafe { Pass::new(isa, streams, loads, row, at, extent) };
+                        let values =
+                            fold.values(&pass.skipping((nominal - column).saturating_sub(part)));
+                        if const { R::PEEKS } && k == 0 {
+                            state = R::begin(&m, values);
+                        }
+                        state = R::accumulate(&m, state, values, m.literal::<i32>(k as u64));
+                        k += 1;
+                        // Unrolling would cost a short row more than it saves.
+                        if end == if IS_ROWS { opaque(k) } else { k } {
+                            break;
+                        }
+                    }
                 }
 
+                if end < len {
+                    // SAFETY: the caller gave room for this level.
+                    unsafe { states.skip(lane).store::<R::State, S>(isa, state) };
+                    (left, row, lane) = (left - 1, row + 1, lane + pitch);
+                    if left == 0 {
+                        (left, row, lane, done) = (groups, 0, lane - level, end);
+                    }
+                    continue;
+                }
                 let stride =
                     m.literal::<i64>((row_step * per_row + column_step * per_column) as u64);
                 let mut first =
@@ -325,7 +337,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
                 }
                 left -= 1;
                 if left == 0 {
-                    lane = top + R::LANES;
+                    lane = top + pitch;
                     break;
                 }
                 (row, nominal) = (row + next_row, nominal + next_column);
@@ -333,7 +345,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
                     run += 1;
                     (lane, carries) = (top, carried(run, last_run));
                 }
-                lane += R::LANES;
+                lane += pitch;
             }
             (step, run) = (step + runs * len, run + 1);
             if step == steps {

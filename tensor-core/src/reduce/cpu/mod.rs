@@ -22,6 +22,7 @@ mod states;
 mod tiles;
 mod tiling;
 pub(super) mod top;
+mod turns;
 mod worker;
 
 pub(crate) use columns::{bytes_for_columns, reduce_columns};
@@ -97,6 +98,8 @@ struct Loops<'a> {
     waits_for_memory: bool,
     /// Whether it has the [`spilled`] route, which takes one tile at a time.
     spills: bool,
+    /// See [`turns::are_compiled`].
+    can_take_turns: bool,
     /// Whether it loses accuracy in one long run, and so keeps the lanes along a line if it can.
     prefers_short_runs: bool,
     is_indexed: bool,
@@ -124,6 +127,7 @@ impl<'a> Loops<'a> {
             cost: F::FACTS.cost.saturating_add(R::COST),
             waits_for_memory: const { kernel::waits_for_memory::<F>() },
             spills: const { spilled::suits::<F>() },
+            can_take_turns: const { turns::are_compiled::<F>() },
             prefers_short_runs: R::PEEKS,
             is_indexed: R::IS_INDEXED,
             calls_host: F::FACTS.calls_host,
@@ -154,6 +158,21 @@ impl<'a> Loops<'a> {
         }
     }
 
+    /// Runs the loop on a matrix, or on its parts if they take turns.
+    ///
+    /// # Safety
+    /// As [`Kernel::sweep`]. With turns, the states of a single row have room for [`turns::PARTS`] rows.
+    #[inline(always)]
+    unsafe fn sweep(&self, isa: Supported, streams: &[Stream], sweep: &Sweep) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            match sweep.ahead.turns {
+                Some(turns) => turns::sweep(self, isa, streams, sweep, turns),
+                None => self.kernel.sweep(isa, streams, sweep),
+            }
+        }
+    }
+
     /// The states that [`reduce_rows`](Self::reduce_rows) needs for a matrix, and their bytes.
     #[inline]
     fn room_for_rows(&self, [rows, columns]: [usize; 2]) -> (usize, usize) {
@@ -181,7 +200,7 @@ impl<'a> Loops<'a> {
         let sweep = Sweep { rows, columns, direction, steps, positions: [0, 0, 1], states, ahead };
         // SAFETY: the caller's promise.
         unsafe {
-            self.kernel.sweep(isa, streams, &sweep);
+            self.sweep(isa, streams, &sweep);
             (self.combine)(isa, &sweep.states, &Work::FinishRows { len: rows, results });
         }
     }

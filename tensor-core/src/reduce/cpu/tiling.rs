@@ -5,6 +5,7 @@
 
 use super::form::{Form, Reading, TILE};
 use super::kernel::Direction;
+use super::turns::{self, Turns};
 use super::{Ahead, Inputs, Loops, axes};
 use crate::MAX_RANK;
 use crate::cpu::isa::Supported;
@@ -54,6 +55,8 @@ pub(super) struct Tiling<'a> {
     pub is_backwards: bool,
     /// Whether the loop fetches what is [ahead of](Self::ahead_of) a tile.
     pub fetches: bool,
+    /// How the parts of a tile take turns instead.
+    pub turns: Option<Turns>,
     /// The latest pile whose only result some thread has found to be decided.
     pub decided: &'a AtomicUsize,
 }
@@ -73,7 +76,17 @@ impl<'a> Tiling<'a> {
             (shape.len() - 1, |axis| axes::is_reduced(plan, inputs, axis));
         let ([rows, columns], width) = (form.matrix(loops), form.packed_width.unwrap_or(1));
         let keeps_both = !is_reduced(row_axis) && !is_reduced(column_axis);
-        let rows = if keeps_both { 1 } else { rows };
+        let all_inputs = Inputs::of(job);
+        let turns =
+            Turns::of(loops, job, all_inputs, columns).filter(|_| form.reading == Reading::InPlace);
+        let rows = match direction {
+            _ if keeps_both => 1,
+            Direction::AlongRows if turns.is_some() && shape[row_axis] >= turns::MANY_ROWS => {
+                turns::rows(columns).min(shape[row_axis])
+            }
+            _ => rows,
+        };
+        let turns = turns.filter(|_| turns::suit(direction, [rows, columns]));
         let (mut tile, mut grid, mut piles, mut height) = ([1; MAX_RANK], [1; MAX_RANK], 1, 1);
         tile[column_axis] = width;
         (tile[row_axis], tile[row_axis + 1]) = (rows, columns / width);
@@ -89,10 +102,10 @@ impl<'a> Tiling<'a> {
             true => 1,
             false => (grid[column_axis] / CALLS_FOR_ROW).clamp(1, MOST_JOINED),
         };
-        let all_inputs = Inputs::of(job);
         let run = form.packed_width.filter(|_| is_buffered).unwrap_or(form.abreast() * columns);
         let can_fetch = is_down || !(is_buffered && loops.waits_for_memory);
-        let fetches = can_fetch && Ahead::pays_for(loops, all_inputs, direction, run);
+        let fetches =
+            can_fetch && turns.is_none() && Ahead::pays_for(loops, all_inputs, direction, run);
         let cost =
             loops.cost.saturating_add(if is_buffered { COPY_COST * inputs as u32 } else { 0 });
         let nanoseconds = pool::estimate(job.count * job.outputs[0].layout.len(), cost)
@@ -115,6 +128,7 @@ impl<'a> Tiling<'a> {
             nanoseconds,
             is_backwards: can_turn && all_inputs.go_backwards(pool::pieces(nanoseconds)),
             fetches,
+            turns,
             decided,
         };
         tiling.lanes = tiling.lanes_of(rows, columns);

@@ -4,6 +4,7 @@ use super::form::{Form, Reading};
 use super::kernel::{Direction, Sweep};
 use super::states::{REGISTER_LANES, States, Work};
 use super::tiling::{Tile, Tiling};
+use super::turns::PARTS;
 use super::{Ahead, columns, output_bytes};
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::grid::Grid;
@@ -28,7 +29,8 @@ impl Tiling<'_> {
             1 => 0,
             width => columns::room_to_merge(self.loops, [columns / width, width]),
         };
-        let capacity = (levels * self.lanes).max(self.lanes + to_merge) + REGISTER_LANES;
+        let lanes = self.lanes.max(self.turns.map_or(0, |_| PARTS * self.loops.lanes));
+        let capacity = (levels * lanes).max(self.lanes + to_merge) + REGISTER_LANES;
         let state_bytes = capacity * self.loops.state_bytes;
         let result_bytes = results_len * output_bytes(self.job);
         let buffer_bytes: usize = inputs.iter().map(|walk| walk.size * self.buffer_len).sum();
@@ -76,7 +78,11 @@ impl Worker<'_> {
         let (walk, column_axis) = (&plan.walks[plan.walks.len() - 1], plan.shape().len() - 1);
         let positions = [tile.offset(walk), walk.strides[row_axis], walk.strides[column_axis]];
         let positions = positions.map(|p| p as usize);
-        let ahead = if self.tiling.fetches { self.tiling.ahead_of(tile) } else { Ahead::NOTHING };
+        let ahead = if self.tiling.fetches {
+            self.tiling.ahead_of(tile)
+        } else {
+            Ahead::by_turns(self.tiling.turns)
+        };
         let sweep =
             Sweep { rows, columns, direction, steps: Steps::Spread, positions, states, ahead };
         // SAFETY: every stream covers the tile, in place or padded in its buffer.
@@ -86,7 +92,7 @@ impl Worker<'_> {
             } else if direction == Direction::DownColumns {
                 columns::sweep(loops, isa, self.streams, &sweep);
             } else {
-                loops.kernel.sweep(isa, self.streams, &sweep);
+                loops.sweep(isa, self.streams, &sweep);
             }
         }
     }
