@@ -537,6 +537,23 @@ fn consecutive_jobs_compute_each_element_once_in_either_direction() {
     });
 }
 
+/// One long row that is partly in memory, and wide rows that repeat one, with all kinds of last turn.
+#[test]
+fn parts_that_take_turns_in_the_cache_compute_each_element_once() {
+    for_each_tuning(|| {
+        for (rows, columns) in [(1, 1_048_576 + 3), (19, 2_048), (22, 2_051), (17, 2_111)] {
+            let x = Tensor::<i64>::iota(rows * columns).into_shape([rows, columns]).unwrap();
+            let (row, mut y) = (Tensor::<i64>::iota(columns), Tensor::zeros([rows, columns]));
+            with_threads(1, || {
+                y.assign(&x * &row + &row);
+                y += &x;
+            });
+            let expected = |i: i64| (i + 1) * (i % columns as i64) + i;
+            assert!(y.iter().copied().eq((0..y.len() as i64).map(expected)), "{rows}x{columns}");
+        }
+    });
+}
+
 #[test]
 fn jobs_larger_than_the_cache_compute_each_element_once() {
     for_each_tuning(|| {

@@ -106,9 +106,10 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         takes_spaced: const { takes_spaced(&N::FACTS) },
         broadcasts: false,
         is_backwards: goes_backwards(bytes),
-        is_in_core: bytes < Footprint::CORE_BYTES,
+        bytes,
     };
-    let is_small = len < const { pool::shared_from(N::FACTS.cost) } && program.is_in_core;
+    let is_small =
+        len < const { pool::shared_from(N::FACTS.cost) } && bytes < Footprint::CORE_BYTES;
     // SAFETY: that many streams were written, and dense operands of one length pair up their
     // elements in order.
     unsafe {
@@ -184,7 +185,7 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, bytes: 
     let nanoseconds = estimate(&program, facts, &plan);
     let pieces = pool::pieces(nanoseconds);
     let is_backwards = program.is_backwards && can_turn(pieces, footprint);
-    let program = Program { is_backwards, ..program };
+    let program = Program { is_backwards, bytes, ..program };
     if let Some(flattened) = Flattened::new(program, &plan, footprint, facts) {
         // SAFETY: the plan pairs up the job's elements.
         return unsafe { flattened.run(nanoseconds, pieces) };
@@ -280,11 +281,11 @@ mod tests {
             takes_spaced: true,
             broadcasts: false,
             is_backwards: false,
-            is_in_core: bytes < Footprint::CORE_BYTES,
+            bytes,
         };
         let job = Job { inputs: &[&views[0], &views[1]], outputs: &[&views[2]], reads_old: 0 };
         // SAFETY: each view is within a vector of its own.
-        unsafe { run_laid_out(&program, &facts, &job, bytes, program.is_in_core) };
+        unsafe { run_laid_out(&program, &facts, &job, bytes, bytes < Footprint::CORE_BYTES) };
         loops.0.map(AtomicUsize::into_inner)
     }
 

@@ -37,8 +37,8 @@ pub struct Program<'a> {
     pub broadcasts: bool,
     /// Whether to go from the last elements to the first.
     pub is_backwards: bool,
-    /// Whether a core's own caches hold its job.
-    pub is_in_core: bool,
+    /// The bytes that its job touches.
+    pub bytes: usize,
 }
 
 impl Program<'_> {

@@ -42,6 +42,7 @@ mod tiles;
 mod tiling;
 mod tuning;
 mod turned;
+pub(crate) mod turns;
 pub(crate) mod vector;
 
 pub(crate) use cache::Footprint;

@@ -2,12 +2,11 @@
 
 use super::flat::Program;
 use super::stream::{Extent, MAX_LANES, Stream, shift, shifted};
-use super::{Footprint, Tuning};
+use super::tuning::SMALLEST_FIRST_LEVEL;
+use super::{Footprint, Tuning, turns};
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 
-/// The least [`Tuning::turn_from`].
-pub const TURN_FROM: usize = 32 << 10;
 /// The fewest elements in a block of a job that goes backwards: in a core's caches, and beyond them.
 const BLOCK: [usize; 2] = [512, 2 << 10];
 /// The most streams whose rows are reversed.
@@ -16,23 +15,14 @@ const MOST_REVERSED: usize = 8;
 /// An update of rows this long is worth a second call for their ragged ends.
 const FAR_END: usize = 512;
 
-/// The distant parts of a matrix that take turns.
-const PARTS: usize = 4;
-/// The most [`Tuning::streams_in_turns`] that there is room for.
-const MOST_STREAMS: usize = 4;
-/// In shorter parts the prefetchers do not get going.
-const SHORTEST_PART: usize = 4 << 10;
-/// The bytes of an output in one turn.
-const TURN: usize = 512;
-
 thread_local!(static WENT_FORWARDS: Cell<bool> = const { Cell::new(false) });
 
 /// Whether it is the turn of the next job, which touches so many bytes, to go backwards. Consecutive
 /// jobs mostly share operands, and each then starts on the elements that the last one left in the cache.
 #[inline(always)]
 pub fn goes_backwards(bytes: usize) -> bool {
-    bytes >= TURN_FROM
-        && bytes >= Tuning::current().turn_from
+    bytes >= SMALLEST_FIRST_LEVEL
+        && bytes >= Tuning::current().first_level_bytes
         && WENT_FORWARDS.with(|went| went.replace(!went.get()))
 }
 
@@ -55,7 +45,7 @@ impl Program<'_> {
         // SAFETY: passed on from the caller.
         unsafe {
             if extent.bypass_cache {
-                self.run_in_turns(streams, extent);
+                self.run_past_cache(streams, extent);
             } else if !self.can_repeat
                 && extent.columns >= FAR_END
                 && self.is_ragged(extent.columns)
@@ -69,14 +59,33 @@ impl Program<'_> {
 
     /// # Safety
     /// As [`run`](Self::run).
+    #[inline]
+    pub unsafe fn run_past_cache(&self, streams: &mut [Stream], extent: &Extent) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if extent.rows * extent.columns < turns::SMALLEST || !self.run_in_turns(streams, extent)
+            {
+                self.kernel.run_loop(self.isa, streams, extent);
+            }
+        }
+    }
+
+    /// # Safety
+    /// As [`run`](Self::run).
     #[inline(always)]
     unsafe fn run_in_cache(&self, streams: &mut [Stream], extent: &Extent) {
         let len = extent.rows * extent.columns;
         // SAFETY: passed on from the caller.
         unsafe {
+            if len >= turns::SMALLEST
+                && self.gains_from_turns(streams, extent)
+                && self.run_in_turns(streams, extent)
+            {
+                return;
+            }
             if !self.is_backwards || len < 4 * BLOCK[0] {
                 self.kernel.run_loop(self.isa, streams, extent);
-            } else if self.is_in_core && streams.len() <= MOST_REVERSED {
+            } else if self.bytes < Footprint::CORE_BYTES && streams.len() <= MOST_REVERSED {
                 self.run_reversed(streams, extent);
             } else {
                 self.run_backwards(streams, extent);
@@ -99,53 +108,6 @@ impl Program<'_> {
             shifted(streams, [0, columns], |streams| {
                 self.kernel.run_loop(self.isa, streams, &ends)
             });
-        }
-    }
-
-    /// Runs [`PARTS`] of the rows, or of the only row, side by side, and then what they leave. The
-    /// hardware asks for only a few lines of each stream at a time, so few streams leave memory idle.
-    ///
-    /// # Safety
-    /// As [`run`](Self::run), for whole passes.
-    #[inline(never)]
-    unsafe fn run_in_turns(&self, streams: &mut [Stream], extent: &Extent) {
-        let Extent { rows, columns, .. } = *extent;
-        let turn = (TURN / streams[streams.len() - 1].step).max(MAX_LANES);
-        // A load waits for an earlier store past the cache to the same place in another page.
-        let odd = |turns: usize| turns.saturating_sub(1 - turns % 2);
-        // From the start of one part to that of the next.
-        let (down, across) =
-            if rows == 1 { (0, odd(columns / PARTS / turn) * turn) } else { (rows / PARTS, 0) };
-        let (height, width) = if rows == 1 { (1, across) } else { (down, columns) };
-        let most_streams = Tuning::current().streams_in_turns.min(MOST_STREAMS);
-        let mut done = [0; 2];
-        // SAFETY: the turns cover the parts, the rest follows those, and all are whole passes.
-        unsafe {
-            if streams.len() <= most_streams && height * width >= SHORTEST_PART && width >= turn {
-                let parts = &mut [streams[0]; MOST_STREAMS][..streams.len()];
-                for (part, stream) in parts.iter_mut().zip(&*streams) {
-                    let distance = stream.at(down, across).addr().wrapping_sub(stream.ptr.addr());
-                    *part = Stream { row_stride: distance as isize, ..*stream };
-                }
-                for row in 0..height {
-                    for column in (0..width).step_by(turn) {
-                        for (part, stream) in parts.iter_mut().zip(&*streams) {
-                            part.ptr = stream.at(row, column);
-                        }
-                        let columns = turn.min(width - column);
-                        self.kernel.run_loop(
-                            self.isa,
-                            parts,
-                            &Extent { rows: PARTS, columns, ..*extent },
-                        );
-                    }
-                }
-                done = [PARTS * down, PARTS * across];
-            }
-            let rest = Extent { rows: rows - done[0], columns: columns - done[1], ..*extent };
-            if rest.rows > 0 && rest.columns > 0 {
-                shifted(streams, done, |streams| self.kernel.run_loop(self.isa, streams, &rest));
-            }
         }
     }
 
@@ -172,10 +134,9 @@ impl Program<'_> {
         let mut reversed = [const { MaybeUninit::uninit() }; MOST_REVERSED];
         let reversed = &mut reversed[..streams.len()];
         for (to, &stream) in reversed.iter_mut().zip(&*streams) {
-            let down =
-                if is_cut { stream.step.wrapping_mul(columns) as isize } else { stream.row_stride };
-            let ptr = Stream { row_stride: down, ..stream }.at(rows - 1, 0);
-            to.write(Stream { ptr, row_stride: down.wrapping_neg(), ..stream });
+            let stream = if is_cut { stream.with_rows_apart(0, columns) } else { stream };
+            let (ptr, row_stride) = (stream.at(rows - 1, 0), stream.row_stride.wrapping_neg());
+            to.write(Stream { ptr, row_stride, ..stream });
         }
         // SAFETY: each stream was written, and has the rows that are left.
         unsafe {

@@ -30,6 +30,15 @@ impl Stream {
         let row = self.ptr.wrapping_offset((row as isize).wrapping_mul(self.row_stride));
         row.wrapping_add(column.wrapping_mul(self.step))
     }
+
+    /// The stream whose rows start so many of this one's rows and columns apart.
+    #[inline(always)]
+    pub fn with_rows_apart(self, rows: usize, columns: usize) -> Self {
+        Self {
+            row_stride: self.at(rows, columns).addr().wrapping_sub(self.ptr.addr()) as isize,
+            ..self
+        }
+    }
 }
 
 /// Moves each stream on by some rows and columns, which are wrapped if they are negative.

@@ -2,10 +2,12 @@
 //!
 //! None changes a result, and each is valid on any processor at any moment.
 
-use super::order::TURN_FROM;
 use super::processor::vendor_and_family;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+
+/// The least [`Tuning::first_level_bytes`].
+pub const SMALLEST_FIRST_LEVEL: usize = 32 << 10;
 
 /// What suits one family of processors.
 #[derive(Clone, Copy)]
@@ -14,8 +16,8 @@ pub struct Tuning {
     /// early. Elsewhere such requests only cost time. Such cores also gain from narrower stores in
     /// light loops.
     pub has_distant_caches: bool,
-    /// From how many bytes, about a first-level cache, jobs [turn](super::order::goes_backwards).
-    pub turn_from: usize,
+    /// So many bytes do not stay in the first-level cache, beside the stack.
+    pub first_level_bytes: usize,
     /// Whether a job in the shared cache [turns](super::order::can_turn) on several threads too.
     pub threads_turn: bool,
     /// Whether multiply-adds give a square root sooner than the divider does.
@@ -25,6 +27,8 @@ pub struct Tuning {
     /// The most streams of a job in memory whose distant parts take turns. With more, the parts
     /// would have more than the prefetchers follow.
     pub streams_in_turns: usize,
+    /// Whether reductions take such turns too, and maps that store to the cache.
+    pub takes_turns_widely: bool,
     /// How many elements ahead a short formula prefetches from memory, and a long one. Further
     /// ahead slows a loop that keeps the memory busy as it is.
     pub elements_ahead: [u16; 2],
@@ -54,11 +58,12 @@ pub struct Tuning {
 /// Measured on Zen 3, and used for every processor that has no row of its own.
 const COMMON: Tuning = Tuning {
     has_distant_caches: false,
-    turn_from: TURN_FROM,
+    first_level_bytes: SMALLEST_FIRST_LEVEL,
     threads_turn: false,
     has_slow_divider: false,
     shared_mebibytes: 40,
     streams_in_turns: 3,
+    takes_turns_widely: true,
     elements_ahead: [96, 256],
     follows_dense_streams: false,
     rows_ahead: [6, 2],
@@ -74,10 +79,11 @@ const COMMON: Tuning = Tuning {
 /// Measured on Ice Lake.
 const INTEL: Tuning = Tuning {
     has_distant_caches: true,
-    turn_from: 40 << 10,
+    first_level_bytes: 40 << 10,
     threads_turn: true,
     has_slow_divider: true,
     streams_in_turns: 4,
+    takes_turns_widely: false,
     rows_ahead: [3, 2],
     fetched_row_bytes: [usize::MAX; 2],
     far_mebibytes: 4,
@@ -88,10 +94,11 @@ const INTEL: Tuning = Tuning {
 
 /// Its prefetchers fill the memory bus from a few long streams, and turns slow it by a third.
 const ZEN_5: Tuning = Tuning {
-    turn_from: 40 << 10,
+    first_level_bytes: 40 << 10,
     threads_turn: true,
     shared_mebibytes: 22,
     streams_in_turns: 0,
+    takes_turns_widely: false,
     elements_ahead: [1024, 768],
     follows_dense_streams: true,
     rows_ahead: [6, 4],

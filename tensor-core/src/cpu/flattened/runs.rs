@@ -125,7 +125,11 @@ impl Flattened<'_> {
             let extent =
                 Extent { bypass_cache, lookahead, ..Extent::new(runs, len, Steps::Adjacent) };
             let extent = bypassing_if_aligned(extent, &streams[program.inputs..], program.lanes);
-            program.kernel.run_loop(program.isa, streams, &extent);
+            if extent.bypass_cache {
+                program.run_past_cache(streams, &extent);
+            } else {
+                program.kernel.run_loop(program.isa, streams, &extent);
+            }
             runs * len
         }
     }

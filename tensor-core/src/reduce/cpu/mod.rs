@@ -161,7 +161,7 @@ impl<'a> Loops<'a> {
     /// Runs the loop on a matrix, or on its parts if they take turns.
     ///
     /// # Safety
-    /// As [`Kernel::sweep`]. With turns, the states of a single row have room for [`turns::PARTS`] rows.
+    /// As [`Kernel::sweep`]. With turns, the states of a single row have room for each part.
     #[inline(always)]
     unsafe fn sweep(&self, isa: Supported, streams: &[Stream], sweep: &Sweep) {
         // SAFETY: passed on from the caller.

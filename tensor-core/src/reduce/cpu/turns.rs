@@ -1,6 +1,5 @@
-//! Reads four distant parts of a matrix in turns. The hardware asks for only a few lines of each
-//! stream at a time, so one or two streams leave memory idle. Each part has states of its own, and no
-//! result changes.
+//! Reads distant parts of a matrix [in turns](crate::cpu::turns), as maps do. Each part has states of
+//! its own, and no result changes.
 
 use super::batches::Streams;
 use super::kernel::{Direction, Sweep};
@@ -8,14 +7,11 @@ use super::states::Work;
 use super::{Ahead, Inputs, Loops, bytewise};
 use crate::cpu::isa::Supported;
 use crate::cpu::stream::Stream;
+use crate::cpu::turns::{PARTS, TURN};
 use crate::cpu::{Footprint, Tuning, pool};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::ReduceJob;
 
-/// The parts that take turns.
-pub const PARTS: usize = 4;
-/// The bytes of an input in one turn.
-const TURN: usize = 512;
 /// The cost from which a fold is too slow to gain.
 const TOO_COSTLY: u32 = 16;
 /// A row needs so many bytes for each byte of a state, to repay the work between turns.
@@ -68,10 +64,10 @@ impl Turns {
                     (streams + 1, size.max(view.dtype.size()), bytes.saturating_add(own));
             }
         }
-        let Tuning { streams_in_turns, has_distant_caches, .. } = *Tuning::current();
-        // The tuning counts a map's output. Where caches are distant, series of prefetches do this work.
+        let Tuning { streams_in_turns, takes_turns_widely, .. } = *Tuning::current();
+        // The tuning counts a map's output.
         let pays = streams < streams_in_turns
-            && !has_distant_caches
+            && takes_turns_widely
             && size > 1
             && columns * size >= SHORTEST_ROW * loops.state_bytes
             && (Footprint::of(bytes) == Footprint::Memory || bytes / FAR_BYTES >= pool::threads());
@@ -118,8 +114,7 @@ pub(super) unsafe fn sweep(
                           shape: [usize; 2],
                           turns: Option<Turns>| {
         for (to, from) in moved.iter_mut().zip(streams) {
-            let distance = from.at(down, across).addr().wrapping_sub(from.ptr.addr());
-            (to.ptr, to.row_stride) = (from.at(row, 0), distance as isize);
+            *to = Stream { ptr: from.at(row, 0), ..from.with_rows_apart(down, across) };
         }
         let sweep = Sweep {
             rows: shape[0],

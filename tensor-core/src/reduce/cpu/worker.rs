@@ -4,12 +4,12 @@ use super::form::{Form, Reading};
 use super::kernel::{Direction, Sweep};
 use super::states::{REGISTER_LANES, States, Work};
 use super::tiling::{Tile, Tiling};
-use super::turns::PARTS;
 use super::{Ahead, columns, output_bytes};
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::grid::Grid;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::{Steps, Stream};
+use crate::cpu::turns::PARTS;
 use crate::engine::job::PerOperand;
 
 impl Tiling<'_> {
