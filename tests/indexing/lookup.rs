@@ -117,6 +117,23 @@ fn many_short_slices_and_a_few_long_ones_are_read_on_several_threads() {
     });
 }
 
+/// Whole cache lines are stored past the cache, unless the table's bytes are not aligned as words.
+#[test]
+fn slices_of_a_result_larger_than_the_cache_are_all_read() {
+    for (width, first) in [(576, 4), (4_160, 0), (576, 1)] {
+        let bytes = (0..97 * (width + 8)).map(|i| (hash(i, 1) % 251) as u8).collect();
+        let storage = Tensor::from_vec([97, width + 8], bytes).unwrap();
+        let table = storage.slice(tensor_core::s![.., first..first + width]);
+        let ids: Tensor<i32> =
+            (0..(41 << 20) / width).map(|i| (hash(i, 2) % 98) as i32 - 1).collect();
+        let picked = with_threads(3, || table.index_select_padded(0, &ids)).unwrap();
+        let rows = [vec![0; width], table.to_vec()].concat();
+        for (row, &id) in picked.as_slice().unwrap().chunks(width).zip(ids.iter()) {
+            assert!(row == &rows[(id + 1) as usize * width..][..width], "row {id} of {width}");
+        }
+    }
+}
+
 /// Short lanes go side by side in blocks, and few lanes one by one. Threads start inside rows.
 #[test]
 fn narrow_picks_are_read_written_and_added_on_several_threads() {

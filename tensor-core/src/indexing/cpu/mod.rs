@@ -3,6 +3,7 @@
 mod gather;
 mod halves;
 pub(super) mod join;
+mod lines;
 mod runs;
 mod scatter;
 
@@ -41,7 +42,7 @@ unsafe impl Indexing for Cpu {
     #[inline]
     unsafe fn gather(&self, picks: &Picks) -> Result<()> {
         // SAFETY: passed on from the caller.
-        unsafe { gather::run(picks) };
+        unsafe { gather::run(picks, Supported::current()?) };
         Ok(())
     }
 
