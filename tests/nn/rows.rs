@@ -73,6 +73,19 @@ fn batches_have_the_same_bits_with_any_tuning() -> Result<()> {
     check(x.view(), g.view())
 }
 
+/// A large result starts elsewhere in its allocation, by where the input is in a page.
+#[test]
+fn a_large_softmax_is_whole_wherever_its_input_starts() -> Result<()> {
+    let (shape, all) = ([1024, 1024], noise(&[1025 * 1024], 0));
+    for first in [0, 511, 512, 1023] {
+        let x = all.slice(s![first..first + 1024 * 1024]).reshape(shape)?;
+        let mut expected = Tensor::zeros(shape);
+        nn::softmax_into(x, 1, &mut expected)?;
+        assert!(nn::softmax(x, 1)?.into_vec() == expected.into_vec(), "from {first}");
+    }
+    Ok(())
+}
+
 #[test]
 fn padded_flipped_broadcast_and_transposed_rows_match_plain_loops() -> Result<()> {
     let (wide, row, columns) = (noise(&[3, 4, 90], 0), noise(&[70], 9), noise(&[70, 4], 7));

@@ -110,6 +110,13 @@ impl HostMemory {
         Ok((Self { block: Some(Block { base, layout }), padding: alignment }, first))
     }
 
+    /// The cache line in its padding that is about so far from an address, if that is a whole page.
+    pub(crate) fn half_a_page_from(&self, other: *const u8) -> Option<*mut u8> {
+        let base = self.block.as_ref().filter(|_| self.padding == PAGE)?.base;
+        let wanted = (other.addr() ^ (PAGE / 2)) & !(CACHE_LINE - 1);
+        Some(base.wrapping_add(wanted.wrapping_sub(base.addr()) % PAGE))
+    }
+
     /// Takes over a vector's allocation, and gives the address of its first element.
     pub(crate) fn from_vec<T: Copy>(values: Vec<T>) -> (Self, *mut u8) {
         let block @ Block { base, .. } = Block::of_vec(values);

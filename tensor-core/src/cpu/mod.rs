@@ -98,6 +98,11 @@ unsafe impl Backend for Cpu {
     }
 
     #[inline]
+    fn apart_from(memory: &HostMemory, first: *mut u8, other: *const u8) -> *mut u8 {
+        memory.half_a_page_from(other).unwrap_or(first)
+    }
+
+    #[inline]
     unsafe fn upload(&self, from: *const u8, to: *mut u8, bytes: usize) -> Result<()> {
         // SAFETY: the caller vouches for both ranges.
         unsafe { from.copy_to_nonoverlapping(to, bytes) };

@@ -41,6 +41,13 @@ pub unsafe trait Backend: Clone + Send + Sync + 'static {
         contents: Contents,
     ) -> Result<(Self::Memory, *mut u8)>;
 
+    /// Another address that [`allocate`](Self::allocate) could have given with this memory in place of
+    /// `first`: half a page from `other`, if it has the room.
+    #[inline]
+    fn apart_from(_memory: &Self::Memory, first: *mut u8, _other: *const u8) -> *mut u8 {
+        first
+    }
+
     /// Copies host memory to the device. `from` is free again on return.
     ///
     /// # Safety

@@ -7,7 +7,7 @@
 use super::chain::{Chain, assigned, computed, recorded, reduced, steps, summed};
 use super::samples::{Classes, floor, per_sample, split_samples};
 use super::softmax::{highest, ln_lowered, raised_exp};
-use super::staging::{expect_shape, written};
+use super::staging::{expect_shape, written_like};
 use crate::expr::rounded;
 use crate::{AsView, AsViewMut, Device, Error, Expression, Float, Integer, Number, Reduce, Result};
 use crate::{Expr, Node, Tensor, View, reduce, tensor, try_tensor};
@@ -105,7 +105,7 @@ pub fn cross_entropy_backward<T: Float, U: Number, D: Device>(
 ) -> Result<Tensor<T, D>> {
     let x = x.as_view();
     // SAFETY: it assigns every element.
-    unsafe { written(x.shape(), x.device(), |dx| cross_entropy_backward_into(g, x, target, dx)) }
+    unsafe { written_like(&x, |dx| cross_entropy_backward_into(g, x, target, dx)) }
 }
 
 /// [`cross_entropy_backward`], into `dx`.

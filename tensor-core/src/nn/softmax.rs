@@ -2,7 +2,7 @@
 #![allow(unsafe_code, reason = "results are written into fresh memory")]
 
 use super::chain::{Chain, assigned, computed, reduced, steps, summed};
-use super::staging::{expect_shape, written};
+use super::staging::{expect_shape, written, written_like};
 use crate::engine::nodes::Call;
 use crate::reduce::{Pending, reducers::Peak};
 use crate::{AsView, AsViewMut, Device, Expression, Float, Result, Tensor, View, ViewMut, reduce};
@@ -22,7 +22,7 @@ use tensor_ir::op;
 pub fn softmax<T: Float, D: Device>(x: impl AsView<T, D>, axis: isize) -> Result<Tensor<T, D>> {
     let x = x.as_view();
     // SAFETY: it assigns every element.
-    unsafe { written(x.shape(), x.device(), |mut y| write_softmax(&x, axis, &mut y)) }
+    unsafe { written_like(&x, |mut y| write_softmax(&x, axis, &mut y)) }
 }
 
 /// [`softmax`], into `y`.
@@ -85,7 +85,7 @@ pub fn softmax_backward<T: Float, D: Device>(
 pub fn log_softmax<T: Float, D: Device>(x: impl AsView<T, D>, axis: isize) -> Result<Tensor<T, D>> {
     let x = x.as_view();
     // SAFETY: it assigns every element.
-    unsafe { written(x.shape(), x.device(), |mut y| write_log_softmax(&x, axis, &mut y)) }
+    unsafe { written_like(&x, |mut y| write_log_softmax(&x, axis, &mut y)) }
 }
 
 /// [`log_softmax`], into `y`.

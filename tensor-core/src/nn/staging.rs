@@ -172,11 +172,41 @@ pub(super) unsafe fn written<T: Element, D: Device>(
     device: &D,
     write: impl FnOnce(ViewMut<T, D>) -> Result<()>,
 ) -> Result<Tensor<T, D>> {
+    // SAFETY: passed on from the caller.
+    unsafe { written_apart(shape, device, None, write) }
+}
+
+/// As [`written`], in the shape of an input of a heavy chain. Each pass of that stores before it loads,
+/// and a load waits for a store past the cache to the same place in another page.
+///
+/// # Safety
+/// As that.
+#[inline]
+pub(super) unsafe fn written_like<T: Element, D: Device>(
+    x: &View<T, D>,
+    write: impl FnOnce(ViewMut<T, D>) -> Result<()>,
+) -> Result<Tensor<T, D>> {
+    /// A smaller result is hardly ever stored past the cache.
+    const LARGE: usize = 4 << 20;
+    let other = (x.len() * size_of::<T>() >= LARGE).then_some(x.raw().ptr.cast_const());
+    // SAFETY: passed on from the caller.
+    unsafe { written_apart(x.shape(), x.device(), other, write) }
+}
+
+/// # Safety
+/// As [`written`].
+#[inline]
+unsafe fn written_apart<T: Element, D: Device>(
+    shape: &[usize],
+    device: &D,
+    other: Option<*const u8>,
+    write: impl FnOnce(ViewMut<T, D>) -> Result<()>,
+) -> Result<Tensor<T, D>> {
     // The tensor is made last, because each move of it is a call.
     let mut raw = RawView::pending(T::DTYPE);
     raw.layout.set_row_major(shape.iter().copied(), T::DTYPE)?;
     let (memory, ptr) = device.allocate(T::DTYPE, raw.layout.len(), Contents::Unspecified)?;
-    raw.ptr = ptr;
+    raw.ptr = other.map_or(ptr, |other| D::apart_from(&memory, ptr, other));
     // SAFETY: the memory is new, and the caller's promise covers its contents.
     unsafe {
         write(ViewMut::from_raw(raw, device))?;
