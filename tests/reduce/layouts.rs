@@ -262,14 +262,14 @@ fn sums_larger_than_the_cache_have_the_same_bits_with_any_tuning() {
 /// On some processors, the quarters of a long row take turns, and so do rows far apart.
 #[test]
 fn parts_that_take_turns_change_no_result() {
-    let (rows, columns) = (5_507, 1_000);
+    let (rows, columns) = (5_511, 1_000);
     let mut values: Vec<f64> = naive::noise(rows * columns).into_iter().map(f64::from).collect();
     let peak = |row: usize| row * 37 % 990;
     (0..rows).for_each(|row| values[row * columns + peak(row)] = 9.0);
     values[3_000_000 + peak(3_000)] = 10.0;
     values[4_000_000 + peak(4_000)] = 10.0;
     let x = Tensor::from_vec([rows, columns], values).unwrap();
-    let (gapped, long) = (x.slice(s![.., ..990]), x.reshape([50, 110_140]).unwrap());
+    let (gapped, long) = (x.slice(s![.., ..990]), x.reshape([50, 110_220]).unwrap());
     let mut results = Vec::new();
     for_each_tuning(|| {
         assert_eq!(x.argmax(), 3_000_000 + peak(3_000));

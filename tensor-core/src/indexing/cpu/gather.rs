@@ -29,6 +29,7 @@ pub unsafe fn run(picks: &Picks, isa: Supported) {
     let is_whole = rows.len * size <= SHORT_SLICE || rows.count() >= MANY_SLICES;
     let slice = if rows.strides[..2] == [1, 0] && is_whole { rows.take_row() } else { 1 };
     let has_lines = slice * size >= lines::SHORTEST_SLICE
+        && rows.len * slice * size >= lines::SHORTEST_ROW
         && (slice * size).is_multiple_of(CACHE_LINE)
         && picks.values.ptr.addr().is_multiple_of(CACHE_LINE);
     let bypassing = (has_lines && Footprint::of(len * size) == Footprint::Memory).then_some(isa);

@@ -7,6 +7,8 @@ use tensor_ir::lanes::{Simd, Task};
 pub const SHORTEST_SLICE: usize = 8 * CACHE_LINE;
 /// How many bytes of the result ahead to prefetch their sources.
 const AHEAD: usize = 4 << 10;
+/// The fewest bytes in one call, whose first slices nothing prefetches.
+pub const SHORTEST_ROW: usize = 8 * AHEAD;
 
 /// Copies slices one after the other to an address.
 ///

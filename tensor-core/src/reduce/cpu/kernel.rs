@@ -98,6 +98,11 @@ pub const fn waits_for_memory<F: Fold>() -> bool {
     F::Reducer::COST == 1 && F::Reducer::RUN == LEAST_RUN && F::FACTS.cost < 9
 }
 
+/// Whether the states of a fold overflow the registers, so that any more in its loop slows that.
+pub const fn spills_states<F: Fold>() -> bool {
+    F::FACTS.is_wide && <F::Reducer as Reducer>::State::COUNT > 1
+}
+
 /// The loop of some fold, with the fold's type erased.
 pub trait Kernel: Sync {
     /// # Safety
@@ -159,7 +164,7 @@ unsafe fn sweep_matrix<F: Fold, S: Simd>(fold: &F, isa: S, streams: &[Stream], s
     unsafe {
         if const { S::LANES == 1 || cfg!(debug_assertions) } {
             fold_matrix::<F, F::Reducer, _, false>(fold, isa, streams, sweep);
-        } else if const { F::FACTS.cost < LONG_FROM }
+        } else if const { F::FACTS.cost < LONG_FROM && !spills_states::<F>() }
             && direction != Direction::DownColumns
             && (rows, ahead.size) == (1, 0)
         {

@@ -77,8 +77,10 @@ impl<'a> Tiling<'a> {
         let ([rows, columns], width) = (form.matrix(loops), form.packed_width.unwrap_or(1));
         let keeps_both = !is_reduced(row_axis) && !is_reduced(column_axis);
         let all_inputs = Inputs::of(job);
-        let turns =
-            Turns::of(loops, job, all_inputs, columns).filter(|_| form.reading == Reading::InPlace);
+        // Only a tile of one row can stop early.
+        let can_stop = loops.decisive.is_some() && rows == 1 && direction == Direction::AlongRows;
+        let turns = Turns::of(loops, job, all_inputs, columns)
+            .filter(|_| form.reading == Reading::InPlace && !can_stop);
         let rows = match direction {
             _ if keeps_both => 1,
             Direction::AlongRows if turns.is_some() && shape[row_axis] >= turns::MANY_ROWS => {

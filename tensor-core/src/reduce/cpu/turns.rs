@@ -2,7 +2,7 @@
 //! its own, and no result changes.
 
 use super::batches::Streams;
-use super::kernel::{Direction, Sweep};
+use super::kernel::{Direction, Sweep, spills_states};
 use super::states::Work;
 use super::{Ahead, Inputs, Loops, bytewise};
 use crate::cpu::isa::Supported;
@@ -24,12 +24,15 @@ pub const MANY_ROWS: usize = 8 * PARTS;
 const MOST_ROWS: usize = 16;
 /// The elements that a matrix should have, since the prefetchers take a while to start on each part.
 const MATRIX: usize = 256 << 10;
-/// The quarters of a row of a power of two of elements, from this many, are subtrees of its runs.
+/// The quarters of a row of a power of two of elements, from this many, are subtrees of its runs,
+/// unless those are so long because the reducer is exact.
 const SHORTEST_CUT_ROW: usize = 16 << 10;
 
-/// Whether the loop of a fold heeds [`Turns`].
+/// Whether the loop of a fold heeds [`Turns`]. A variance has too much work between its runs to gain.
 pub const fn are_compiled<F: Fold>() -> bool {
     F::FACTS.cost.saturating_add(F::Reducer::COST) < TOO_COSTLY
+        && !F::Reducer::PEEKS
+        && !spills_states::<F>()
         && !bytewise::suits::<F, F::Reducer>()
 }
 
@@ -56,7 +59,9 @@ impl Turns {
         }
         let (mut streams, mut size, mut bytes) = (0, 1, 0usize);
         for (position, view) in job.inputs.iter().enumerate() {
-            let own = view.layout.len() * view.dtype.size();
+            let axes = view.shape().iter().zip(view.layout.strides());
+            let distinct = axes.map(|(&len, &stride)| if stride == 0 { 1 } else { len });
+            let own = distinct.product::<usize>() * view.dtype.size();
             if own >= Footprint::CORE_BYTES
                 && job.inputs[..position].iter().all(|other| other.ptr != view.ptr)
             {
