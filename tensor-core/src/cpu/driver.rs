@@ -9,6 +9,7 @@ use super::kernel::{LONG_FROM, pass_len, takes_spaced};
 use super::masked::MaskedKernel;
 use super::matrices::{self, MOST_OPERANDS};
 use super::order::{can_turn, goes_backwards};
+use super::overlap::distinct_inputs;
 use super::stream::Stream;
 use super::tiling::{self, Tiling};
 use super::{Footprint, Tuning, bands, gathered, masked, pool, tiles, turned};
@@ -133,7 +134,7 @@ unsafe fn run_laid_out(
     bytes: usize,
     is_small: bool,
 ) {
-    let bytes = if is_small { bytes } else { bytes - shared_bytes(job.inputs).min(bytes) };
+    let bytes = if is_small { bytes } else { touched_bytes(job) };
     let suits_matrices = !program.copies_halves && (is_small || !is_far(bytes));
     // SAFETY: passed on from the caller.
     unsafe {
@@ -148,28 +149,10 @@ unsafe fn run_laid_out(
     }
 }
 
-/// The bytes of the inputs that mostly overlap an earlier one, as those of a stencil do.
-fn shared_bytes(inputs: &[&RawView]) -> usize {
-    (0..inputs.len())
-        .filter(|&k| inputs[..k].iter().any(|earlier| overlaps(inputs[k], earlier)))
-        .fold(0, |sum, k| sum.saturating_add(inputs[k].layout.len() * inputs[k].dtype.size()))
-}
-
-/// Whether two views are alike, and at most a quarter of their rows and of their columns apart.
-fn overlaps(view: &RawView, other: &RawView) -> bool {
-    let (layout, strides) = (&view.layout, view.layout.strides());
-    let distance = view.ptr.addr().abs_diff(other.ptr.addr()) / view.dtype.size();
-    let is_near = || match (layout.shape(), strides) {
-        ([.., columns], [.., down, 1]) => {
-            let pitch = down.unsigned_abs().max(1);
-            (distance % pitch).min(pitch - distance % pitch) <= columns / 4
-        }
-        _ => distance == 0 || strides == [1],
-    };
-    distance <= layout.len() / 4
-        && layout.same_shape(&other.layout)
-        && strides == other.layout.strides()
-        && is_near()
+#[inline(never)]
+fn touched_bytes(job: &Job<'_>) -> usize {
+    let operands = distinct_inputs(job.inputs).chain(job.outputs.iter().copied());
+    operands.fold(0, |sum, view| sum.saturating_add(view.layout.distinct_len() * view.dtype.size()))
 }
 
 /// # Safety
@@ -307,18 +290,5 @@ mod tests {
             assert_eq!(calls(isa, &[(1000, 1), (10, 0)]), [0, 0, 1], "a column of one register");
             assert_eq!(calls(isa, &[(4, 0), (3, 1)]), [0, 0, 1], "a few narrow rows");
         }
-    }
-
-    #[test]
-    fn only_inputs_that_mostly_overlap_an_earlier_one_are_shared() {
-        let window = |row: usize, column: usize| RawView {
-            ptr: std::ptr::without_provenance_mut(4 * (1 + row * 1000 + column)),
-            layout: Layout::from_axes([(100, 1000), (400, 1)], DType::F32).unwrap(),
-            dtype: DType::F32,
-        };
-        let bytes = 100 * 400 * 4;
-        assert_eq!(shared_bytes(&[&window(1, 1), &window(0, 1), &window(1, 2)]), 2 * bytes);
-        assert_eq!(shared_bytes(&[&window(0, 0), &window(0, 0)]), bytes);
-        assert_eq!(shared_bytes(&[&window(0, 0), &window(0, 500), &window(100, 0)]), 0);
     }
 }

@@ -29,6 +29,7 @@ mod masked;
 mod matrices;
 mod memory;
 pub(crate) mod order;
+pub(crate) mod overlap;
 pub(crate) mod pass;
 pub(crate) mod pool;
 pub(crate) mod processor;

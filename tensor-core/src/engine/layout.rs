@@ -183,6 +183,12 @@ impl Layout {
         self.len
     }
 
+    /// The number of elements, with those that broadcasting repeats counted once.
+    #[inline]
+    pub fn distinct_len(&self) -> usize {
+        self.axes().map(|(len, stride)| if stride == 0 { len.min(1) } else { len }).product()
+    }
+
     /// Whether some axis has length 0.
     #[inline]
     pub fn is_empty(&self) -> bool {

@@ -1,4 +1,4 @@
-//! What the loop of a reduction prefetches.
+//! How the loop of a reduction gets distant inputs sooner.
 
 use super::kernel::Direction;
 use super::turns::Turns;
@@ -9,6 +9,40 @@ use crate::cpu::stream::Stream;
 
 /// The fewest elements that a loop fetches ahead of itself, pass by pass and series by series.
 const LEAD: [usize; 2] = [2 << 10, 1 << 10];
+
+/// What the loop does for its inputs. A job has an `Aid<()>`, and each of its sweeps has addresses too.
+#[derive(Clone, Copy)]
+pub enum Aid<A = Ahead> {
+    None,
+    Prefetch(A),
+    /// The rows take turns within their runs.
+    Turns(Turns),
+}
+
+impl Aid<()> {
+    /// Any turns, or else prefetching if that `pays`.
+    #[inline]
+    pub fn of(turns: Option<Turns>, pays: impl FnOnce() -> bool) -> Self {
+        turns.map_or_else(|| if pays() { Self::Prefetch(()) } else { Self::None }, Self::Turns)
+    }
+
+    /// That of one sweep.
+    #[inline]
+    pub fn with(self, ahead: impl FnOnce() -> Option<Ahead>) -> Aid {
+        match self {
+            Self::None => Aid::None,
+            Self::Prefetch(()) => ahead().map_or(Aid::None, Aid::Prefetch),
+            Self::Turns(turns) => Aid::Turns(turns),
+        }
+    }
+}
+
+impl<A> Aid<A> {
+    #[inline(always)]
+    pub const fn prefetches(&self) -> bool {
+        matches!(self, Self::Prefetch(_))
+    }
+}
 
 /// Two ranges of memory that the loop prefetches, a pass's worth for each pass. Any addresses
 /// will do.
@@ -21,18 +55,10 @@ pub struct Ahead {
     pub size: usize,
     /// Whether a series of runs is fetched at once, before it, rather than pass by pass.
     pub is_in_series: bool,
-    /// How rows take turns within their runs, in place of all that.
-    pub turns: Option<Turns>,
 }
 
 impl Ahead {
-    pub const NOTHING: Self =
-        Self { starts: [std::ptr::null(); 2], size: 0, is_in_series: false, turns: None };
-
-    #[inline]
-    pub const fn by_turns(turns: Option<Turns>) -> Self {
-        Self { turns, ..Self::NOTHING }
-    }
+    pub const NOTHING: Self = Self { starts: [std::ptr::null(); 2], size: 0, is_in_series: false };
 
     /// Whether a job, in rows of this length, gains from fetching its inputs. Series do not suit one that
     /// goes down columns.
@@ -61,8 +87,8 @@ impl Ahead {
         loops: &Loops<'_>,
         mut dense: impl Iterator<Item = Stream>,
         [rows, columns]: [usize; 2],
-    ) -> Self {
-        let Some(first) = dense.next() else { return Self::NOTHING };
+    ) -> Option<Self> {
+        let first = dense.next()?;
         let other = dense.find(|other| other.step == first.step && other.ptr != first.ptr);
         let is_in_series = Self::goes_in_series(loops);
         // Rows take turns, so only the next matrix is sure to be ahead.
@@ -70,7 +96,7 @@ impl Ahead {
         // The loop always asks for two lines, and the same one again costs it the least.
         let starts = [first, other.unwrap_or(first)].map(|input| input.at(0, lead).cast_const());
         let size = (first.step * columns).div_ceil(columns.next_multiple_of(loops.lanes));
-        Self { starts, size, is_in_series, turns: None }
+        Some(Self { starts, size, is_in_series })
     }
 
     /// Whether a fold of this cost has the time to fetch even what the shared cache holds.

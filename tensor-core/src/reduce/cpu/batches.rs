@@ -1,7 +1,7 @@
 //! What the routes for row-major inputs share: their streams, and batches of adjacent results.
 
 use super::states::{REGISTER_LANES, Results, States};
-use super::{Inputs, Loops, output_bytes};
+use super::{Aid, Inputs, Loops, output_bytes};
 use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::pool;
 use crate::cpu::scratch::{with_inner_scratch, with_scratch};
@@ -22,8 +22,8 @@ pub(super) struct Batches {
     pub width: usize,
     /// The states that a batch needs.
     pub capacity: usize,
-    /// Whether the loop prefetches, and so always goes forwards.
-    pub fetches: bool,
+    /// A loop that prefetches always goes forwards.
+    pub aid: Aid<()>,
 }
 
 impl Batches {
@@ -40,11 +40,11 @@ impl Batches {
         inputs: Inputs,
         work: impl Fn(Range<usize>, States, Results<'_>) + Sync,
     ) {
-        let Self { units, batch, width, capacity, fetches } = self;
+        let Self { units, batch, width, capacity, aid } = self;
         let state_bytes = capacity * loops.state_bytes;
         let nanoseconds = pool::estimate(units * width * job.count, loops.cost);
         let results_len = (batch * width).next_multiple_of(REGISTER_LANES);
-        let is_backwards = !fetches && inputs.go_backwards(pool::pieces(nanoseconds));
+        let is_backwards = !aid.prefetches() && inputs.go_backwards(pool::pieces(nanoseconds));
         pool::share_in_turn(units.div_ceil(batch), nanoseconds, is_backwards, &|batches| {
             with_scratch(state_bytes + results_len * output_bytes(job), |scratch| {
                 let array = States::new(scratch.wrapping_add(state_bytes), results_len);

@@ -3,7 +3,7 @@
 use super::batches::with_padding;
 use super::kernel::{Direction, MOST_STATES, Sweep};
 use super::states::{REGISTER_LANES, Results, States, Work};
-use super::{Ahead, Loops};
+use super::{Aid, Loops};
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::isa::Supported;
 use crate::cpu::stream::{Extent, Stream, shift};
@@ -36,8 +36,8 @@ pub unsafe fn reduce_columns<F: Fold>(
 ) {
     let (loops, states) = (Loops::of(fold), States::new(spare, capacity_for([rows, columns])));
     assert!(states.capacity * loops.state_bytes <= bytes);
-    let (direction, ahead) = (Direction::DownColumns, Ahead::NOTHING);
-    let all = Sweep { rows, columns, direction, steps, positions: [0, 1, 0], states, ahead };
+    let (direction, aid) = (Direction::DownColumns, Aid::None);
+    let all = Sweep { rows, columns, direction, steps, positions: [0, 1, 0], states, aid };
     // SAFETY: the caller's promise, and the states have their room.
     unsafe {
         sweep(&loops, isa, streams, &all);
@@ -110,7 +110,7 @@ pub unsafe fn sweep_abreast(
         if rest > 0 {
             let states = all.states.skip(if rows > 0 { columns } else { 0 });
             shift(streams, rows, 0);
-            let last = Sweep { rows: 1, columns: rest, states, ahead: Ahead::NOTHING, ..all };
+            let last = Sweep { rows: 1, columns: rest, states, aid: Aid::None, ..all };
             sweep_unpadded(loops, isa, streams, &last);
             (loops.combine)(isa, &states.skip(rest), &Work::Clear(columns - rest));
             if rows > 0 {

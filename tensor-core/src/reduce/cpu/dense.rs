@@ -5,7 +5,7 @@ use super::form::TILE;
 use super::kernel::Direction;
 use super::states::{REGISTER_LANES, Results, States};
 use super::turns::{self, Turns};
-use super::{Ahead, Inputs, Loops, input_bytes};
+use super::{Ahead, Aid, Inputs, Loops, input_bytes};
 use crate::Result;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
@@ -48,7 +48,7 @@ pub(super) fn fits(job: &ReduceJob<'_>, loops: &Loops<'_>) -> bool {
 #[inline(never)]
 pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) {
     let (units, inputs) = (job.outputs[0].layout.len(), Inputs::of(job));
-    let turns = Turns::of(loops, job, inputs, job.count).filter(|_| units >= turns::MANY_ROWS);
+    let turns = Turns::of(loops, inputs, job.count).filter(|_| units >= turns::MANY_ROWS);
     let is_far = inputs.are_far(job.count) && loops.cost < LONG_FROM;
     let batch = match turns {
         Some(_) => turns::rows(job.count),
@@ -56,20 +56,16 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     };
     let batch = batch.min(units);
     let (capacity, _) = loops.room_for_rows([batch, job.count]);
-    let fetches =
-        turns.is_none() && Ahead::pays_for(loops, inputs, Direction::AlongRows, job.count);
+    let aid = Aid::of(turns, || Ahead::pays_for(loops, inputs, Direction::AlongRows, job.count));
     let work = |rows: Range<usize>, states: States, results: Results<'_>| {
         let (shape, mut streams) = ([rows.len(), job.count], Streams::new());
         push_streams(&mut streams, job.inputs, rows.start, job.count);
-        let ahead = match fetches {
-            true => Ahead::of_matrix(loops, streams.iter().copied(), shape),
-            false => Ahead::by_turns(turns),
-        };
+        let aid = aid.with(|| Ahead::of_matrix(loops, streams.iter().copied(), shape));
         // SAFETY: these rows are in each operand, and the arrays were sized for a batch.
-        unsafe { reduce_rows(loops, isa, &mut streams, shape, ahead, states, results) };
+        unsafe { reduce_rows(loops, isa, &mut streams, shape, aid, states, results) };
     };
     // SAFETY: passed on from the caller.
-    unsafe { Batches { units, batch, width: 1, capacity, fetches }.run(loops, job, inputs, work) }
+    unsafe { Batches { units, batch, width: 1, capacity, aid }.run(loops, job, inputs, work) }
 }
 
 /// Reduces all of a few adjacent elements, if that is what the inputs are, and says whether they
@@ -101,7 +97,7 @@ pub(in crate::reduce) unsafe fn whole<F: Fold<Reducer = R>, R: Reducer>(
                 (States::new(scratch, capacity), Results { array, divisors, is_unrounded: true });
             // SAFETY: the inputs are one row, and the arrays were sized for the longest.
             unsafe {
-                reduce_rows(&loops, isa, &mut streams, [1, count], Ahead::NOTHING, states, results)
+                reduce_rows(&loops, isa, &mut streams, [1, count], Aid::None, states, results)
             };
             R::Output::read(&mut Firsts(array, words.iter_mut()));
         },
@@ -119,7 +115,7 @@ unsafe fn reduce_rows(
     isa: Supported,
     streams: &mut [Stream],
     [rows, columns]: [usize; 2],
-    ahead: Ahead,
+    aid: Aid,
     states: States,
     results: Results<'_>,
 ) {
@@ -127,11 +123,11 @@ unsafe fn reduce_rows(
     // SAFETY: passed on from the caller.
     unsafe {
         if columns >= loops.lanes {
-            loops.reduce_rows(isa, streams, extent, ahead, states, results);
+            loops.reduce_rows(isa, streams, extent, aid, states, results);
         } else {
             let loops = *loops;
             with_padding(streams, rows * columns, loops.lanes, &move |streams| {
-                loops.reduce_rows(isa, streams, extent, Ahead::NOTHING, states, results)
+                loops.reduce_rows(isa, streams, extent, Aid::None, states, results)
             });
         }
     }

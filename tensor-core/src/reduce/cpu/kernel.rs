@@ -1,6 +1,6 @@
 //! The fused loop: the only part of a reduction that is compiled for each expression.
 
-use super::ahead::Ahead;
+use super::ahead::{Ahead, Aid};
 use super::states::{Byte, States, machine};
 use super::{bytewise, spilled, turns};
 use crate::cpu::cache::CACHE_LINE;
@@ -89,7 +89,7 @@ pub struct Sweep {
     pub positions: [usize; 3],
     /// Where the states go. It needs room for them [`Direction::levels`] times.
     pub states: States,
-    pub ahead: Ahead,
+    pub aid: Aid,
 }
 
 /// Whether a fold is a plain sum or the like, of so cheap a formula that it has no arithmetic to hide
@@ -158,7 +158,7 @@ impl<F: Fold> Task for Fused<Folding, F> {
 /// As [`Kernel::sweep`].
 #[inline(always)]
 unsafe fn sweep_matrix<F: Fold, S: Simd>(fold: &F, isa: S, streams: &[Stream], sweep: Sweep) {
-    let Sweep { rows, direction, ahead, .. } = sweep;
+    let Sweep { rows, direction, aid, .. } = sweep;
     let general = Sweep { steps: Steps::Spread, ..sweep };
     // SAFETY: passed on from the caller.
     unsafe {
@@ -166,15 +166,18 @@ unsafe fn sweep_matrix<F: Fold, S: Simd>(fold: &F, isa: S, streams: &[Stream], s
             fold_matrix::<F, F::Reducer, _, false>(fold, isa, streams, sweep);
         } else if const { F::FACTS.cost < LONG_FROM && !spills_states::<F>() }
             && direction != Direction::DownColumns
-            && (rows, ahead.size) == (1, 0)
+            && rows == 1
+            && !aid.prefetches()
         {
-            let (direction, ahead) = (Direction::AlongRows, Ahead::NOTHING);
-            let row = Sweep { rows: 1, direction, ahead, ..general };
+            let row = Sweep { rows: 1, direction: Direction::AlongRows, aid: Aid::None, ..general };
             fold_matrix::<F, F::Reducer, _, false>(fold, isa, streams, row);
         } else if const { F::FACTS.cost < LONG_FROM && <F::Reducer as Reducer>::State::COUNT == 1 }
             && direction == Direction::AlongRows
-            && ahead.turns.is_none()
-            && (rows > 1 || !ahead.is_in_series)
+            && match aid {
+                Aid::None => true,
+                Aid::Prefetch(ahead) => rows > 1 || !ahead.is_in_series,
+                Aid::Turns(_) => false,
+            }
         {
             fold_matrix::<F, F::Reducer, _, true>(fold, isa, streams, general);
         } else {
@@ -206,7 +209,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
     S: Simd,
 {
     assert!(const { S::LANES <= R::LANES && R::LANES <= MOST_STATES && R::RUN >= LEAST_RUN });
-    let Sweep { rows, columns, direction, positions, states, mut ahead, .. } = sweep;
+    let Sweep { rows, columns, direction, positions, states, aid, .. } = sweep;
     let direction = if IS_ROWS { Direction::AlongRows } else { direction };
     let [origin, per_row, per_column] = positions;
     let m = machine(isa);
@@ -221,7 +224,13 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
         Direction::Both => (1, rows),
         Direction::DownColumns => (passes, 1),
     };
-    let turns = if const { !IS_ROWS && turns::are_compiled::<F>() } { ahead.turns } else { None };
+    let (mut ahead, turns) = match aid {
+        Aid::Prefetch(ahead) => (ahead, None),
+        Aid::Turns(turns) if const { !IS_ROWS && turns::are_compiled::<F>() } => {
+            (Ahead::NOTHING, Some(turns))
+        }
+        _ => (Ahead::NOTHING, None),
+    };
     let (turn, pitch) =
         turns.map_or((R::RUN, R::LANES), |turns| (turns.passes, turns.spacing * R::LANES));
     let (level, tail_end) = (groups * pitch, columns - last_column);

@@ -13,6 +13,7 @@ mod bytewise;
 mod columns;
 pub(super) mod dense;
 mod form;
+mod inputs;
 mod kernel;
 mod scan;
 mod sort;
@@ -31,12 +32,12 @@ pub(crate) use states::{REGISTER_LANES, Results, States, finish_rows, machine};
 
 use crate::cpu::isa::Supported;
 use crate::cpu::stream::{Extent, Stream};
-use crate::cpu::{Footprint, Tuning, order};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::{ReduceBackend, ReduceJob, ScanJob, SortJob};
 use crate::device::slots::{DTypes, Slots};
 use crate::{Cpu, Element, Result};
-use ahead::Ahead;
+use ahead::{Ahead, Aid};
+use inputs::Inputs;
 use kernel::{Direction, Kernel, Sweep};
 use states::{Combine, Work};
 
@@ -166,9 +167,9 @@ impl<'a> Loops<'a> {
     unsafe fn sweep(&self, isa: Supported, streams: &[Stream], sweep: &Sweep) {
         // SAFETY: passed on from the caller.
         unsafe {
-            match sweep.ahead.turns {
-                Some(turns) => turns::sweep(self, isa, streams, sweep, turns),
-                None => self.kernel.sweep(isa, streams, sweep),
+            match sweep.aid {
+                Aid::Turns(turns) => turns::sweep(self, isa, streams, sweep, turns),
+                _ => self.kernel.sweep(isa, streams, sweep),
             }
         }
     }
@@ -192,60 +193,17 @@ impl<'a> Loops<'a> {
         isa: Supported,
         streams: &[Stream],
         Extent { rows, columns, steps, .. }: Extent,
-        ahead: Ahead,
+        aid: Aid,
         states: States,
         results: Results<'_>,
     ) {
         let direction = Direction::AlongRows;
-        let sweep = Sweep { rows, columns, direction, steps, positions: [0, 0, 1], states, ahead };
+        let sweep = Sweep { rows, columns, direction, steps, positions: [0, 0, 1], states, aid };
         // SAFETY: the caller's promise.
         unsafe {
             self.sweep(isa, streams, &sweep);
             (self.combine)(isa, &sweep.states, &Work::FinishRows { len: rows, results });
         }
-    }
-}
-
-/// How much the inputs of a job are, and so where.
-#[derive(Clone, Copy)]
-struct Inputs {
-    count: usize,
-    bytes: usize,
-    /// See [`input_bytes`].
-    element_bytes: usize,
-    footprint: Footprint,
-}
-
-impl Inputs {
-    #[inline]
-    fn of(job: &ReduceJob<'_>) -> Self {
-        let each = job.inputs.iter().map(|view| view.layout.len() * view.dtype.size());
-        let bytes = each.fold(0, usize::saturating_add);
-        Self {
-            count: job.inputs.len(),
-            bytes,
-            element_bytes: input_bytes(job),
-            footprint: Footprint::of(bytes),
-        }
-    }
-
-    /// Whether they are far enough away to be prefetched, if they are taken in rows of this length.
-    /// The hardware does not follow the loop's turns among short rows, so those gain sooner.
-    #[inline]
-    fn are_far(self, columns: usize) -> bool {
-        const LONG: usize = 384;
-        let from =
-            || (Tuning::current().shared_mebibytes << 20) / LONG * columns.clamp(LONG / 3, LONG);
-        match self.footprint {
-            Footprint::Core => false,
-            Footprint::Shared => self.bytes >= from(),
-            Footprint::Memory => true,
-        }
-    }
-
-    /// Whether it is the turn of a job that does not prefetch to start from its last elements.
-    fn go_backwards(self, pieces: usize) -> bool {
-        order::can_turn(pieces, self.footprint) && order::goes_backwards(self.bytes)
     }
 }
 

@@ -3,7 +3,7 @@
 //! The loop of a map has [`stages`] and more registers side by side, which is worth a
 //! pass through the cache. The fold takes the values in the same order, so the bits are the same.
 
-use super::ahead::Ahead;
+use super::ahead::Aid;
 use super::batches::Streams;
 use super::form::TILE;
 use super::kernel::{Kernel, Sweep};
@@ -78,7 +78,7 @@ impl Halves<'_> {
     /// # Safety
     /// As [`sweep`], for rows of at least a pass of the fold.
     unsafe fn run(&self, isa: Supported, inputs: &[Stream], sweep: &Sweep) -> bool {
-        let (Sweep { rows, columns, ahead, .. }, size) = (*sweep, self.size);
+        let (Sweep { rows, columns, aid, .. }, size) = (*sweep, self.size);
         let len = rows * columns;
         let runs_on = |input: &Stream| input.row_stride == (columns * input.step) as isize;
         let [height, width] = if inputs.iter().all(runs_on) { [1, len] } else { [rows, columns] };
@@ -93,12 +93,12 @@ impl Halves<'_> {
         let (ptr, row_stride) = (room.as_mut_ptr().cast(), (columns * size) as isize);
         let values = Stream { ptr, step: size, row_stride };
         let streams = Streams::from_iter(inputs.iter().copied().chain([values]));
-        let lookahead = (ahead.size != 0).then_some([0, LEAD]);
+        let lookahead = aid.prefetches().then_some([0, LEAD]);
         let extent = Extent { lookahead, ..Extent::new(height, width, Steps::Adjacent) };
         // SAFETY: the inputs cover the matrix, and the map fills the room with its values.
         unsafe {
             self.map.run_loop(isa, &streams, &extent);
-            self.fold.sweep(isa, &[values], &Sweep { ahead: Ahead::NOTHING, ..*sweep });
+            self.fold.sweep(isa, &[values], &Sweep { aid: Aid::None, ..*sweep });
         }
         true
     }

@@ -9,7 +9,7 @@ use super::columns::sweep_unpadded;
 use super::form::TILE;
 use super::kernel::{Direction, LEAST_RUN, Sweep};
 use super::states::{REGISTER_LANES, Results, States, Work};
-use super::{Ahead, Inputs, Loops, axes, input_bytes};
+use super::{Ahead, Aid, Inputs, Loops, axes, input_bytes};
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
 use crate::cpu::stream::{Steps, shift};
@@ -60,7 +60,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>,
     let batch = (BATCH / inner).min(TILE / (rows * inner)).min(outer);
     let capacity = (batch * inner).next_multiple_of(REGISTER_LANES)
         + direction.levels(rows, columns, loops.lanes) * columns;
-    let fetches = Ahead::pays_for(loops, inputs, direction, inner);
+    let aid = Aid::of(None, || Ahead::pays_for(loops, inputs, direction, inner));
     let work = |matrices: Range<usize>, states: States, results: Results<'_>| {
         let (len, mut streams) = (matrices.len() * inner, Streams::new());
         push_streams(&mut streams, job.inputs, matrices.start * rows, inner);
@@ -68,13 +68,11 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>,
         // than their padding. The arrays were sized for a batch.
         unsafe {
             for (number, matrix) in matrices.enumerate() {
-                let ahead = match fetches {
-                    true => Ahead::of_matrix(loops, streams.iter().copied(), [rows, inner]),
-                    false => Ahead::NOTHING,
-                };
+                let aid =
+                    aid.with(|| Ahead::of_matrix(loops, streams.iter().copied(), [rows, inner]));
                 let (states, steps, positions) =
                     (states.skip(number * inner), Steps::Spread, [0, 1, 0]);
-                let sweep = Sweep { rows, columns, direction, steps, positions, states, ahead };
+                let sweep = Sweep { rows, columns, direction, steps, positions, states, aid };
                 if matrix + 1 == outer && columns > inner {
                     sweep_unpadded(loops, isa, &mut streams, &Sweep { columns: inner, ..sweep });
                 } else {
@@ -88,7 +86,7 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>,
             (loops.combine)(isa, &states, &Work::Finish { len, results });
         }
     };
-    let batches = Batches { units: outer, batch, width: inner, capacity, fetches };
+    let batches = Batches { units: outer, batch, width: inner, capacity, aid };
     // SAFETY: passed on from the caller.
     unsafe { batches.run(loops, job, inputs, work) }
 }

@@ -139,3 +139,56 @@ impl Worker<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::kernel::{Kernel, Sweep};
+    use super::*;
+    use crate::cpu::for_each_tuning;
+    use crate::cpu::stream::Stream;
+    use crate::engine::nodes::Leaf;
+    use crate::engine::raw::RawView;
+    use crate::reduce::fold::Single;
+    use crate::reduce::reducers::Truth;
+    use crate::{Cpu, DType, Expr, Expression, Operand, with_threads};
+    use std::marker::PhantomData;
+
+    /// A loop, and the elements that it has been given.
+    struct Counted<'a>(&'a dyn Kernel, AtomicUsize);
+
+    impl Kernel for Counted<'_> {
+        unsafe fn sweep(&self, isa: Supported, streams: &[Stream], sweep: &Sweep) {
+            self.1.fetch_add(sweep.rows * sweep.columns, Relaxed);
+            // SAFETY: passed on from the caller.
+            unsafe { self.0.sweep(isa, streams, sweep) }
+        }
+    }
+
+    /// The results would be the same if it read everything.
+    #[test]
+    fn any_reads_little_of_long_rows_that_start_with_true() {
+        let shape @ [rows, columns] = [32, 1 << 20];
+        let (mut values, mut results) = (vec![0i32; rows * columns], vec![false; rows]);
+        values.iter_mut().step_by(columns).for_each(|first| *first = 1);
+        let input = RawView::dense(values.as_mut_ptr().cast(), values.len(), &shape, DType::I32);
+        let output = RawView::dense(results.as_mut_ptr().cast(), rows, &[rows, 1], DType::Bool);
+        let (input, outputs) = (input.unwrap(), [output.unwrap()]);
+        let leaf = Expr::<i32, Cpu, _>::from_node(Leaf::<i32, _>(&input, &Cpu, PhantomData));
+        let fold = Single::<Truth<false>, _>::new(leaf.gt(0).into_node());
+        let job = ReduceJob {
+            inputs: &[&input],
+            shape: &shape,
+            count: columns,
+            outputs: &outputs,
+            divisors: &[1.0],
+        };
+        for_each_tuning(|| {
+            let counted = Counted(&fold, AtomicUsize::new(0));
+            let loops = Loops { kernel: &counted, ..Loops::of(&fold) };
+            // SAFETY: each view is a whole vector.
+            with_threads(1, || unsafe { run(&loops, Supported::current()?, &job) }).unwrap();
+            assert!(counted.1.into_inner() <= rows * columns / 16);
+        });
+        assert_eq!(results, [true; 32]);
+    }
+}

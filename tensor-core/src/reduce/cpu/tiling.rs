@@ -6,7 +6,7 @@
 use super::form::{Form, Reading, TILE};
 use super::kernel::Direction;
 use super::turns::{self, Turns};
-use super::{Ahead, Inputs, Loops, axes};
+use super::{Ahead, Aid, Inputs, Loops, axes};
 use crate::MAX_RANK;
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
@@ -53,10 +53,8 @@ pub(super) struct Tiling<'a> {
     pub nanoseconds: usize,
     /// Whether tiles are taken from the last to the first, which changes no result.
     pub is_backwards: bool,
-    /// Whether the loop fetches what is [ahead of](Self::ahead_of) a tile.
-    pub fetches: bool,
-    /// How the parts of a tile take turns instead.
-    pub turns: Option<Turns>,
+    /// If it prefetches, that is what is [ahead of](Self::ahead_of) each tile.
+    pub aid: Aid<()>,
     /// The latest pile whose only result some thread has found to be decided.
     pub decided: &'a AtomicUsize,
 }
@@ -79,7 +77,7 @@ impl<'a> Tiling<'a> {
         let all_inputs = Inputs::of(job);
         // Only a tile of one row can stop early.
         let can_stop = loops.decisive.is_some() && rows == 1 && direction == Direction::AlongRows;
-        let turns = Turns::of(loops, job, all_inputs, columns)
+        let turns = Turns::of(loops, all_inputs, columns)
             .filter(|_| form.reading == Reading::InPlace && !can_stop);
         let rows = match direction {
             _ if keeps_both => 1,
@@ -106,13 +104,13 @@ impl<'a> Tiling<'a> {
         };
         let run = form.packed_width.filter(|_| is_buffered).unwrap_or(form.abreast() * columns);
         let can_fetch = is_down || !(is_buffered && loops.waits_for_memory);
-        let fetches =
-            can_fetch && turns.is_none() && Ahead::pays_for(loops, all_inputs, direction, run);
+        let aid =
+            Aid::of(turns, || can_fetch && Ahead::pays_for(loops, all_inputs, direction, run));
         let cost =
             loops.cost.saturating_add(if is_buffered { COPY_COST * inputs as u32 } else { 0 });
         let nanoseconds = pool::estimate(job.count * job.outputs[0].layout.len(), cost)
             .saturating_add((piles * height / most_joined).saturating_mul(TILE_NANOSECONDS));
-        let can_turn = !fetches && loops.decisive.is_none();
+        let can_turn = !aid.prefetches() && loops.decisive.is_none();
         let mut tiling = Self {
             loops,
             isa,
@@ -129,8 +127,7 @@ impl<'a> Tiling<'a> {
             most_joined,
             nanoseconds,
             is_backwards: can_turn && all_inputs.go_backwards(pool::pieces(nanoseconds)),
-            fetches,
-            turns,
+            aid,
             decided,
         };
         tiling.lanes = tiling.lanes_of(rows, columns);
@@ -165,7 +162,7 @@ impl<'a> Tiling<'a> {
 
     /// What follows a tile in the inputs whose tiles lie one after the other.
     #[inline]
-    pub fn ahead_of(&self, tile: &Tile) -> Ahead {
+    pub fn ahead_of(&self, tile: &Tile) -> Option<Ahead> {
         let (row_axis, Tile { origin, rows, columns }) = (self.form.row_axis, *tile);
         let (all_rows, top) = (self.plan.shape()[row_axis], origin[row_axis]);
         let dense = self.plan.walks[..self.job.inputs.len()].iter().filter_map(|walk| {

@@ -4,13 +4,12 @@
 use super::batches::Streams;
 use super::kernel::{Direction, Sweep, spills_states};
 use super::states::Work;
-use super::{Ahead, Inputs, Loops, bytewise};
+use super::{Aid, Inputs, Loops, bytewise};
 use crate::cpu::isa::Supported;
 use crate::cpu::stream::Stream;
 use crate::cpu::turns::{PARTS, TURN};
 use crate::cpu::{Footprint, Tuning, pool};
 use crate::device::fold::{Fold, Reducer};
-use crate::device::reduce::ReduceJob;
 
 /// The cost from which a fold is too slow to gain.
 const TOO_COSTLY: u32 = 16;
@@ -48,35 +47,19 @@ pub struct Turns {
 impl Turns {
     /// Those of a job that folds rows of this length in place, if it gains from any.
     #[inline]
-    pub(super) fn of(
-        loops: &Loops<'_>,
-        job: &ReduceJob<'_>,
-        inputs: Inputs,
-        columns: usize,
-    ) -> Option<Self> {
-        if inputs.footprint == Footprint::Core || !loops.can_take_turns {
+    pub(super) fn of(loops: &Loops<'_>, inputs: Inputs, columns: usize) -> Option<Self> {
+        let Inputs { count, bytes, widest: size, footprint, .. } = inputs;
+        if footprint == Footprint::Core || !loops.can_take_turns {
             return None;
-        }
-        let (mut streams, mut size, mut bytes) = (0, 1, 0usize);
-        for (position, view) in job.inputs.iter().enumerate() {
-            let axes = view.shape().iter().zip(view.layout.strides());
-            let distinct = axes.map(|(&len, &stride)| if stride == 0 { 1 } else { len });
-            let own = distinct.product::<usize>() * view.dtype.size();
-            if own >= Footprint::CORE_BYTES
-                && job.inputs[..position].iter().all(|other| other.ptr != view.ptr)
-            {
-                (streams, size, bytes) =
-                    (streams + 1, size.max(view.dtype.size()), bytes.saturating_add(own));
-            }
         }
         let Tuning { streams_in_turns, takes_turns_widely, .. } = *Tuning::current();
         // The tuning counts a map's output.
-        let pays = streams < streams_in_turns
+        let pays = count < streams_in_turns
             && takes_turns_widely
             && size > 1
             && columns * size >= SHORTEST_ROW * loops.state_bytes
-            && (Footprint::of(bytes) == Footprint::Memory || bytes / FAR_BYTES >= pool::threads());
-        pays.then_some(Self { passes: (TURN / size / loops.lanes).max(1), spacing: 1 })
+            && (footprint == Footprint::Memory || bytes / FAR_BYTES >= pool::threads());
+        pays.then(|| Self { passes: (TURN / size / loops.lanes).max(1), spacing: 1 })
     }
 }
 
@@ -127,7 +110,7 @@ pub(super) unsafe fn sweep(
             direction: if turns.is_some() { Direction::AlongRows } else { direction },
             positions: [origin + row * per_row, down * per_row + across * per_column, per_column],
             states: states.skip(row * loops.lanes),
-            ahead: Ahead::by_turns(turns),
+            aid: turns.map_or(Aid::None, Aid::Turns),
             ..*whole
         };
         // SAFETY: these rows are in the matrix. Their states are where one sweep would have them, or for

@@ -4,7 +4,7 @@ use super::form::{Form, Reading};
 use super::kernel::{Direction, Sweep};
 use super::states::{REGISTER_LANES, States, Work};
 use super::tiling::{Tile, Tiling};
-use super::{Ahead, columns, output_bytes};
+use super::{Aid, columns, output_bytes};
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::grid::Grid;
 use crate::cpu::scratch::with_scratch;
@@ -29,7 +29,10 @@ impl Tiling<'_> {
             1 => 0,
             width => columns::room_to_merge(self.loops, [columns / width, width]),
         };
-        let lanes = self.lanes.max(self.turns.map_or(0, |_| PARTS * self.loops.lanes));
+        let lanes = match self.aid {
+            Aid::Turns(_) => self.lanes.max(PARTS * self.loops.lanes),
+            _ => self.lanes,
+        };
         let capacity = (levels * lanes).max(self.lanes + to_merge) + REGISTER_LANES;
         let state_bytes = capacity * self.loops.state_bytes;
         let result_bytes = results_len * output_bytes(self.job);
@@ -78,13 +81,9 @@ impl Worker<'_> {
         let (walk, column_axis) = (&plan.walks[plan.walks.len() - 1], plan.shape().len() - 1);
         let positions = [tile.offset(walk), walk.strides[row_axis], walk.strides[column_axis]];
         let positions = positions.map(|p| p as usize);
-        let ahead = if self.tiling.fetches {
-            self.tiling.ahead_of(tile)
-        } else {
-            Ahead::by_turns(self.tiling.turns)
-        };
+        let aid = self.tiling.aid.with(|| self.tiling.ahead_of(tile));
         let sweep =
-            Sweep { rows, columns, direction, steps: Steps::Spread, positions, states, ahead };
+            Sweep { rows, columns, direction, steps: Steps::Spread, positions, states, aid };
         // SAFETY: every stream covers the tile, in place or padded in its buffer.
         unsafe {
             if let Reading::Abreast(count) = reading {
