@@ -9,7 +9,7 @@ use super::grid::Grid;
 use super::isa::Supported;
 use super::matrices::Matrices;
 use super::order::can_turn;
-use super::turned::{MOST_STREAMS, Turn, TurnedKernel};
+use super::turned::{MOST_STREAMS, Streams, Turn, TurnedKernel};
 use super::{Footprint, Tuning, pool};
 use crate::engine::plan::Plan;
 use smallvec::SmallVec;
@@ -31,9 +31,9 @@ const SMALL_MATRIX: usize = 1 << 10;
 struct Bands<'a> {
     kernel: &'a dyn TurnedKernel,
     isa: Supported,
-    /// The operands, and then the last again.
+    /// The operands, in the order of [`Streams`].
     grids: [Grid; MOST_STREAMS],
-    /// Which of them is transposed.
+    /// The position in the job of the one that is transposed.
     source: usize,
     shape: [usize; 2],
     /// See [`Turn::depth`] and [`Turn::steps`].
@@ -57,7 +57,7 @@ impl<'a> Bands<'a> {
             [first @ Grid { across: 1, .. }, second, third @ Grid { across: 1, .. }]
                 if program.inputs == 2 =>
             {
-                (1, [first, second, third])
+                (1, [second, first, third])
             }
             _ => return None,
         };
@@ -67,7 +67,7 @@ impl<'a> Bands<'a> {
             isa.lanes() > 1 && fits(rows, turned_rows(isa.lanes())) && fits(columns, isa.lanes())
         };
         let isa = if covers(program.isa) { program.isa } else { program.isa.at_most_avx2() };
-        let suits = (grids[source].size, grids[source].down) == (4, 1) && covers(isa);
+        let suits = (grids[0].size, grids[0].down) == (4, 1) && covers(isa);
         suits.then_some(Self {
             kernel,
             isa,
@@ -91,12 +91,10 @@ impl<'a> Bands<'a> {
     unsafe fn run_rows(&self, rows: Range<usize>, is_backwards: bool, ahead: Option<[usize; 2]>) {
         // Field by field, because copying a grid whose address was just written stalls the processor.
         let stream = |position: usize| self.grids[position].starting_at(rows.start, 0).in_place();
-        let (streams, is_first) = ([stream(0), stream(1), stream(2)], self.source == 0);
-        let source = if is_first { streams[0].ptr.cast() } else { streams[1].ptr.cast() };
-        let (stride, columns) = (self.grids[usize::from(!is_first)].across, self.shape[1]);
-        let (rows, Self { depth, steps, .. }) = (rows.len(), *self);
-        let turn =
-            Turn { rows, columns, is_backwards, source, stride, is_first, ahead, depth, steps };
+        let streams: Streams = [stream(0), stream(1), stream(2)];
+        let Self { shape: [_, columns], source, depth, steps, .. } = *self;
+        let (rows, is_first) = (rows.len(), source == 0);
+        let turn = Turn { rows, columns, is_backwards, is_first, ahead, depth, steps };
         // SAFETY: the caller's promise, and they are ragged only if the program can repeat.
         unsafe { self.kernel.run_turned(self.isa, &streams, &turn) };
     }
@@ -110,7 +108,7 @@ impl<'a> Bands<'a> {
 
     /// Whether the loop beats copies beyond a core's own caches too.
     fn serves_shared_cache(&self) -> bool {
-        let source = self.grids[self.source];
+        let source = self.grids[0];
         let loses_source = clashes(source.across) && self.height() * source.size < CACHE_LINE;
         !loses_source && !clashes(self.grids[MOST_STREAMS - 1].down)
     }
@@ -120,7 +118,7 @@ impl<'a> Bands<'a> {
         let [rows, columns] = self.shape;
         let kind = usize::from(columns >= SHORT_ROW);
         let pays = rows * columns >= Tuning::current().bands_look_ahead_from[kind]
-            && !clashes(self.grids[self.source].across);
+            && !clashes(self.grids[0].across);
         let lead = LEAD[kind] / self.height();
         pays.then(|| [lead / columns * self.height(), lead % columns])
     }
@@ -190,7 +188,7 @@ pub unsafe fn run_stack(
     }
     let (count, in_matrix) = (outer.iter().product::<usize>(), rows / first.height());
     let axis = outer.len() - 1;
-    let walks: [_; MOST_STREAMS] = std::array::from_fn(|k| &plan.walks[k.min(grids.len() - 1)]);
+    let walks = [first.source, 1 - first.source, grids.len() - 1].map(|k| &plan.walks[k]);
     let steps = walks.map(|walk| walk.strides[axis].wrapping_mul(walk.size as isize));
     pool::share(count * in_matrix, nanoseconds, &|Range { mut start, end }| {
         while start < end {

@@ -74,6 +74,10 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
     {
         return true;
     }
+    // SAFETY: the grids are the job's operands.
+    if !are_in_place && unsafe { bands::run(&matrices()) } {
+        return true;
+    }
     // Other routes join the rows, which even a small update gains from if it has copies anyway.
     if has_costly_overlap(program, facts, shape[1])
         && shape[0] > 1
@@ -90,6 +94,6 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
             }
             return runs;
         }
-        bands::run(&matrices()) || strips::run(&matrices(), streams)
+        strips::run(&matrices(), streams)
     }
 }

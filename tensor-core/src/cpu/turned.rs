@@ -19,7 +19,8 @@ use tensor_ir::lanes::{MOST_TURNED, Simd, Task, opaque};
 /// The most streams that the loop takes.
 pub const MOST_STREAMS: usize = 3;
 
-/// The streams of a job, and then any others.
+/// The streams of a job: the transposed input, whose columns are adjacent 32-bit elements, and then the
+/// others in order. If there is only one other, it comes twice.
 pub type Streams = [Stream; MOST_STREAMS];
 
 /// Whether a formula has this loop. It holds the formula once for each row of a pass, so any but
@@ -41,11 +42,7 @@ pub struct Turn {
     pub columns: usize,
     /// Whether the loop takes its bands, each one pass high, from the last to the first.
     pub is_backwards: bool,
-    /// The first element of the transposed input, whose columns are adjacent 32-bit elements.
-    pub source: *const i32,
-    /// Elements from one of its columns to the next.
-    pub stride: isize,
-    /// Whether it is the node's first load, rather than its second.
+    /// Whether the transposed input is the node's first load, rather than its second.
     pub is_first: bool,
     /// How many rows and columns ahead to ask for lines of the first matrix. The columns are fewer than
     /// the turn's.
@@ -59,9 +56,8 @@ pub struct Turn {
 /// The loop of some node, with the node's type erased.
 pub trait TurnedKernel: Sync {
     /// # Safety
-    /// As [`Kernel::run_loop`](super::kernel::Kernel::run_loop) for adjacent streams, on a back end
-    /// with several lanes, and the node [`suits`]. The source is readable, and its stream is
-    /// not used.
+    /// As [`Kernel::run_loop`](super::kernel::Kernel::run_loop), on a back end with several lanes, and the
+    /// node [`suits`]. All streams but the first are adjacent.
     unsafe fn run_turned(&self, isa: Supported, streams: &Streams, turn: &Turn);
 }
 
@@ -84,100 +80,99 @@ impl<N: Node> Task for Fused<Turned, N> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, first: &Streams, turn: *const Turn) {
         if const { S::LANES > 1 } {
-            // SAFETY: the caller vouches for the turn, and each pass is within it.
-            unsafe {
-                let Turn {
-                    rows,
-                    columns,
-                    is_backwards,
-                    mut source,
-                    stride,
-                    is_first,
-                    ahead,
-                    mut depth,
-                    ..
-                } = *turn;
-                let (mut top, mut left, last, mut streams) = (0, 0, rows - S::TURNED_ROWS, *first);
-                loop {
-                    let row =
-                        opaque(if is_backwards { last.saturating_sub(top) } else { top.min(last) });
-                    let column = opaque(left.min(columns - S::LANES));
-                    if let Some([down, across]) = ahead {
-                        look_ahead::<S>(first, &*turn, [row + down, column + across]);
-                    }
-                    let values =
-                        isa.load_turned(source.offset(column as isize * stride).add(row), stride);
-                    if const { N::FACTS.loads == 1 } || is_first {
-                        rows_of_pass::<_, _, 0>(&self.node, isa, &streams, [row, column], values);
-                    } else {
-                        rows_of_pass::<_, _, 1>(&self.node, isa, &streams, [row, column], values);
-                    }
-                    left += S::LANES;
-                    if left < columns {
-                        continue;
-                    }
-                    (left, top) = (0, top + S::TURNED_ROWS);
-                    if top < rows {
-                        continue;
-                    }
-                    (top, depth) = (0, depth - 1);
-                    if depth == 0 {
-                        break;
-                    }
-                    let steps = &(*turn).steps;
-                    let next = |k: usize| Stream {
-                        ptr: streams[k].ptr.wrapping_offset(steps[k]),
-                        ..streams[k]
-                    };
-                    streams = [next(0), next(1), next(2)];
-                    source = source.wrapping_byte_offset(steps[usize::from(!is_first)]);
-                }
-            }
+            // SAFETY: passed on from the caller.
+            unsafe { sweep(&self.node, isa, first, &*turn) }
         }
     }
+}
+
+/// # Safety
+/// As [`TurnedKernel::run_turned`].
+#[inline(always)]
+unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, first: &Streams, turn: &Turn) {
+    let Turn { rows, columns, is_backwards, is_first, ahead, mut depth, .. } = *turn;
+    let (last_row, last_column) = (rows - S::TURNED_ROWS, columns - S::LANES);
+    let (top, direction) = if is_backwards { (last_row, usize::MAX) } else { (0, 1) };
+    // Addresses that move on band by band cost a small matrix less than products do.
+    let mut matrix = moved(first, top, 0);
+    let (mut band, mut row, mut column) = (matrix, 0, 0);
+    loop {
+        if let Some([down, across]) = ahead {
+            look_ahead::<S>(first, columns, [row + down, column + across]);
+        }
+        // SAFETY: the pass is within the turn.
+        unsafe {
+            let streams @ [source, ..] = moved(&band, 0, column);
+            let values = isa.load_turned(source.ptr.cast(), source.step as isize >> 2);
+            if const { N::FACTS.loads == 1 } || is_first {
+                rows_of_pass::<_, _, 0>(node, isa, streams, values);
+            } else {
+                rows_of_pass::<_, _, 1>(node, isa, streams, values);
+            }
+        }
+        if column < last_column {
+            column = opaque(last_column.min(column + S::LANES));
+            continue;
+        }
+        column = opaque(0);
+        if row < last_row {
+            let down = S::TURNED_ROWS.min(last_row - row);
+            (band, row) = (moved(&band, down.wrapping_mul(direction), 0), row + down);
+            continue;
+        }
+        depth -= 1;
+        if depth == 0 {
+            break;
+        }
+        let next =
+            |k: usize| Stream { ptr: matrix[k].ptr.wrapping_offset(turn.steps[k]), ..first[k] };
+        matrix = [next(0), next(1), next(2)];
+        (band, row) = (matrix, 0);
+    }
+}
+
+/// The streams from some row and column on, which are wrapped if they are negative.
+#[inline(always)]
+fn moved(streams: &Streams, row: usize, column: usize) -> Streams {
+    let one = |k: usize| Stream { ptr: streams[k].at(row, column), ..streams[k] };
+    [one(0), one(1), one(2)]
 }
 
 /// Asks for the lines of a later pass, which may be in the next band. The hardware follows neither
 /// the source nor, once they have left the shared cache, so many rows.
 #[inline]
-fn look_ahead<S: Simd>(streams: &Streams, turn: &Turn, [row, column]: [usize; 2]) {
+fn look_ahead<S: Simd>([source, other, last]: &Streams, columns: usize, [row, column]: [usize; 2]) {
     const LINE: usize = CACHE_LINE / size_of::<i32>();
     // An address past the source's last column may have no page, which makes the request slow.
-    let (row, column) = match column.checked_sub(turn.columns) {
+    let (row, column) = match column.checked_sub(columns) {
         Some(column) => (row + S::TURNED_ROWS, column),
-        None => (row, column.min(turn.columns - S::LANES)),
+        None => (row, column.min(columns - S::LANES)),
     };
-    let source = turn.source.wrapping_offset((column as isize).wrapping_mul(turn.stride));
-    let source = source.wrapping_add(row | (LINE - 1));
-    let (other, output) = (streams[usize::from(turn.is_first)], streams[MOST_STREAMS - 1]);
     for k in 0..S::TURNED_ROWS {
-        prefetch(source.wrapping_offset((k as isize).wrapping_mul(turn.stride)));
+        prefetch(source.at(row | (LINE - 1), column + k));
         prefetch(other.at(row + k, column + LINE));
-        prefetch(output.at(row + k, column + LINE));
+        prefetch(last.at(row + k, column + LINE));
     }
 }
 
 /// # Safety
-/// As [`TurnedKernel::run_turned`], for a pass within the turn, whose load `TURNED` has `values`.
+/// As [`TurnedKernel::run_turned`], for one pass from the start of the streams. `TURNED` is the number
+/// of the transposed load.
 #[inline(always)]
 unsafe fn rows_of_pass<N: Node, S: Simd, const TURNED: usize>(
     node: &N,
     isa: S,
-    streams: &Streams,
-    [row, column]: [usize; 2],
+    [_, other, last]: Streams,
     values: [S::Reg; MOST_TURNED],
 ) {
-    // Addresses that move on row by row cost less than a product for each.
-    let start =
-        |position: usize| Stream { ptr: streams[position].at(row, column), ..streams[position] };
-    let (mut cursors, mut k) = ([start(0), start(1), start(2)], 0);
+    // The stream in the place of the transposed load is not used.
+    let (mut cursors, mut k) = ([other, other, last], 0);
     while k < S::TURNED_ROWS {
         let extent = Extent::new(1, S::LANES, Steps::Adjacent);
         // SAFETY: the caller vouches for these lanes.
         let pass = unsafe { Pass::new(isa, &cursors, N::FACTS.loads, 0, 0, extent) };
         node.run(&Row { pass, turned: values[k], loads_before: Cell::new(TURNED) }, &Root);
-        let next = |cursor: Stream| Stream { ptr: cursor.at(1, 0), ..cursor };
-        (cursors, k) = ([next(cursors[0]), next(cursors[1]), next(cursors[2])], k + 1);
+        (cursors, k) = (moved(&cursors, 1, 0), k + 1);
     }
 }
 
