@@ -34,6 +34,9 @@ pub struct Matrices<'a> {
 pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small: bool) -> bool {
     let whole = &job.outputs[0].layout;
     let Some((&columns, outer)) = whole.shape().split_last() else { return false };
+    // A transposed output is taken along its columns.
+    let is_swapped = matches!(*whole.strides(), [1, across] if across > 1);
+    let (columns, outer) = if is_swapped { (outer[0], &whole.shape()[1..]) } else { (columns, outer) };
     let (inputs, operands) = (job.inputs.len(), job.inputs.len() + job.outputs.len());
     if operands > MOST_OPERANDS {
         return false;
@@ -46,6 +49,7 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
         let view =
             if position < inputs { job.inputs[position] } else { job.outputs[position - inputs] };
         let Some([down, across]) = view.layout.as_rows_of(whole) else { return false };
+        let (down, across) = if is_swapped { (across, down) } else { (down, across) };
         let grid = Grid { ptr: view.ptr, size: view.dtype.size(), down, across };
         if across != 1 {
             if position >= inputs {
