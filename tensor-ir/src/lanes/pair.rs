@@ -206,19 +206,13 @@ impl<S: Simd> Simd for Pair<S> {
     #[inline(always)]
     unsafe fn store<T: Type>(self, to: *mut T, value: Self::Reg) {
         // SAFETY: the caller vouches for both halves.
-        unsafe {
-            self.0.store(to, value.0);
-            self.0.store(to.add(S::LANES), value.1);
-        }
+        unsafe { self.0.write_two::<T, false>(to, [value.0, value.1]) }
     }
 
     #[inline(always)]
     unsafe fn stream<T: Type>(self, to: *mut T, value: Self::Reg) {
-        // SAFETY: the caller vouches for both halves, and half of an aligned write is aligned.
-        unsafe {
-            self.0.stream(to, value.0);
-            self.0.stream(to.add(S::LANES), value.1);
-        }
+        // SAFETY: as above.
+        unsafe { self.0.write_two::<T, true>(to, [value.0, value.1]) }
     }
 
     #[inline(always)]

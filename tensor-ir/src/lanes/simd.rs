@@ -63,6 +63,16 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     /// less; and this thread calls `finish_streams` before the memory is used again.
     unsafe fn stream<T: Type>(self, to: *mut T, value: Self::Reg);
 
+    /// Writes one value after another, as `stream` does if `STREAM` and else as `store`.
+    ///
+    /// # Safety
+    /// As that, for one write of twice the elements.
+    #[inline(always)]
+    unsafe fn write_two<T: Type, const STREAM: bool>(self, to: *mut T, values: [Self::Reg; 2]) {
+        // SAFETY: passed on from the caller.
+        unsafe { write_apart::<Self, T, STREAM>(self, to, values) }
+    }
+
     /// Reads the first `len` elements, and gives zeros for the rest.
     ///
     /// # Safety
@@ -97,6 +107,26 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     /// Runs `work` in a function compiled for this instruction set, which the optimiser may inline
     /// into `enter`. It keeps the frames of unoptimised builds small.
     fn section<R>(self, work: impl FnOnce() -> R) -> R;
+}
+
+/// # Safety
+/// As [`Simd::write_two`].
+#[inline(always)]
+pub(super) unsafe fn write_apart<S: Simd, T: Type, const STREAM: bool>(
+    isa: S,
+    to: *mut T,
+    [first, second]: [S::Reg; 2],
+) {
+    // SAFETY: the caller vouches for both halves, and half of an aligned write is aligned.
+    unsafe {
+        if const { STREAM } {
+            isa.stream(to, first);
+            isa.stream(to.add(S::LANES), second);
+        } else {
+            isa.store(to, first);
+            isa.store(to.add(S::LANES), second);
+        }
+    }
 }
 
 /// Work to be compiled once for each instruction set.

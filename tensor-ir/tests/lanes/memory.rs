@@ -35,6 +35,10 @@ fn a_store_rounds_to_the_nearest_half() {
             let tie = exact::value(dtype, below).midpoint(exact::value(dtype, below + 1)) as f32;
             input.words.extend([tie.next_down(), tie, tie.next_up()].map(f32::to_word));
         }
+        // Rounded as numbers, these NaNs would become infinities or zeros.
+        for nan in [0x7f80_0001, 0xff80_8000, 0x7fff_ffff, 0xffff_8000] {
+            input.words.extend((0..41).map(|lane| if lane == 0 { nan } else { 0x3f81_8000 }));
+        }
         let expected = input.map(dtype, |x| exact::round_float(dtype, exact::value(DType::F32, x)));
         assert_gives::<Same>("a store", &[input], &expected);
     }

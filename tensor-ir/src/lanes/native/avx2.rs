@@ -53,6 +53,37 @@ token! {
     evens_32: swap_middle(evens(a));
     evens_64: swap_middle(evens(a));
     finish_streams: _mm_sfence();
+    two_to_bf16: two_to_bf16;
+}
+
+/// As [`round_to_bf16`], but in 16-bit lanes, which take both values at once.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn two_to_bf16(first: __m256, second: __m256) -> __m256i {
+    let mut order = _mm256_set_epi64x(HIGH_TWO_BYTES, LOW_TWO_BYTES, HIGH_TWO_BYTES, LOW_TWO_BYTES);
+    // Knowing the order, the optimiser would take eight shuffles for these four.
+    // SAFETY: the assembly is empty.
+    #[cfg(not(miri))]
+    unsafe {
+        std::arch::asm!("/* {} */", inout(ymm_reg) order, options(pure, nomem, nostack, preserves_flags))
+    };
+    let sorted = |x| _mm256_shuffle_epi8(_mm256_castps_si256(x), order);
+    let (a, b) = (sorted(first), sorted(second));
+    let (low, high) = (_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
+    // It rounds up from above 0x8000, which a tie then is if its high half is odd.
+    let low = _mm256_or_si256(low, _mm256_and_si256(high, _mm256_set1_epi16(1)));
+    let goes_up = _mm256_cmpgt_epi16(
+        _mm256_xor_si256(low, _mm256_set1_epi16(i16::MIN)),
+        _mm256_setzero_si256(),
+    );
+    let mut rounded = _mm256_sub_epi16(high, goes_up);
+    if _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_UNORD_Q>(first, second)) != 0 {
+        std::hint::cold_path();
+        let is_nan = |x| _mm256_castps_si256(_mm256_cmp_ps::<_CMP_UNORD_Q>(x, x));
+        let are_nan = _mm256_packs_epi32(is_nan(first), is_nan(second));
+        rounded = _mm256_blendv_epi8(rounded, _mm256_set1_epi16(0x7fc0), are_nan);
+    }
+    swap_middle(rounded)
 }
 
 // In a `Reg`, `low` is a mask in the plain order and `high` is the same in the shuffled order. A

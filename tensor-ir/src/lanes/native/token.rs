@@ -6,6 +6,7 @@
 /// bits for each lane; and `MaskBits`, which is whatever its masks need beside two vectors. The
 /// `_high` rows move 16 bits to and from the high half of each lane. The `evens_` rows read every
 /// other element from an address, and the function `turned` does the work of `load_turned`.
+/// `two_to_bf16` rounds two values to one `Vector`.
 /// The `_masked` rows move the lanes that a mask has, of a `Vector`, `Halves` and `Bytes`, at an
 /// address. They need a function `first_lanes` for the masks of a part.
 macro_rules! token {
@@ -22,6 +23,7 @@ macro_rules! token {
         reverse_32: $reverse_32:expr; reverse_64: $reverse_64:expr;
         evens_32: $evens_32:expr; evens_64: $evens_64:expr;
         finish_streams: $finish_streams:expr;
+        $(two_to_bf16: $two_to_bf16:path;)?
         $(load_masked: [$load_words:path, $load_halves:path, $load_bytes:path];
         store_masked: [$store_words:path, $store_halves:path, $store_bytes:path];)?
     ) => {
@@ -192,6 +194,18 @@ macro_rules! token {
                 // SAFETY: the caller vouches for the elements and their alignment.
                 unsafe { write::<T, true>(to, value) }
             }
+
+            $(#[inline(always)]
+            unsafe fn write_two<T: Type, const STREAM: bool>(self, to: *mut T, values: [Reg; 2]) {
+                // SAFETY: `self` proves the features, and the caller vouches for the elements.
+                unsafe {
+                    if const { T::DTYPE.is(DType::BF16) } {
+                        $two_to_bf16(F32::from_reg(values[0]).0, F32::from_reg(values[1]).0).write::<STREAM>(to.cast());
+                    } else {
+                        crate::lanes::simd::write_apart::<Self, T, STREAM>(self, to, values);
+                    }
+                }
+            })?
 
             $(const HAS_PARTS: bool = true;
 
