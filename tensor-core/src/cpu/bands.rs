@@ -9,6 +9,7 @@ use super::grid::Grid;
 use super::isa::Supported;
 use super::matrices::Matrices;
 use super::order::can_turn;
+use super::stream::MAX_LANES;
 use super::turned::{MOST_STREAMS, Streams, Turn, TurnedKernel};
 use super::{Footprint, Tuning, pool};
 use crate::engine::plan::Plan;
@@ -20,6 +21,10 @@ use tensor_ir::lanes::turned_rows;
 const SHORT_ROW: usize = 512;
 /// How many elements ahead to prefetch, for short rows and for long ones.
 const LEAD: [usize; 2] = [3072, 256];
+/// About the columns in a block: of a matrix that has at most [`LOW_MATRIX`] rows and is not prefetched,
+/// and of any other.
+const BLOCK_WIDTH: [usize; 2] = [256, 1 << 10];
+const LOW_MATRIX: usize = 128;
 /// Lines that are a multiple of so many elements apart push each other out of the cache before they
 /// are used up.
 const CLASHING: isize = 512;
@@ -113,14 +118,37 @@ impl<'a> Bands<'a> {
         !loses_source && !clashes(self.grids[MOST_STREAMS - 1].down)
     }
 
-    /// See [`Turn::ahead`].
-    fn lookahead(&self) -> Option<[usize; 2]> {
+    /// How many blocks of columns to take one after the other. A band reads a part of a line for each
+    /// column of the source, which should stay near until the next band reads the rest.
+    fn blocks(&self, prefetches: bool) -> usize {
         let [rows, columns] = self.shape;
-        let kind = usize::from(columns >= SHORT_ROW);
-        let pays = rows * columns >= Tuning::current().bands_look_ahead_from[kind]
-            && !clashes(self.grids[0].across);
-        let lead = LEAD[kind] / self.height();
-        pays.then(|| [lead / columns * self.height(), lead % columns])
+        let width = BLOCK_WIDTH[usize::from(prefetches || rows > LOW_MATRIX)];
+        ((columns + width / 2) / width).max(1)
+    }
+
+    /// One of so many blocks. All but the last are whole passes.
+    fn block(&self, number: usize, blocks: usize) -> Self {
+        let [rows, columns] = self.shape;
+        let start = |number: usize| (number * columns / blocks) & !(MAX_LANES - 1);
+        let end = if number + 1 == blocks { columns } else { start(number + 1) };
+        let mut block = *self;
+        block.grids = self.grids.map(|grid| grid.starting_at(0, start(number)));
+        block.shape = [rows, end - start(number)];
+        block
+    }
+
+    /// Whether a job of so many bytes gains from asking for lines early.
+    fn prefetches(&self, bytes: usize) -> bool {
+        bytes >> 20
+            >= Tuning::current().bands_far_mebibytes[usize::from(self.shape[1] >= SHORT_ROW)]
+            && !clashes(self.grids[0].across)
+    }
+
+    /// See [`Turn::ahead`].
+    fn lookahead(&self) -> [usize; 2] {
+        let columns = self.shape[1];
+        let lead = LEAD[usize::from(columns >= SHORT_ROW)] / self.height();
+        [lead / columns * self.height(), lead % columns]
     }
 }
 
@@ -144,14 +172,19 @@ pub unsafe fn run(matrices: &Matrices<'_>) -> bool {
     if !bands.serves_shared_cache() {
         return false;
     }
-    let ahead = bands.lookahead();
+    let prefetches = bands.prefetches(program.bytes);
+    let (in_block, blocks) = (rows / bands.height(), bands.blocks(prefetches));
     let nanoseconds = pool::estimate(rows * columns, cost_with_copies(program.cost, 1));
     let is_backwards = program.is_backwards
-        && ahead.is_none()
+        && !prefetches
         && can_turn(pool::pieces(nanoseconds), Footprint::Shared);
-    // SAFETY: each band is run once.
-    pool::share_in_turn(rows / bands.height(), nanoseconds, is_backwards, &|numbers| unsafe {
-        bands.run_rows(bands.rows_of(numbers), is_backwards, ahead)
+    pool::share_in_turn(blocks * in_block, nanoseconds, is_backwards, &|Range { start, end }| {
+        for number in pool::in_turn(start / in_block..end.div_ceil(in_block), is_backwards) {
+            let (block, first) = (bands.block(number, blocks), number * in_block);
+            let rows = bands.rows_of(start.max(first) - first..in_block.min(end - first));
+            // SAFETY: each band of each block is run once.
+            unsafe { block.run_rows(rows, is_backwards, prefetches.then(|| block.lookahead())) };
+        }
     });
     true
 }

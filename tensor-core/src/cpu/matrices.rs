@@ -36,7 +36,8 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
     let Some((&columns, outer)) = whole.shape().split_last() else { return false };
     // A transposed output is taken along its columns.
     let is_swapped = matches!(*whole.strides(), [1, across] if across > 1);
-    let (columns, outer) = if is_swapped { (outer[0], &whole.shape()[1..]) } else { (columns, outer) };
+    let (columns, outer) =
+        if is_swapped { (outer[0], &whole.shape()[1..]) } else { (columns, outer) };
     let (inputs, operands) = (job.inputs.len(), job.inputs.len() + job.outputs.len());
     if operands > MOST_OPERANDS {
         return false;

@@ -46,9 +46,9 @@ pub struct Tuning {
     pub copies_in_blocks: bool,
     /// From how many mebibytes for each thread a job [is far](super::cache::is_far), if not sooner.
     pub far_mebibytes: usize,
-    /// From how many elements, in short rows and in long ones, the loop that turns a transposed input
+    /// From how many mebibytes, in short rows and in long ones, the loop that turns a transposed input
     /// in registers prefetches.
-    pub bands_look_ahead_from: [usize; 2],
+    pub bands_far_mebibytes: [usize; 2],
     /// From how many mebibytes a light chain prefetches, and a heavy one, if it is not in memory sooner.
     pub chain_far_mebibytes: [usize; 2],
     /// How many elements ahead they do. Two matrices have half each.
@@ -71,7 +71,7 @@ const COMMON: Tuning = Tuning {
     product_bytes_ahead: 256,
     copies_in_blocks: false,
     far_mebibytes: 40,
-    bands_look_ahead_from: [900_000, 1_400_000],
+    bands_far_mebibytes: [19, 19],
     chain_far_mebibytes: [20, 1],
     chain_ahead: [512, 1 << 10],
 };
@@ -105,7 +105,7 @@ const ZEN_5: Tuning = Tuning {
     fetched_row_bytes: [usize::MAX, 16 << 10],
     product_bytes_ahead: 1024,
     copies_in_blocks: true,
-    bands_look_ahead_from: [1_400_000, usize::MAX],
+    bands_far_mebibytes: [16, usize::MAX],
     chain_far_mebibytes: [22, 22],
     chain_ahead: [2 << 10, 4 << 10],
     ..COMMON

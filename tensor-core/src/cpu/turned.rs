@@ -151,7 +151,9 @@ fn look_ahead<S: Simd>([source, other, last]: &Streams, columns: usize, [row, co
     for k in 0..S::TURNED_ROWS {
         prefetch(source.at(row | (LINE - 1), column + k));
         prefetch(other.at(row + k, column + LINE));
-        prefetch(last.at(row + k, column + LINE));
+        if last.ptr != other.ptr {
+            prefetch(last.at(row + k, column + LINE));
+        }
     }
 }
 
