@@ -144,32 +144,9 @@ proptest! {
     }
 }
 
-#[test]
-fn transposes_cover_the_edges_that_each_size_of_square_leaves() {
-    fn check<T: Element>(rows: usize, columns: usize, value: impl Fn(usize) -> T) {
-        let x =
-            Tensor::from_vec([columns, rows], (0..rows * columns).map(&value).collect()).unwrap();
-        let expected =
-            Vec::from_iter((0..x.len()).map(|i| value(i % columns * rows + i / columns)));
-        for isa in Isa::available() {
-            let mut turned = Tensor::zeros([rows, columns]);
-            with_isa(isa, || turned.assign(x.t()));
-            assert!(turned.into_vec() == expected, "{rows}x{columns} on {isa}");
-        }
-    }
-    for rows in [4, 5, 7, 8, 16, 19, 21, 24, 47] {
-        for columns in [2, 3, 4, 6, 9, 16, 24, 32, 45] {
-            check(rows, columns, |i| i as i64);
-            check(rows, columns, |i| i as f32);
-            check(rows, columns, |i| f16::from_f32(i as f32));
-            check(rows, columns, |i| (i % 251) as u8);
-        }
-    }
-}
-
 /// Runs `engine` on the inside of a frame of -1, and compares all of that with `scalar`, which is
 /// given the row and the column. The old elements are 7.
-fn fills_its_frame<T: Element>(
+pub fn fills_its_frame<T: Element>(
     [rows, columns]: [usize; 2],
     engine: impl Fn(&mut ViewMut<T>),
     scalar: impl Fn(usize, usize) -> i64,
@@ -188,106 +165,6 @@ fn fills_its_frame<T: Element>(
         let mut y = before.clone();
         with_isa(isa, || with_threads(threads, || engine(&mut y.slice_mut(s![1..-1, 1..-1]))));
         assert!(y == expected, "{rows}x{columns} on {isa}, {threads} threads");
-    }
-}
-
-#[test]
-fn light_formulas_turn_either_input_in_registers() {
-    let check = |shape @ [rows, columns]: [usize; 2]| {
-        let x = Tensor::<i32>::iota(rows * columns).into_shape([columns, rows]).unwrap();
-        let (y, row) = (x.reshape(shape).unwrap(), Tensor::<i32>::iota(columns));
-        let (turned, plain) = (|i, j| (j * rows + i) as i64, |i, j| (i * columns + j) as i64);
-        let bytes = y.cast::<u8>().eval();
-        fills_its_frame(shape, |o| o.assign(x.t()), turned);
-        fills_its_frame(shape, |o| o.assign(x.t() - y), |i, j| turned(i, j) - plain(i, j));
-        fills_its_frame(shape, |o| o.assign(&row - x.t()), |i, j| j as i64 - turned(i, j));
-        fills_its_frame(shape, |o| o.assign(x.t() + x.t()), |i, j| 2 * turned(i, j));
-        fills_its_frame(shape, |o| *o -= x.flip(0).t(), |i, j| 7 - turned(i, columns - 1 - j));
-        fills_its_frame(
-            shape,
-            |o| o.assign(bytes.cast::<i32>() - x.t()),
-            |i, j| plain(i, j) % 256 - turned(i, j),
-        );
-        fills_its_frame(
-            shape,
-            |o| o.assign(x.t().gt(y)),
-            |i, j| i64::from(turned(i, j) > plain(i, j)),
-        );
-        let two_outputs = |o: &mut ViewMut<i32>| {
-            let mut other = Tensor::zeros(shape);
-            tensor! { other = x.t(); o = other + 1; }
-            assert!(other == x.t());
-        };
-        fills_its_frame(shape, two_outputs, |i, j| turned(i, j) + 1);
-    };
-    [
-        [8, 16],
-        [7, 32],
-        [9, 17],
-        [16, 15],
-        [16, 16],
-        [17, 31],
-        [72, 48],
-        [67, 45],
-        [137, 32],
-        [99, 70],
-    ]
-    .into_iter()
-    .for_each(check);
-    // Bands that threads share, whose last takes what is left or is whole.
-    for_each_tuning(|| [[131, 530], [648, 112], [512, 112]].into_iter().for_each(check));
-}
-
-#[test]
-fn stacks_of_transposed_matrices_match_a_plain_loop() {
-    for shape @ [_, depth, rows, columns] in
-        [[1, 3, 8, 8], [3, 2, 16, 24], [2, 5, 19, 33], [7, 9, 40, 48]]
-    {
-        let len = shape.iter().product();
-        let x = Tensor::<i32>::iota(len).into_shape([shape[0], depth, columns, rows]).unwrap();
-        let (turned, row) = (x.flip(1).permute([0, 1, 3, 2]), Tensor::<i32>::iota(columns));
-        let expected = Vec::from_iter((0..len).map(|k| {
-            let (matrix, i, j) = (k / (rows * columns), k / columns % rows, k % columns);
-            let flipped = matrix / depth * depth + depth - 1 - matrix % depth;
-            (2 * ((flipped * columns + j) * rows + i)) as i32 - j as i32
-        }));
-        for_each_tuning(|| {
-            for (isa, threads) in Isa::available().zip([1, 3, 1]).chain([(Isa::current(), 3)]) {
-                let mut y = Tensor::zeros(shape);
-                with_isa(isa, || {
-                    with_threads(threads, || {
-                        y.assign(&row - turned);
-                        y.update(|y| turned - y);
-                    })
-                });
-                assert!(y.to_vec() == expected, "{shape:?} on {isa}");
-            }
-        });
-    }
-}
-
-#[test]
-fn consecutive_turned_jobs_compute_each_element_once_in_either_direction() {
-    for shape @ [rows, columns] in [[96, 80], [91, 83], [400, 208], [403, 211]] {
-        let x = Tensor::<i32>::iota(rows * columns).into_shape([columns, rows]).unwrap();
-        let turned = |k: usize| (k % columns * rows + k / columns) as i32;
-        for_each_tuning(|| {
-            for (isa, threads) in Isa::available().zip([1, 3, 1]).chain([(Isa::current(), 3)]) {
-                let [mut first, mut second] = [(); 2].map(|()| Tensor::zeros(shape));
-                with_isa(isa, || {
-                    with_threads(threads, || {
-                        first.assign(x.t() + 1);
-                        second.assign(x.t() + 2);
-                        first += x.t();
-                        second += x.t();
-                    })
-                });
-                for (offset, y) in [(1, first), (2, second)] {
-                    let expected = (0..y.len()).map(|k| 2 * turned(k) + offset);
-                    assert!(y.iter().copied().eq(expected), "{shape:?} on {isa}");
-                }
-            }
-        });
     }
 }
 
@@ -456,31 +333,6 @@ fn narrow_rows_are_repeated_down_a_dense_destination() {
 }
 
 #[test]
-fn transposes_in_the_shared_cache_compute_each_element_once() {
-    // Rows that leave less than a pass after the last block, more, and nothing.
-    for [rows, columns] in [[133, 1027], [700, 610], [520, 300], [129, 1024], [1500, 96]] {
-        let x = Tensor::<i32>::iota(rows * columns).into_shape([columns, rows]).unwrap();
-        let (row, column) = (Tensor::<i32>::iota(columns), Tensor::<i32>::iota(rows));
-        let turned = |k: usize| (k % columns * rows + k / columns) as i32;
-        for_each_tuning(|| {
-            for threads in [1, 3] {
-                let mut y = Tensor::zeros([rows, columns]);
-                with_threads(threads, || {
-                    y.assign(x.t() * 2 + &row);
-                    y += x.t();
-                });
-                let expected = (0..x.len()).map(|k| 3 * turned(k) + (k % columns) as i32);
-                assert!(y.iter().copied().eq(expected), "{rows}x{columns}");
-                with_threads(threads, || y.assign(x.flip(1).t() - column.unsqueeze(1)));
-                let expected =
-                    (0..x.len()).map(|k| turned(k) + (rows - 1) as i32 - 3 * (k / columns) as i32);
-                assert!(y.iter().copied().eq(expected), "{rows}x{columns}, flipped");
-            }
-        });
-    }
-}
-
-#[test]
 fn stepped_and_flipped_rows_in_the_shared_cache_compute_each_element_once() {
     for [rows, columns] in [[1, 70_003], [9, 8_192], [301, 250]] {
         let x = Tensor::<i32>::iota(rows * columns * 2).into_shape([rows, columns * 2]).unwrap();
@@ -574,4 +426,33 @@ fn jobs_larger_than_the_cache_compute_each_element_once() {
             assert!(turned.iter().copied().eq((0..x.len()).map(expected)), "{rows}x{columns}");
         }
     });
+}
+
+#[test]
+fn small_jobs_write_outputs_of_any_layout() {
+    let x = Tensor::<i32>::iota(60).into_shape([3, 4, 5]).unwrap();
+    let orders = [[0, 1, 2], [2, 1, 0], [1, 2, 0], [0, 2, 1]];
+    for (first, second) in orders.into_iter().flat_map(|first| orders.map(|second| (first, second)))
+    {
+        for (isa, matrices) in Isa::available().flat_map(|isa| [(isa, 3), (isa, 1)]) {
+            let x = x.slice(s![..matrices]);
+            // A packed tensor whose axes lie in some order, and the permutation that undoes that.
+            let packed = |order: [isize; 3]| {
+                let back =
+                    [0, 1, 2].map(|axis| order.iter().position(|&k| k == axis).unwrap() as isize);
+                (x.permute(order).eval(), back)
+            };
+            let ((mut a, a_back), (b, b_back)) = (packed(first), packed(second));
+            let mut spaced = Tensor::full([matrices, 4, 10], -1i64);
+            let (mut a, b) = (a.permute_mut(a_back), b.permute(b_back));
+            let mut c = spaced.slice_mut(s![.., .., 1..;2]);
+            with_isa(isa, || {
+                a += b * 2;
+                tensor! { a = a + b; c = c - a as i64; }
+            });
+            assert!(a.iter().copied().eq((0..20 * matrices as i32).map(|k| 4 * k)));
+            let expected = (0..20 * matrices as i64).flat_map(|k| [-1, -1 - 4 * k]);
+            assert!(spaced.iter().copied().eq(expected), "{first:?} and {second:?} on {isa}");
+        }
+    }
 }

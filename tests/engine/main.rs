@@ -17,6 +17,7 @@ mod ragged_rows;
 mod stages;
 mod tensors;
 mod threads;
+mod transposes;
 
 /// The message of the panic that `work` must cause.
 fn panic_of<R>(work: impl FnOnce() -> R) -> String {

@@ -57,10 +57,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     let (mut position, count) = (0, job.inputs.len() + job.outputs.len());
     // A plain loop, because iterators are calls in an unoptimised build.
     while position < count {
-        let RawView { ptr, layout, dtype } = match position.checked_sub(job.inputs.len()) {
-            None => job.inputs[position],
-            Some(output) => job.outputs[output],
-        };
+        let RawView { ptr, layout, dtype } = job.operand(position);
         bytes = bytes.saturating_add(layout.len() * dtype.size());
         are_dense &= layout.is_row_major() && layout.len() == len;
         streams[position % MOST_OPERANDS].write(Stream::flat(*ptr, dtype.size()));

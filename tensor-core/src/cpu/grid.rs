@@ -124,8 +124,22 @@ impl Grid {
     /// It is readable over the shape, and `buffer` has `pitch` elements for each row.
     #[inline(always)]
     pub unsafe fn copy_to(self, isa: Supported, shape: [usize; 2], pitch: usize, buffer: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy_onto(isa, shape, self.copy_at(buffer, pitch)) }
+    }
+
+    /// Its copy in a buffer that has `pitch` elements for each row.
+    #[inline(always)]
+    pub fn copy_at(self, buffer: *mut u8, pitch: usize) -> Self {
+        Self { ptr: buffer, down: pitch as isize, across: 1, ..self }
+    }
+
+    /// # Safety
+    /// As [`copy_box`].
+    #[inline(always)]
+    pub unsafe fn copy_onto(self, isa: Supported, shape: [usize; 2], target: Self) {
         let from = Strided { ptr: self.ptr, strides: &[self.down, self.across] };
-        let to = Strided { ptr: buffer, strides: &[pitch as isize, 1] };
+        let to = Strided { ptr: target.ptr, strides: &[target.down, target.across] };
         // SAFETY: the caller's promise.
         unsafe { copy_box(isa, self.size, &shape, from, to) }
     }

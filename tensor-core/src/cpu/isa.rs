@@ -19,6 +19,8 @@ const VARIABLE: &str = "TENSOR_ISA";
 /// AVX2 the few jobs that are faster there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
+// The compiler would store it as a byte and load it as a word, which stalls a small job.
+#[repr(u32)]
 pub enum Isa {
     /// Plain scalar code, for any processor.
     Portable,

@@ -4,7 +4,7 @@ use super::choices::has_costly_overlap;
 use super::flat::Program;
 use super::grid::Grid;
 use super::stream::{Extent, Steps, Stream};
-use super::{bands, masked, strips};
+use super::{bands, gathered, masked, strips};
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
 use std::mem::MaybeUninit;
@@ -15,7 +15,7 @@ pub const MOST_OPERANDS: usize = 32;
 /// More elements than this repay a plan, if the overlap at the end of each row is costly.
 const FEW_ELEMENTS: usize = 1 << 10;
 
-/// The operands of a job, whose outputs have adjacent rows.
+/// The operands of a job. Only [`gathered`] takes outputs whose rows are not adjacent elements.
 pub struct Matrices<'a> {
     pub program: &'a Program<'a>,
     pub grids: &'a [Grid],
@@ -46,16 +46,14 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
     let mut grids = [const { MaybeUninit::uninit() }; MOST_OPERANDS];
     let mut streams = [const { MaybeUninit::uninit() }; MOST_OPERANDS];
     let (mut steps, mut are_in_place, mut rows_run_on) = (Steps::Adjacent, true, true);
+    let mut are_outputs_adjacent = true;
     for position in 0..operands {
-        let view =
-            if position < inputs { job.inputs[position] } else { job.outputs[position - inputs] };
+        let view = job.operand(position);
         let Some([down, across]) = view.layout.as_rows_of(whole) else { return false };
         let (down, across) = if is_swapped { (across, down) } else { (down, across) };
         let grid = Grid { ptr: view.ptr, size: view.dtype.size(), down, across };
         if across != 1 {
-            if position >= inputs {
-                return false;
-            }
+            are_outputs_adjacent &= position < inputs;
             steps = steps.max(program.steps_of(grid.size, across));
             are_in_place &= program.reads_in_place(grid.size, across);
         }
@@ -71,34 +69,58 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
     } else {
         [if let [rows] = *outer { rows } else { outer.iter().product() }, columns]
     };
-    let matrices = || Matrices { program, grids, shape, steps, is_small };
-    if shape[1] <= masked::LANES
-        && let Some(kernel) = program.usable_masked()
-        // SAFETY: the grids and the streams are the job's operands.
-        && unsafe { masked::run(&matrices(), kernel, streams) }
-    {
-        return true;
-    }
-    // SAFETY: the grids are the job's operands.
-    if !are_in_place && unsafe { bands::run(&matrices()) } {
-        return true;
-    }
-    // Other routes join the rows, which even a small update gains from if it has copies anyway.
-    if has_costly_overlap(program, facts, shape[1])
-        && shape[0] > 1
-        && (whole.len() > FEW_ELEMENTS || !(are_in_place || program.can_repeat))
-    {
-        return false;
-    }
+    let matrices = Matrices { program, grids, shape, steps, is_small };
     // SAFETY: the grids are the job's operands, and so are the streams that can be used in place.
     unsafe {
-        if are_in_place {
-            let runs = is_small && program.fits(shape[1]);
-            if runs {
-                program.run(streams, &Extent::new(shape[0], shape[1], steps));
-            }
-            return runs;
+        if are_outputs_adjacent && run_by_rows(&matrices, facts, streams, are_in_place) {
+            return true;
         }
-        strips::run(&matrices(), streams)
+        let is_gathered = is_small && gathered::suits(job);
+        if is_gathered {
+            gathered::run_matrices(&matrices, streams);
+        }
+        is_gathered
+    }
+}
+
+/// As [`run`], without joining the rows.
+///
+/// # Safety
+/// The matrices are the operands of a valid job for their program, whose outputs have adjacent rows. The
+/// streams are those operands in place, and if they `are_in_place` the loop can read them all.
+#[inline(always)]
+unsafe fn run_by_rows(
+    matrices: &Matrices<'_>,
+    facts: &Facts,
+    streams: &mut [Stream],
+    are_in_place: bool,
+) -> bool {
+    let Matrices { program, shape: [rows, columns], steps, is_small, .. } = *matrices;
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if columns <= masked::LANES
+            && let Some(kernel) = program.usable_masked()
+            && masked::run(matrices, kernel, streams)
+        {
+            return true;
+        }
+        if !are_in_place && bands::run(matrices) {
+            return true;
+        }
+        // Other routes join the rows, which even a small update gains from if it has copies anyway.
+        if has_costly_overlap(program, facts, columns)
+            && rows > 1
+            && (rows * columns > FEW_ELEMENTS || !(are_in_place || program.can_repeat))
+        {
+            return false;
+        }
+        if !are_in_place {
+            return strips::run(matrices, streams);
+        }
+        let runs = is_small && program.fits(columns);
+        if runs {
+            program.run(streams, &Extent::new(rows, columns, steps));
+        }
+        runs
     }
 }

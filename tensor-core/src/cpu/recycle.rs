@@ -4,6 +4,7 @@
 //! longer than computing them. A request that finds no block first frees as many bytes as it needs,
 //! so tensors and large spares together never exceed what tensors alone have reached.
 
+use super::cache::CACHE_LINE;
 use super::memory::{Block, let_system_reclaim};
 use std::alloc::Layout;
 use std::cell::Cell;
@@ -37,7 +38,7 @@ fn spares() -> MutexGuard<'static, Vec<Spare>> {
 }
 
 thread_local! {
-    /// The last small block that this thread freed, for each power of two. Even the allocator's
+    /// The last small block that this thread freed, for each class of sizes. Even the allocator's
     /// fastest route takes as long as a small job.
     static SMALL: [Cell<Option<Block>>; CLASSES] = const { [const { Cell::new(None) }; CLASSES] };
 }
@@ -45,7 +46,10 @@ thread_local! {
 /// Calls `work` on the place for a small block of this size, unless the thread is ending.
 #[inline(always)]
 fn with_small<R>(bytes: usize, work: impl FnOnce(&Cell<Option<Block>>) -> R) -> Option<R> {
-    SMALL.try_with(|small| work(&small[(bytes | 1).ilog2() as usize % CLASSES])).ok()
+    // The logarithm is slow beside the smallest jobs, and would leave the first places empty.
+    let class =
+        if bytes < 10 * CACHE_LINE { bytes / CACHE_LINE } else { bytes.ilog2() as usize % CLASSES };
+    SMALL.try_with(|small| work(&small[class])).ok()
 }
 
 /// A spare block with this layout, if there is one.

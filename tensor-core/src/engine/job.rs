@@ -36,6 +36,17 @@ pub struct Job<'a> {
     pub reads_old: u64,
 }
 
+impl<'a> Job<'a> {
+    /// The operand at a position among the inputs and then the outputs.
+    #[inline(always)]
+    pub(crate) fn operand(&self, position: usize) -> &'a RawView {
+        match position.checked_sub(self.inputs.len()) {
+            None => self.inputs[position],
+            Some(output) => self.outputs[output],
+        }
+    }
+}
+
 /// A destination, borrowed exclusively for `'a`.
 pub struct Destination<'a, D> {
     view: &'a RawView,

@@ -259,6 +259,7 @@ impl Layout {
         match (self.rank, whole.rank) {
             (2, 2) => fits(0, 0) && fits(1, 1),
             (1, 2) => fits(0, 1),
+            (1, 1) => fits(0, 0),
             _ => self.broadcasts_to(whole.shape()),
         }
     }
