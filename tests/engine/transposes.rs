@@ -49,6 +49,20 @@ fn light_formulas_turn_either_input_in_registers() {
             |o| o.assign(x.t().gt(y)),
             |i, j| i64::from(turned(i, j) > plain(i, j)),
         );
+        let (wide, alike) = (x.cast::<i64>().eval(), y.cast::<f64>().eval());
+        fills_its_frame(shape, |o| o.assign(wide.t()), turned);
+        fills_its_frame(shape, |o| *o -= wide.t() + 1, |i, j| 6 - turned(i, j));
+        fills_its_frame(
+            shape,
+            |o| o.assign(&alike - wide.t().cast::<f64>()),
+            |i, j| plain(i, j) - turned(i, j),
+        );
+        fills_its_frame(
+            shape,
+            |o| o.assign(wide.t() - bytes.cast::<i64>()),
+            |i, j| turned(i, j) - plain(i, j) % 256,
+        );
+        fills_its_frame(shape, |o| o.assign(wide.t().cast::<i32>()), turned);
         let two_outputs = |o: &mut ViewMut<i32>| {
             let mut other = Tensor::zeros(shape);
             tensor! { other = x.t(); o = other + 1; }
@@ -58,6 +72,7 @@ fn light_formulas_turn_either_input_in_registers() {
     };
     [
         [8, 16],
+        [4, 8],
         [7, 32],
         [9, 17],
         [16, 15],
@@ -97,6 +112,9 @@ fn stacks_of_transposed_matrices_match_a_plain_loop() {
                     })
                 });
                 assert!(y.to_vec() == expected, "{shape:?} on {isa}");
+                let (wide, mut z) = (x.cast::<i64>().eval(), y.cast::<i64>().eval());
+                with_isa(isa, || with_threads(threads, || z -= wide.flip(1).permute([0, 1, 3, 2])));
+                assert!(z.cast::<i32>().eval() == (&y - turned).eval(), "{shape:?} on {isa}");
             }
         });
     }

@@ -10,12 +10,12 @@ use super::isa::Supported;
 use super::matrices::Matrices;
 use super::order::can_turn;
 use super::stream::MAX_LANES;
-use super::turned::{MOST_STREAMS, Streams, Turn, TurnedKernel};
+use super::turned::{MOST_STREAMS, Streams, Turn, TurnedKernel, height, source_size};
 use super::{Footprint, Tuning, pool};
+use crate::engine::node::Facts;
 use crate::engine::plan::Plan;
 use smallvec::SmallVec;
 use std::ops::Range;
-use tensor_ir::lanes::turned_rows;
 
 /// Shorter rows share pages, so a band of them is fewer streams for the prefetchers to follow.
 const SHORT_ROW: usize = 512;
@@ -25,9 +25,9 @@ const LEAD: [usize; 2] = [3072, 256];
 /// and of any other.
 const BLOCK_WIDTH: [usize; 2] = [256, 1 << 10];
 const LOW_MATRIX: usize = 128;
-/// Lines that are a multiple of so many elements apart push each other out of the cache before they
+/// Lines that are a multiple of so many bytes apart push each other out of the cache before they
 /// are used up.
-const CLASHING: isize = 512;
+const CLASHING: isize = 2 << 10;
 /// Tiles of so few elements cost more than they save by storing past the cache or avoiding clashes.
 const SMALL_MATRIX: usize = 1 << 10;
 
@@ -50,6 +50,7 @@ impl<'a> Bands<'a> {
     #[inline(always)]
     fn new(
         program: &Program<'a>,
+        facts: &Facts,
         grids: &[Grid],
         shape @ [rows, columns]: [usize; 2],
     ) -> Option<Self> {
@@ -68,11 +69,13 @@ impl<'a> Bands<'a> {
         };
         let fits =
             |len: usize, pass: usize| len & (pass - 1) == 0 || (program.can_repeat && len > pass);
+        let size = source_size(facts);
         let covers = |isa: Supported| {
-            isa.lanes() > 1 && fits(rows, turned_rows(isa.lanes())) && fits(columns, isa.lanes())
+            isa.lanes() > 1 && fits(rows, height(isa.lanes(), size)) && fits(columns, isa.lanes())
         };
         let isa = if covers(program.isa) { program.isa } else { program.isa.at_most_avx2() };
-        let suits = (grids[0].size, grids[0].down) == (4, 1) && covers(isa);
+        let can_turn = size == 4 || isa.turns_wide();
+        let suits = (grids[0].size, grids[0].down) == (size, 1) && covers(isa) && can_turn;
         suits.then_some(Self {
             kernel,
             isa,
@@ -86,7 +89,7 @@ impl<'a> Bands<'a> {
 
     /// The rows of a band.
     fn height(&self) -> usize {
-        turned_rows(self.isa.lanes())
+        height(self.isa.lanes(), self.grids[0].size)
     }
 
     /// # Safety
@@ -112,10 +115,12 @@ impl<'a> Bands<'a> {
     }
 
     /// Whether the loop beats copies beyond a core's own caches too.
-    fn serves_shared_cache(&self) -> bool {
-        let source = self.grids[0];
-        let loses_source = clashes(source.across) && self.height() * source.size < CACHE_LINE;
-        !loses_source && !clashes(self.grids[MOST_STREAMS - 1].down)
+    fn serves_shared_cache(&self, program: &Program<'_>) -> bool {
+        let [source, .., last] = self.grids;
+        let loses_source =
+            clashes(source.across, source.size) && self.height() * source.size < CACHE_LINE;
+        let tiles_copy_faster = program.is_copy && source.size == 8;
+        !loses_source && !clashes(last.down, source.size) && !tiles_copy_faster
     }
 
     /// How many blocks of columns to take one after the other. A band reads a part of a line for each
@@ -141,7 +146,7 @@ impl<'a> Bands<'a> {
     fn prefetches(&self, bytes: usize) -> bool {
         bytes >> 20
             >= Tuning::current().bands_far_mebibytes[usize::from(self.shape[1] >= SHORT_ROW)]
-            && !clashes(self.grids[0].across)
+            && !clashes(self.grids[0].across, self.grids[0].size)
     }
 
     /// See [`Turn::ahead`].
@@ -152,8 +157,8 @@ impl<'a> Bands<'a> {
     }
 }
 
-fn clashes(stride: isize) -> bool {
-    stride != 0 && stride % CLASHING == 0
+fn clashes(stride: isize, size: usize) -> bool {
+    stride != 0 && stride % (CLASHING / size as isize) == 0
 }
 
 /// Runs the job if it suits the loop, and says whether it did.
@@ -161,15 +166,15 @@ fn clashes(stride: isize) -> bool {
 /// # Safety
 /// The matrices are the operands of a valid job for their program, and some input is not adjacent.
 #[inline(always)]
-pub unsafe fn run(matrices: &Matrices<'_>) -> bool {
+pub unsafe fn run(matrices: &Matrices<'_>, facts: &Facts) -> bool {
     let Matrices { program, grids, shape: shape @ [rows, columns], is_small, .. } = *matrices;
-    let Some(bands) = Bands::new(program, grids, shape) else { return false };
+    let Some(bands) = Bands::new(program, facts, grids, shape) else { return false };
     if is_small {
         // SAFETY: these are all the rows.
         unsafe { bands.run_rows(0..rows, program.is_backwards, None) };
         return true;
     }
-    if !bands.serves_shared_cache() {
+    if !bands.serves_shared_cache(program) {
         return false;
     }
     let prefetches = bands.prefetches(program.bytes);
@@ -195,6 +200,7 @@ pub unsafe fn run(matrices: &Matrices<'_>) -> bool {
 /// The plan is of a valid job for the program.
 pub unsafe fn run_stack(
     program: &Program<'_>,
+    facts: &Facts,
     plan: &Plan,
     footprint: Footprint,
     nanoseconds: usize,
@@ -206,14 +212,14 @@ pub unsafe fn run_stack(
     let grids = SmallVec::<[_; MOST_STREAMS]>::from_iter(
         plan.walks.iter().map(|walk| Grid::first_of(plan, walk)),
     );
-    let first = Bands::new(program, &grids, [rows, columns]);
+    let first = Bands::new(program, facts, &grids, [rows, columns]);
     let Some(first) = first.filter(|first| is_strided(program, plan, first.source)) else {
         return false;
     };
     let beats_tiles = match footprint {
         Footprint::Core => true,
         _ if rows * columns <= SMALL_MATRIX => true,
-        Footprint::Shared => first.serves_shared_cache(),
+        Footprint::Shared => first.serves_shared_cache(program),
         Footprint::Memory => false,
     };
     if !beats_tiles {

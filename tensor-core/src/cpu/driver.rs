@@ -174,7 +174,7 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, bytes: 
     let turned_footprint = if is_far(bytes) { Footprint::Memory } else { footprint };
     // A stack of narrow matrices is not transposed for tiles, but may suit the turned loop.
     // SAFETY: the plan pairs up the job's elements.
-    if unsafe { bands::run_stack(&program, &plan, turned_footprint, nanoseconds) } {
+    if unsafe { bands::run_stack(&program, facts, &plan, turned_footprint, nanoseconds) } {
         return;
     }
     let tiling = Tiling::new(

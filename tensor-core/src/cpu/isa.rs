@@ -172,6 +172,12 @@ impl Supported {
         self.0 == Isa::Avx512
     }
 
+    /// The `TURNS_WIDE` of that back end.
+    #[inline]
+    pub fn turns_wide(self) -> bool {
+        self.0 == Isa::Avx2
+    }
+
     /// Orders stores that went past the cache before later accesses.
     #[inline]
     pub fn finish_streams(self) {

@@ -104,7 +104,7 @@ unsafe fn run_by_rows(
         {
             return true;
         }
-        if !are_in_place && bands::run(matrices) {
+        if !are_in_place && bands::run(matrices, facts) {
             return true;
         }
         // Other routes join the rows, which even a small update gains from if it has copies anyway.

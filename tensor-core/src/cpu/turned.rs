@@ -14,29 +14,41 @@ use crate::engine::scope::Root;
 use std::any::Any;
 use std::cell::Cell;
 use tensor_ir::Type;
-use tensor_ir::lanes::{MOST_TURNED, Simd, Task, opaque};
+use tensor_ir::lanes::{MOST_TURNED, Simd, Task, WIDE_TURNED, opaque, turned_rows};
 
 /// The most streams that the loop takes.
 pub const MOST_STREAMS: usize = 3;
 
-/// The streams of a job: the transposed input, whose columns are adjacent 32-bit elements, and then the
+/// The streams of a job: the transposed input, whose columns are adjacent elements, and then the
 /// others in order. If there is only one other, it comes twice.
 pub type Streams = [Stream; MOST_STREAMS];
 
 /// Whether a formula has this loop. It holds the formula once for each row of a pass, so any but
 /// the lightest would take long to compile.
 pub const fn suits(facts: &Facts) -> bool {
-    facts.word_loads > 0
-        && facts.loads <= 2
-        && facts.cost <= 8
-        && !facts.is_wide
-        && !facts.calls_host
+    let is_light = match facts.is_wide {
+        true => facts.word_loads == 0 && facts.loads > 0 && facts.cost <= 16,
+        false => facts.word_loads > 0 && facts.cost <= 8,
+    };
+    is_light && facts.loads <= 2 && !facts.calls_host
+}
+
+/// The bytes in an element of the input that a formula's loop turns.
+#[inline(always)]
+pub const fn source_size(facts: &Facts) -> usize {
+    if facts.is_wide { 8 } else { 4 }
+}
+
+/// The rows of a pass, on a back end with so many lanes, if the source has elements of `size` bytes.
+#[inline(always)]
+pub const fn height(lanes: usize, size: usize) -> usize {
+    if size == 8 { WIDE_TURNED } else { turned_rows(lanes) }
 }
 
 /// One call of the loop.
 #[derive(Clone, Copy)]
 pub struct Turn {
-    /// At least [`Simd::TURNED_ROWS`].
+    /// At least the [`height`] of a pass.
     pub rows: usize,
     /// At least the lanes of one register. On both axes, a ragged end overlaps the pass before.
     pub columns: usize,
@@ -56,8 +68,8 @@ pub struct Turn {
 /// The loop of some node, with the node's type erased.
 pub trait TurnedKernel: Sync {
     /// # Safety
-    /// As [`Kernel::run_loop`](super::kernel::Kernel::run_loop), on a back end with several lanes, and the
-    /// node [`suits`]. All streams but the first are adjacent.
+    /// As [`Kernel::run_loop`](super::kernel::Kernel::run_loop), on a back end that can turn elements of
+    /// the [`source_size`], and the node [`suits`]. All streams but the first are adjacent.
     unsafe fn run_turned(&self, isa: Supported, streams: &Streams, turn: &Turn);
 }
 
@@ -79,7 +91,7 @@ impl<N: Node> Task for Fused<Turned, N> {
 
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, first: &Streams, turn: *const Turn) {
-        if const { S::LANES > 1 } {
+        if const { S::LANES > 1 && (S::TURNS_WIDE || !N::FACTS.is_wide) } {
             // SAFETY: passed on from the caller.
             unsafe { sweep(&self.node, isa, first, &*turn) }
         }
@@ -91,19 +103,29 @@ impl<N: Node> Task for Fused<Turned, N> {
 #[inline(always)]
 unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, first: &Streams, turn: &Turn) {
     let Turn { rows, columns, is_backwards, is_first, ahead, mut depth, .. } = *turn;
-    let (last_row, last_column) = (rows - S::TURNED_ROWS, columns - S::LANES);
+    let height = const { height(S::LANES, source_size(&N::FACTS)) };
+    let (last_row, last_column) = (rows - height, columns - S::LANES);
     let (top, direction) = if is_backwards { (last_row, usize::MAX) } else { (0, 1) };
     // Addresses that move on band by band cost a small matrix less than products do.
     let mut matrix = moved(first, top, 0);
     let (mut band, mut row, mut column) = (matrix, 0, 0);
     loop {
         if let Some([down, across]) = ahead {
-            look_ahead::<S>(first, columns, [row + down, column + across]);
+            look_ahead(
+                first,
+                [S::LANES, source_size(&N::FACTS)],
+                columns,
+                [row + down, column + across],
+            );
         }
         // SAFETY: the pass is within the turn.
         unsafe {
             let streams @ [source, ..] = moved(&band, 0, column);
-            let values = isa.load_turned(source.ptr.cast(), source.step as isize >> 2);
+            let values = if const { N::FACTS.is_wide } {
+                isa.load_turned_wide(source.ptr.cast(), source.step as isize >> 3)
+            } else {
+                isa.load_turned(source.ptr.cast(), source.step as isize >> 2)
+            };
             if const { N::FACTS.loads == 1 } || is_first {
                 rows_of_pass::<_, _, 0>(node, isa, streams, values);
             } else {
@@ -116,7 +138,7 @@ unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, first: &Streams, turn: &Turn
         }
         column = opaque(0);
         if row < last_row {
-            let down = S::TURNED_ROWS.min(last_row - row);
+            let down = height.min(last_row - row);
             (band, row) = (moved(&band, down.wrapping_mul(direction), 0), row + down);
             continue;
         }
@@ -140,19 +162,24 @@ fn moved(streams: &Streams, row: usize, column: usize) -> Streams {
 
 /// Asks for the lines of a later pass, which may be in the next band. The hardware follows neither
 /// the source nor, once they have left the shared cache, so many rows.
-#[inline]
-fn look_ahead<S: Simd>([source, other, last]: &Streams, columns: usize, [row, column]: [usize; 2]) {
-    const LINE: usize = CACHE_LINE / size_of::<i32>();
+#[inline(always)]
+fn look_ahead(
+    [source, other, last]: &Streams,
+    [lanes, size]: [usize; 2],
+    columns: usize,
+    [row, column]: [usize; 2],
+) {
+    let (line, height) = (CACHE_LINE / size, height(lanes, size));
     // An address past the source's last column may have no page, which makes the request slow.
     let (row, column) = match column.checked_sub(columns) {
-        Some(column) => (row + S::TURNED_ROWS, column),
-        None => (row, column.min(columns - S::LANES)),
+        Some(column) => (row + height, column),
+        None => (row, column.min(columns - lanes)),
     };
-    for k in 0..S::TURNED_ROWS {
-        prefetch(source.at(row | (LINE - 1), column + k));
-        prefetch(other.at(row + k, column + LINE));
+    for k in 0..height {
+        prefetch(source.at(row | (line - 1), column + k));
+        prefetch(other.at(row + k, column + line));
         if last.ptr != other.ptr {
-            prefetch(last.at(row + k, column + LINE));
+            prefetch(last.at(row + k, column + line));
         }
     }
 }
@@ -169,7 +196,7 @@ unsafe fn rows_of_pass<N: Node, S: Simd, const TURNED: usize>(
 ) {
     // The stream in the place of the transposed load is not used.
     let (mut cursors, mut k) = ([other, other, last], 0);
-    while k < S::TURNED_ROWS {
+    while k < const { height(S::LANES, source_size(&N::FACTS)) } {
         let extent = Extent::new(1, S::LANES, Steps::Adjacent);
         // SAFETY: the caller vouches for these lanes.
         let pass = unsafe { Pass::new(isa, &cursors, N::FACTS.loads, 0, 0, extent) };

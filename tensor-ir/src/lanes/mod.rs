@@ -25,7 +25,7 @@ pub use native::{Avx2, Avx512};
 pub use pair::Pair;
 #[cfg(feature = "cpu")]
 pub use scalar::Scalar;
-pub use simd::{MOST_TURNED, Simd, Task, opaque, turned_rows};
+pub use simd::{MOST_TURNED, Simd, Task, WIDE_TURNED, opaque, turned_rows};
 
 use crate::Type;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};

@@ -7,6 +7,9 @@ use crate::Type;
 /// The most [`Simd::TURNED_ROWS`].
 pub const MOST_TURNED: usize = 16;
 
+/// The values that one [`Simd::load_turned_wide`] gives.
+pub const WIDE_TURNED: usize = 4;
+
 /// The [`Simd::TURNED_ROWS`] of a back end with so many lanes.
 #[inline(always)]
 pub const fn turned_rows(lanes: usize) -> usize {
@@ -19,6 +22,8 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     const LANES: usize;
     /// The values that one [`load_turned`](Self::load_turned) gives.
     const TURNED_ROWS: usize = turned_rows(Self::LANES);
+    /// Whether it has [`load_turned_wide`](Self::load_turned_wide).
+    const TURNS_WIDE: bool = false;
     /// Whether it has [`load_part`](Self::load_part) and [`store_part`](Self::store_part).
     const HAS_PARTS: bool = false;
     /// The same instruction set with twice the lanes, in independent registers, which hides the
@@ -49,6 +54,21 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     /// # Safety
     /// As `load`, for runs of that many elements.
     unsafe fn load_turned(self, from: *const i32, stride: isize) -> [Self::Reg; MOST_TURNED];
+
+    /// As `load_turned`, for runs of [`WIDE_TURNED`] 64-bit elements.
+    ///
+    /// # Safety
+    /// As that.
+    ///
+    /// # Panics
+    /// Unless it [`TURNS_WIDE`](Self::TURNS_WIDE).
+    unsafe fn load_turned_wide(
+        self,
+        _from: *const i64,
+        _stride: isize,
+    ) -> [Self::Reg; MOST_TURNED] {
+        unreachable!("this back end turns only 32-bit elements")
+    }
 
     /// Writes `LANES` elements, rounding to a half type.
     ///

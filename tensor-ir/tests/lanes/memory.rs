@@ -3,7 +3,7 @@
 use crate::exact;
 use crate::harness::{Column, Job, Kernel, MAX_LANES, assert_gives, each_back_end};
 use crate::samples::columns;
-use tensor_ir::lanes::{Int, Simd, Value};
+use tensor_ir::lanes::{Int, Simd, Value, WIDE_TURNED};
 use tensor_ir::{DType, Type, with_type};
 
 struct Same;
@@ -216,6 +216,19 @@ fn turned_loads_take_one_element_of_each_run() {
                     let expected =
                         (0..S::LANES as isize).map(|lane| (first + lane * stride + k) as i32);
                     assert_eq!(row, Vec::from_iter(expected), "{}", std::any::type_name::<S>());
+                }
+                if S::TURNS_WIDE {
+                    let wide = Vec::from_iter((0..2000).map(|number: i64| number << 31));
+                    // SAFETY: every run is in `wide`.
+                    let values =
+                        unsafe { isa.load_turned_wide(wide.as_ptr().offset(first), stride) };
+                    for (k, value) in (0..WIDE_TURNED as isize).zip(values) {
+                        let mut row = vec![-1; S::LANES];
+                        // SAFETY: it has `LANES` elements.
+                        unsafe { isa.store::<i64>(row.as_mut_ptr(), value) };
+                        let places = (0..S::LANES as isize).map(|lane| first + lane * stride + k);
+                        assert_eq!(row, Vec::from_iter(places.map(|place| wide[place as usize])));
+                    }
                 }
             }
         }

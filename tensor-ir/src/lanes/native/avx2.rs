@@ -54,6 +54,7 @@ token! {
     evens_64: swap_middle(evens(a));
     finish_streams: _mm_sfence();
     two_to_bf16: two_to_bf16;
+    turned_wide: turned_wide;
 }
 
 /// As [`round_to_bf16`], but in 16-bit lanes, which take both values at once.
@@ -289,6 +290,25 @@ unsafe fn turned(from: *const i32, stride: isize) -> [Vector; Avx2::TURNED_ROWS]
     };
     let ([a, b, c, d], [e, f, g, h]) = (four(from), four(from.wrapping_add(4)));
     [a, b, c, d, e, f, g, h]
+}
+
+/// # Safety
+/// As [`Simd::load_turned_wide`], for four runs.
+#[inline]
+#[target_feature(enable = "avx2")]
+unsafe fn turned_wide(from: *const i64, stride: isize) -> [Vector; crate::lanes::WIDE_TURNED] {
+    let two_rows = |from: *const i64| {
+        // SAFETY: the caller vouches for both halves of the four runs.
+        let two = |k: isize| unsafe {
+            _mm256_loadu2_m128i(
+                from.offset((k + 2) * stride).cast(),
+                from.offset(k * stride).cast(),
+            )
+        };
+        [_mm256_unpacklo_epi64(two(0), two(1)), _mm256_unpackhi_epi64(two(0), two(1))]
+    };
+    let ([a, b], [c, d]) = (two_rows(from), two_rows(from.wrapping_add(2)));
+    [a, b, c, d]
 }
 
 inlined! {

@@ -6,7 +6,8 @@
 /// bits for each lane; and `MaskBits`, which is whatever its masks need beside two vectors. The
 /// `_high` rows move 16 bits to and from the high half of each lane. The `evens_` rows read every
 /// other element from an address, and the function `turned` does the work of `load_turned`.
-/// `two_to_bf16` rounds two values to one `Vector`.
+/// `two_to_bf16` rounds two values to one `Vector`, and `turned_wide` turns half the runs of
+/// `load_turned_wide`.
 /// The `_masked` rows move the lanes that a mask has, of a `Vector`, `Halves` and `Bytes`, at an
 /// address. They need a function `first_lanes` for the masks of a part.
 macro_rules! token {
@@ -23,7 +24,7 @@ macro_rules! token {
         reverse_32: $reverse_32:expr; reverse_64: $reverse_64:expr;
         evens_32: $evens_32:expr; evens_64: $evens_64:expr;
         finish_streams: $finish_streams:expr;
-        $(two_to_bf16: $two_to_bf16:path;)?
+        $(two_to_bf16: $two_to_bf16:path;)? $(turned_wide: $turned_wide:path;)?
         $(load_masked: [$load_words:path, $load_halves:path, $load_bytes:path];
         store_masked: [$store_words:path, $store_halves:path, $store_bytes:path];)?
     ) => {
@@ -205,6 +206,21 @@ macro_rules! token {
                         crate::lanes::simd::write_apart::<Self, T, STREAM>(self, to, values);
                     }
                 }
+            })?
+
+            $(const TURNS_WIDE: bool = true;
+
+            #[inline(always)]
+            unsafe fn load_turned_wide(self, from: *const i64, stride: isize) -> [Reg; MOST_TURNED] {
+                let rest = from.wrapping_offset(stride * ($lanes / 2));
+                // SAFETY: `self` proves the features, and the caller vouches for the runs.
+                let (low, high) = unsafe { ($turned_wide(from, stride), $turned_wide(rest, stride)) };
+                let (mut values, mut k) = ([BLANK; MOST_TURNED], 0);
+                while k < low.len() {
+                    (values[k].low, values[k].high) = (low[k], high[k]);
+                    k += 1;
+                }
+                values
             })?
 
             $(const HAS_PARTS: bool = true;
