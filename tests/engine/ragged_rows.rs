@@ -3,7 +3,7 @@
 use crate::isas::on_every_isa;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tensor_core::prelude::*;
-use tensor_core::{f16, for_each_tuning, s, with_threads};
+use tensor_core::{Isa, f16, for_each_tuning, s, with_isa, with_threads};
 
 /// Lends `work` a matrix that starts `offset` elements into its memory, and checks all of that.
 fn writes<T: Element>(
@@ -285,4 +285,39 @@ fn threads_share_rows_of_one_register() {
     let column = Tensor::<i32>::iota(30_000).into_shape([30_000, 1]).unwrap();
     let write = |y: &mut ViewMut<i32>| with_threads(3, || y.assign(x.flip(0) - &column));
     writes([30_000, 10], 1, 7, write, |i, j| ((29_999 - i) * 10 + j) as i32 - i as i32);
+}
+
+#[test]
+fn light_formulas_spread_a_column_over_rows_of_every_narrow_width() {
+    fn check<T: Number>(shape @ [rows, columns]: [usize; 2]) {
+        let x = Tensor::<T>::iota(rows * columns).into_shape(shape).unwrap();
+        let column = Tensor::<T>::iota(rows).into_shape([rows, 1]).unwrap();
+        let is = |y: &Tensor<T>, formula: fn(i64, i64) -> i64| {
+            let expected = (0..x.len()).map(|k| formula(k as i64, (k / columns) as i64));
+            assert!(y.cast::<i64>().eval().iter().copied().eq(expected), "{shape:?}");
+        };
+        for (isa, threads) in Isa::available().zip([1, 3, 1]) {
+            let [mut y, mut z] = [(); 2].map(|()| Tensor::zeros(shape));
+            with_isa(isa, || {
+                with_threads(threads, || {
+                    y.assign(&column - &x);
+                    is(&y, |k, row| row - k);
+                    y.assign(&x - &column);
+                    y -= &column;
+                    is(&y, |k, row| k - 2 * row);
+                    tensor! { y = column; z = z - column; }
+                    is(&y, |_, row| row);
+                    is(&z, |_, row| -row);
+                    is(&x.gt(&column).eval().cast::<T>().eval(), |k, row| (k > row).into());
+                    y.assign(&column);
+                    is(&y, |_, row| row);
+                })
+            });
+        }
+    }
+    for columns in (2..=18).chain([31, 33, 63, 64]) {
+        check::<f32>([2100 / columns + 1, columns]);
+        check::<i64>([2100 / columns + 1, columns]);
+    }
+    check::<i32>([40_003, 7]);
 }

@@ -7,10 +7,11 @@ use super::copy::cost_with_copies;
 use super::flat::Program;
 use super::grid::Grid;
 use super::isa::Supported;
+use super::light::{LightKernel, MOST_STREAMS, Streams, ordered, source_size};
 use super::matrices::Matrices;
 use super::order::can_turn;
 use super::stream::MAX_LANES;
-use super::turned::{MOST_STREAMS, Streams, Turn, TurnedKernel, height, source_size};
+use super::turned::{Turn, height};
 use super::{Footprint, Tuning, pool};
 use crate::engine::node::Facts;
 use crate::engine::plan::Plan;
@@ -34,7 +35,7 @@ const SMALL_MATRIX: usize = 1 << 10;
 /// A matrix that suits the loop.
 #[derive(Clone, Copy)]
 struct Bands<'a> {
-    kernel: &'a dyn TurnedKernel,
+    kernel: &'a dyn LightKernel,
     isa: Supported,
     /// The operands, in the order of [`Streams`].
     grids: [Grid; MOST_STREAMS],
@@ -54,19 +55,8 @@ impl<'a> Bands<'a> {
         grids: &[Grid],
         shape @ [rows, columns]: [usize; 2],
     ) -> Option<Self> {
-        let kernel = program.turned?;
-        let (source, grids) = match *grids {
-            [first, second @ Grid { across: 1, .. }] => (0, [first, second, second]),
-            [first, second @ Grid { across: 1, .. }, third @ Grid { across: 1, .. }] => {
-                (0, [first, second, third])
-            }
-            [first @ Grid { across: 1, .. }, second, third @ Grid { across: 1, .. }]
-                if program.inputs == 2 =>
-            {
-                (1, [second, first, third])
-            }
-            _ => return None,
-        };
+        let kernel = program.light?;
+        let (source, grids) = ordered(program, grids)?;
         let fits =
             |len: usize, pass: usize| len & (pass - 1) == 0 || (program.can_repeat && len > pass);
         let size = source_size(facts);

@@ -12,7 +12,7 @@ use super::order::{can_turn, goes_backwards};
 use super::overlap::distinct_inputs;
 use super::stream::Stream;
 use super::tiling::{self, Tiling};
-use super::{Footprint, Tuning, bands, gathered, masked, pool, tiles, turned};
+use super::{Footprint, Tuning, bands, gathered, light, masked, pool, tiles};
 use crate::engine::copies::is_copy;
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
@@ -91,7 +91,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     }
     let program = Program {
         kernel: node,
-        turned: if const { turned::suits(&N::FACTS) } { Some(node) } else { None },
+        light: if const { light::suits(&N::FACTS) } { Some(node) } else { None },
         masked: if const { masked::suits(&N::FACTS) } { Some(node) } else { None },
         isa,
         lanes: pass_len(&N::FACTS, isa.lanes()),
@@ -199,12 +199,14 @@ mod tests {
     use super::*;
     use crate::DType;
     use crate::cpu::kernel::Kernel;
+    use crate::cpu::light::Streams;
+    use crate::cpu::spreading::{Spread, SpreadingKernel};
     use crate::cpu::stream::Extent;
-    use crate::cpu::turned::{Streams, Turn, TurnedKernel};
+    use crate::cpu::turned::{Turn, TurnedKernel};
     use crate::engine::layout::Layout;
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-    /// Loops that only count their calls: the plain one, the turned one and the masked one.
+    /// Loops that only count their calls: the plain one, the light ones and the masked one.
     #[derive(Default)]
     struct Counted([AtomicUsize; 3]);
 
@@ -216,6 +218,12 @@ mod tests {
 
     impl TurnedKernel for Counted {
         unsafe fn run_turned(&self, _: Supported, _: &Streams, _: &Turn) {
+            self.0[1].fetch_add(1, Relaxed);
+        }
+    }
+
+    impl SpreadingKernel for Counted {
+        unsafe fn run_spreading(&self, _: Supported, _: &Streams, _: &Spread) {
             self.0[1].fetch_add(1, Relaxed);
         }
     }
@@ -248,7 +256,7 @@ mod tests {
         let (loops, bytes) = (Counted::default(), 3 * 4 * dense.len());
         let program = Program {
             kernel: &loops,
-            turned: Some(&loops),
+            light: Some(&loops),
             masked: Some(&loops),
             isa,
             lanes: pass_len(&facts, isa.lanes()),
@@ -282,7 +290,10 @@ mod tests {
         assert_eq!(calls(isa, &[(64, 1), (64, 0)]), [1, 0, 0], "a column");
         // The ends of a joined row may be masked.
         assert!(matches!(calls(isa, &[(10_000, 0), (3, 1)]), [1..10, 0, 0..5]), "a narrow row");
-        assert!(matches!(calls(isa, &[(10_000, 1), (3, 0)]), [1..25, 0, 0..5]), "a narrow column");
+        match calls(isa, &[(10_000, 1), (3, 0)]) {
+            calls if isa.permutes() => assert_eq!(calls, [0, 1, 0], "a narrow column"),
+            calls => assert!(matches!(calls, [1..25, 0, 0..5]), "a narrow column"),
+        }
         if isa.has_parts() {
             assert_eq!(calls(isa, &[(1000, 1), (10, 0)]), [0, 0, 1], "a column of one register");
             assert_eq!(calls(isa, &[(4, 0), (3, 1)]), [0, 0, 1], "a few narrow rows");

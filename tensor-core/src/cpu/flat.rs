@@ -2,18 +2,18 @@
 
 use super::isa::Supported;
 use super::kernel::{Kernel, broadcasts};
+use super::light::LightKernel;
 use super::masked::MaskedKernel;
 use super::stream::{Extent, Steps, Stream, is_spaced};
 use super::tail;
-use super::turned::TurnedKernel;
 use crate::engine::node::Facts;
 
 /// A kernel, and what the driver knows of it.
 #[derive(Clone, Copy)]
 pub struct Program<'a> {
     pub kernel: &'a dyn Kernel,
-    /// Its loop for a transposed input, if it has one.
-    pub turned: Option<&'a dyn TurnedKernel>,
+    /// Its loops for a transposed input and for a column beside narrow rows, if it has them.
+    pub light: Option<&'a dyn LightKernel>,
     /// Its loop for rows that one register holds, if it has one.
     pub masked: Option<&'a dyn MaskedKernel>,
     pub isa: Supported,

@@ -178,6 +178,12 @@ impl Supported {
         self.0 == Isa::Avx2
     }
 
+    /// The `PERMUTES` of that back end.
+    #[inline]
+    pub fn permutes(self) -> bool {
+        self.0 == Isa::Avx2
+    }
+
     /// Orders stores that went past the cache before later accesses.
     #[inline]
     pub fn finish_streams(self) {

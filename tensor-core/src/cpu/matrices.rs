@@ -4,7 +4,7 @@ use super::choices::has_costly_overlap;
 use super::flat::Program;
 use super::grid::Grid;
 use super::stream::{Extent, Steps, Stream};
-use super::{bands, gathered, masked, strips};
+use super::{bands, gathered, masked, spreading, strips};
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
 use std::mem::MaybeUninit;
@@ -105,6 +105,9 @@ unsafe fn run_by_rows(
             return true;
         }
         if !are_in_place && bands::run(matrices, facts) {
+            return true;
+        }
+        if steps != Steps::Adjacent && spreading::run(matrices, facts, streams) {
             return true;
         }
         // Other routes join the rows, which even a small update gains from if it has copies anyway.

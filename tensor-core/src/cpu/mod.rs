@@ -1,8 +1,8 @@
 //! The CPU device.
 //!
-//! The loops of [`kernel`], [`stages`], [`bytewise`], [`masked`] and [`turned`] are generic over the
-//! expression, and so is the shortest route of [`driver`]. All else is compiled once: [`matrices`] runs
-//! simple jobs whole, in [`bands`] or in [`strips`], [`gathered`] copies the inputs of small ones,
+//! The loops of [`kernel`], [`stages`], [`bytewise`], [`masked`], [`turned`] and [`spreading`] are generic over
+//! the expression, and so is the shortest route of [`driver`]. All else is compiled once: [`matrices`] runs
+//! simple jobs whole, in [`bands`] or in [`strips`], [`gathered`] copies the operands of small ones,
 //! [`flattened`] joins ragged rows, [`tiling`] cuts the rest into pieces, [`tiles`] buffers what the loop
 //! cannot use in place, [`aligned`] cuts rows at cache lines, and [`pool`] shares pieces among threads.
 //! They all make the same [`choices`].
@@ -25,6 +25,7 @@ mod gathered;
 pub(crate) mod grid;
 pub(crate) mod isa;
 pub(crate) mod kernel;
+mod light;
 mod masked;
 mod matrices;
 mod memory;
@@ -35,6 +36,7 @@ pub(crate) mod pool;
 pub(crate) mod processor;
 mod recycle;
 pub(crate) mod scratch;
+mod spreading;
 pub(crate) mod stages;
 pub(crate) mod stream;
 mod strips;

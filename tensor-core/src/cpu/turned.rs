@@ -1,43 +1,12 @@
 //! The fused loop of a light formula with a transposed input, which it turns in registers.
-//!
-//! Going through a buffer doubles the stores, and those hold up so light a formula.
 
 use super::cache::{CACHE_LINE, prefetch};
 use super::fused::Fused;
 use super::isa::Supported;
-use super::pass::{Pass, compute_by_pass};
-use super::stream::{Extent, Steps, Stream};
+use super::light::{MOST_STREAMS, Streams, moved, run_pass, source_size};
+use super::stream::Stream;
 use crate::Node;
-use crate::engine::node::{Evaluator, Facts};
-use crate::engine::raw::RawView;
-use crate::engine::scope::Root;
-use std::any::Any;
-use std::cell::Cell;
-use tensor_ir::Type;
 use tensor_ir::lanes::{MOST_TURNED, Simd, Task, WIDE_TURNED, opaque, turned_rows};
-
-/// The most streams that the loop takes.
-pub const MOST_STREAMS: usize = 3;
-
-/// The streams of a job: the transposed input, whose columns are adjacent elements, and then the
-/// others in order. If there is only one other, it comes twice.
-pub type Streams = [Stream; MOST_STREAMS];
-
-/// Whether a formula has this loop. It holds the formula once for each row of a pass, so any but
-/// the lightest would take long to compile.
-pub const fn suits(facts: &Facts) -> bool {
-    let is_light = match facts.is_wide {
-        true => facts.word_loads == 0 && facts.loads > 0 && facts.cost <= 16,
-        false => facts.word_loads > 0 && facts.cost <= 8,
-    };
-    is_light && facts.loads <= 2 && !facts.calls_host
-}
-
-/// The bytes in an element of the input that a formula's loop turns.
-#[inline(always)]
-pub const fn source_size(facts: &Facts) -> usize {
-    if facts.is_wide { 8 } else { 4 }
-}
 
 /// The rows of a pass, on a back end with so many lanes, if the source has elements of `size` bytes.
 #[inline(always)]
@@ -69,7 +38,7 @@ pub struct Turn {
 pub trait TurnedKernel: Sync {
     /// # Safety
     /// As [`Kernel::run_loop`](super::kernel::Kernel::run_loop), on a back end that can turn elements of
-    /// the [`source_size`], and the node [`suits`]. All streams but the first are adjacent.
+    /// the [`source_size`], and the node [`suits`](super::light::suits). The source's columns are adjacent elements.
     unsafe fn run_turned(&self, isa: Supported, streams: &Streams, turn: &Turn);
 }
 
@@ -153,13 +122,6 @@ unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, first: &Streams, turn: &Turn
     }
 }
 
-/// The streams from some row and column on, which are wrapped if they are negative.
-#[inline(always)]
-fn moved(streams: &Streams, row: usize, column: usize) -> Streams {
-    let one = |k: usize| Stream { ptr: streams[k].at(row, column), ..streams[k] };
-    [one(0), one(1), one(2)]
-}
-
 /// Asks for the lines of a later pass, which may be in the next band. The hardware follows neither
 /// the source nor, once they have left the shared cache, so many rows.
 #[inline(always)]
@@ -191,58 +153,13 @@ fn look_ahead(
 unsafe fn rows_of_pass<N: Node, S: Simd, const TURNED: usize>(
     node: &N,
     isa: S,
-    [_, other, last]: Streams,
+    streams: Streams,
     values: [S::Reg; MOST_TURNED],
 ) {
-    // The stream in the place of the transposed load is not used.
-    let (mut cursors, mut k) = ([other, other, last], 0);
+    let (mut cursors, mut k) = (streams, 0);
     while k < const { height(S::LANES, source_size(&N::FACTS)) } {
-        let extent = Extent::new(1, S::LANES, Steps::Adjacent);
         // SAFETY: the caller vouches for these lanes.
-        let pass = unsafe { Pass::new(isa, &cursors, N::FACTS.loads, 0, 0, extent) };
-        node.run(&Row { pass, turned: values[k], loads_before: Cell::new(TURNED) }, &Root);
+        unsafe { run_pass::<_, _, TURNED>(node, isa, [cursors[1], cursors[2]], 0, values[k]) };
         (cursors, k) = (moved(&cursors, 1, 0), k + 1);
-    }
-}
-
-/// Evaluates a node for one row of a pass.
-struct Row<S: Simd> {
-    pass: Pass<S>,
-    /// The lanes of the transposed input.
-    turned: S::Reg,
-    /// How many loads are left before that one. The optimiser knows it.
-    loads_before: Cell<usize>,
-}
-
-compute_by_pass!(Row);
-
-impl<'n, S: Simd> Evaluator<'n> for Row<S> {
-    #[inline(always)]
-    fn load<T: Type>(&self, view: &'n RawView, device: &'n dyn Any) -> S::Reg {
-        if self.loads_before.replace(self.loads_before.get().wrapping_sub(1)) == 0 {
-            self.pass.next_input();
-            self.turned
-        } else {
-            self.pass.load::<T>(view, device)
-        }
-    }
-
-    #[inline(always)]
-    fn scalar<T: Type>(&self, word: u64) -> S::Reg {
-        self.pass.scalar::<T>(word)
-    }
-
-    #[inline(always)]
-    fn old<T: Type>(&self, output: usize) -> S::Reg {
-        self.pass.old::<T>(output)
-    }
-
-    #[inline(always)]
-    fn store<T: Type>(&self, output: usize, value: S::Reg) {
-        self.pass.store::<T>(output, value);
-    }
-
-    fn host<A: Type, B: Type, F>(&self, _: &'n F, _: S::Reg) -> S::Reg {
-        unreachable!("a formula with a closure does not suit")
     }
 }

@@ -24,6 +24,8 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     const TURNED_ROWS: usize = turned_rows(Self::LANES);
     /// Whether it has [`load_turned_wide`](Self::load_turned_wide).
     const TURNS_WIDE: bool = false;
+    /// Whether it has [`permute`](Self::permute).
+    const PERMUTES: bool = false;
     /// Whether it has [`load_part`](Self::load_part) and [`store_part`](Self::store_part).
     const HAS_PARTS: bool = false;
     /// The same instruction set with twice the lanes, in independent registers, which hides the
@@ -68,6 +70,19 @@ pub trait Simd: Lanes + Send + Sync + 'static {
         _stride: isize,
     ) -> [Self::Reg; MOST_TURNED] {
         unreachable!("this back end turns only 32-bit elements")
+    }
+
+    /// Chooses among the 32-bit words of a value, whose elements have 4 or 8 bytes. `order` has an entry for
+    /// each word, whose low bits are a place among `LANES` words: the last so many if it is negative, and
+    /// else the first. Each `LANES` entries have one sign.
+    ///
+    /// # Safety
+    /// Those entries are readable.
+    ///
+    /// # Panics
+    /// Unless it [`PERMUTES`](Self::PERMUTES).
+    unsafe fn permute<T: Type>(self, _value: Self::Reg, _order: *const i32) -> Self::Reg {
+        unreachable!("this back end does not permute")
     }
 
     /// Writes `LANES` elements, rounding to a half type.

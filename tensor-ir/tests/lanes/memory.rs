@@ -200,6 +200,44 @@ fn parts_have_only_their_first_elements() {
 }
 
 #[test]
+fn permutes_choose_words_from_either_half() {
+    struct Both;
+
+    impl Job for Both {
+        fn on<S: Simd>(&mut self, isa: S) {
+            if !S::PERMUTES {
+                return;
+            }
+            let (words, mut got) =
+                (Vec::from_iter(100..100 + 2 * S::LANES as i32), vec![0i32; 2 * S::LANES]);
+            let places = Vec::from_iter((0..2 * S::LANES).map(|k| (3 * k + 1) % S::LANES));
+            // The first half of the result comes from the second half of the value.
+            let order = Vec::from_iter(
+                places
+                    .iter()
+                    .enumerate()
+                    .map(|(k, &place)| place as i32 | if k < S::LANES { i32::MIN } else { 0 }),
+            );
+            // SAFETY: each vector has two words for each lane.
+            unsafe {
+                let value =
+                    isa.permute::<i64>(isa.load::<i64>(words.as_ptr().cast()), order.as_ptr());
+                isa.store::<i64>(got.as_mut_ptr().cast(), value);
+                let expected = (0..2 * S::LANES)
+                    .map(|k| words[places[k] + if k < S::LANES { S::LANES } else { 0 }]);
+                assert_eq!(got, Vec::from_iter(expected));
+                let value =
+                    isa.permute::<i32>(isa.load(words.as_ptr()), order[S::LANES..].as_ptr());
+                isa.store::<i32>(got.as_mut_ptr(), value);
+                assert!((0..S::LANES).all(|k| got[k] == words[places[S::LANES + k]]));
+            }
+        }
+    }
+
+    each_back_end(&mut Both);
+}
+
+#[test]
 fn turned_loads_take_one_element_of_each_run() {
     struct EachStride;
 

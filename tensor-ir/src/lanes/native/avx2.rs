@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::x86::{DOWN, NEAREST, TO_ZERO, ties, within_128_bits};
+use crate::lanes::WIDE_TURNED;
 use std::arch::x86_64::*;
 
 type Vector = __m256i;
@@ -55,6 +56,7 @@ token! {
     finish_streams: _mm_sfence();
     two_to_bf16: two_to_bf16;
     turned_wide: turned_wide;
+    permuted: permuted;
 }
 
 /// As [`round_to_bf16`], but in 16-bit lanes, which take both values at once.
@@ -296,7 +298,7 @@ unsafe fn turned(from: *const i32, stride: isize) -> [Vector; Avx2::TURNED_ROWS]
 /// As [`Simd::load_turned_wide`], for four runs.
 #[inline]
 #[target_feature(enable = "avx2")]
-unsafe fn turned_wide(from: *const i64, stride: isize) -> [Vector; crate::lanes::WIDE_TURNED] {
+unsafe fn turned_wide(from: *const i64, stride: isize) -> [Vector; WIDE_TURNED] {
     let two_rows = |from: *const i64| {
         // SAFETY: the caller vouches for both halves of the four runs.
         let two = |k: isize| unsafe {
@@ -309,6 +311,14 @@ unsafe fn turned_wide(from: *const i64, stride: isize) -> [Vector; crate::lanes:
     };
     let ([a, b], [c, d]) = (two_rows(from), two_rows(from.wrapping_add(2)));
     [a, b, c, d]
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn permuted([low, high]: [Vector; 2], order: Vector) -> Vector {
+    let float = |words| _mm256_castsi256_ps(words);
+    let half = _mm256_blendv_ps(float(low), float(high), float(order));
+    _mm256_permutevar8x32_epi32(_mm256_castps_si256(half), order)
 }
 
 inlined! {

@@ -7,7 +7,7 @@
 /// `_high` rows move 16 bits to and from the high half of each lane. The `evens_` rows read every
 /// other element from an address, and the function `turned` does the work of `load_turned`.
 /// `two_to_bf16` rounds two values to one `Vector`, and `turned_wide` turns half the runs of
-/// `load_turned_wide`.
+/// `load_turned_wide`. `permuted` gives one `Vector` of `permute`.
 /// The `_masked` rows move the lanes that a mask has, of a `Vector`, `Halves` and `Bytes`, at an
 /// address. They need a function `first_lanes` for the masks of a part.
 macro_rules! token {
@@ -24,7 +24,7 @@ macro_rules! token {
         reverse_32: $reverse_32:expr; reverse_64: $reverse_64:expr;
         evens_32: $evens_32:expr; evens_64: $evens_64:expr;
         finish_streams: $finish_streams:expr;
-        $(two_to_bf16: $two_to_bf16:path;)? $(turned_wide: $turned_wide:path;)?
+        $(two_to_bf16: $two_to_bf16:path;)? $(turned_wide: $turned_wide:path;)? $(permuted: $permuted:path;)?
         $(load_masked: [$load_words:path, $load_halves:path, $load_bytes:path];
         store_masked: [$store_words:path, $store_halves:path, $store_bytes:path];)?
     ) => {
@@ -221,6 +221,21 @@ macro_rules! token {
                     k += 1;
                 }
                 values
+            })?
+
+            $(const PERMUTES: bool = true;
+
+            #[inline(always)]
+            unsafe fn permute<T: Type>(self, Reg { low, high, .. }: Reg, order: *const i32) -> Reg {
+                // SAFETY: `self` proves the features, and the caller vouches for the order.
+                unsafe {
+                    let order = self.load::<T>(order.cast());
+                    if const { size_of::<T>() == 8 } {
+                        Reg { low: $permuted([low, high], order.low), high: $permuted([low, high], order.high), ..BLANK }
+                    } else {
+                        Reg { low: $permuted([low, low], order.low), ..BLANK }
+                    }
+                }
             })?
 
             $(const HAS_PARTS: bool = true;

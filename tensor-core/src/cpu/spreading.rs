@@ -1,0 +1,185 @@
+//! The fused loop of a light formula with a column beside narrow rows, which it spreads in registers.
+//!
+//! The other operands are one long row. As many passes as there are columns take as many rows as a
+//! pass has lanes, and each such *period* permutes its register of the column alike.
+
+use super::fused::Fused;
+use super::grid::Grid;
+use super::isa::Supported;
+use super::light::{self, LightKernel, MOST_STREAMS, Streams, moved, run_pass, source_size};
+use super::matrices::Matrices;
+use super::stream::Stream;
+use super::{gathered, pool};
+use crate::Node;
+use crate::engine::node::Facts;
+use std::mem::MaybeUninit;
+use tensor_ir::Type;
+use tensor_ir::lanes::{Simd, Task, opaque};
+
+/// The most columns of an update. Other formulas overlap their passes as fast from half as many.
+const WIDEST: usize = 64;
+/// A smaller job does not repay making the order.
+const SMALLEST: usize = 2 << 10;
+/// The lanes of a back end that permutes.
+const LANES: usize = 8;
+
+/// One call of the loop.
+#[derive(Clone, Copy)]
+pub struct Spread {
+    periods: usize,
+    /// The elements in a period: whole passes.
+    len: usize,
+    /// What [`Simd::permute`] is given for each pass of a period in turn.
+    order: *const i32,
+    /// Whether the column is the node's first load, rather than its second.
+    is_first: bool,
+}
+
+/// The loop of some node, with the node's type erased.
+pub trait SpreadingKernel: Sync {
+    /// # Safety
+    /// As [`Kernel::run_loop`](super::kernel::Kernel::run_loop), on a back end that permutes, and the node
+    /// [`suits`](light::suits). The streams have a row for each period, and the column has a pass in each.
+    unsafe fn run_spreading(&self, isa: Supported, streams: &Streams, spread: &Spread);
+}
+
+impl<N: Node> SpreadingKernel for N {
+    unsafe fn run_spreading(&self, isa: Supported, streams: &Streams, spread: &Spread) {
+        // SAFETY: the caller's promise is what the task requires.
+        unsafe { isa.enter(Fused::<Spreading, _>::of(self), streams, spread) }
+    }
+}
+
+enum Spreading {}
+
+impl<N: Node> Task for Fused<Spreading, N> {
+    type Shared = Streams;
+    type Own = *const Spread;
+    type Output = ();
+
+    const ALIGNS_FRAME: bool = false;
+
+    #[inline(always)]
+    unsafe fn run<S: Simd>(&self, isa: S, first: &Streams, spread: Self::Own) {
+        if const { S::PERMUTES } {
+            assert!(S::LANES == LANES);
+            // SAFETY: passed on from the caller.
+            unsafe {
+                if const { N::FACTS.is_wide } {
+                    sweep::<_, _, i64>(&self.node, isa, *first, *spread);
+                } else {
+                    sweep::<_, _, i32>(&self.node, isa, *first, *spread);
+                }
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As [`SpreadingKernel::run_spreading`], for a column whose elements are as large as `T`.
+#[inline(always)]
+unsafe fn sweep<N: Node, S: Simd, T: Type>(node: &N, isa: S, mut streams: Streams, spread: Spread) {
+    let Spread { mut periods, len, order, is_first } = spread;
+    // SAFETY: the caller vouches for each pass of each period.
+    unsafe {
+        while periods > 0 {
+            let [source, other, last] = streams;
+            let (values, mut column) = (isa.load::<T>(source.ptr.cast()), 0);
+            loop {
+                let value = isa.permute::<T>(values, order.byte_add(column * size_of::<T>()));
+                if const { N::FACTS.loads == 1 } || is_first {
+                    run_pass::<_, _, 0>(node, isa, [other, last], column, value);
+                } else {
+                    run_pass::<_, _, 1>(node, isa, [other, last], column, value);
+                }
+                // Unrolling would only make it larger.
+                column = opaque(column + LANES);
+                if column == len {
+                    break;
+                }
+            }
+            (streams, periods) = (moved(&streams, 1, 0), periods - 1);
+        }
+    }
+}
+
+/// Runs the job if it suits the loop, and says whether it did. `streams` is room for its streams.
+///
+/// # Safety
+/// The matrices are the operands of a valid job for their program, which has these facts.
+#[inline(always)]
+pub unsafe fn run(matrices: &Matrices<'_>, facts: &Facts, streams: &mut [Stream]) -> bool {
+    let Matrices { program, shape: [rows, columns], .. } = *matrices;
+    let widest = if program.can_repeat { WIDEST / 2 - 1 } else { WIDEST };
+    let suits =
+        (2..=widest).contains(&columns) && rows * columns >= SMALLEST && program.isa.permutes();
+    match program.light {
+        // SAFETY: passed on from the caller.
+        Some(kernel) if suits => unsafe {
+            run_narrow(matrices, kernel, source_size(facts), streams)
+        },
+        _ => false,
+    }
+}
+
+/// # Safety
+/// As [`run`], for the program's loop, whose back end permutes. `size` is its [`source_size`].
+#[inline(never)]
+unsafe fn run_narrow(
+    matrices: &Matrices<'_>,
+    kernel: &dyn LightKernel,
+    size: usize,
+    streams: &mut [Stream],
+) -> bool {
+    let Matrices { program, grids, shape: [rows, columns], .. } = *matrices;
+    let Some((position, ordered @ [column, other, last])) = light::ordered(program, grids) else {
+        return false;
+    };
+    if (column.size, column.down, column.across) != (size, 1, 0)
+        || [other.down, last.down] != [columns as isize; 2]
+    {
+        return false;
+    }
+    let mut room = Order([MaybeUninit::uninit(); _]);
+    let (order, periods) = (room.fill(size, columns), rows / LANES);
+    pool::share(periods, pool::estimate(rows * columns, program.cost), &|periods| {
+        let stream = |grid: Grid| {
+            grid.starting_at(periods.start * LANES, 0).in_place().with_rows_apart(LANES, 0)
+        };
+        let (len, order, is_first) = (LANES * columns, order.as_ptr(), position == 0);
+        let spread = Spread { periods: periods.len(), len, order, is_first };
+        // SAFETY: each period is in the job, and is run once.
+        unsafe { kernel.run_spreading(program.isa, &ordered.map(stream), &spread) };
+    });
+    if rows % LANES > 0 {
+        let rest: [_; MOST_STREAMS] =
+            std::array::from_fn(|k| grids[k.min(grids.len() - 1)].starting_at(periods * LANES, 0));
+        let (grids, shape) = (&rest[..grids.len()], [rows % LANES, columns]);
+        // SAFETY: these are the rows that are left.
+        unsafe { gathered::run_matrices(&Matrices { grids, shape, ..*matrices }, streams) };
+    }
+    true
+}
+
+/// Room for a [`Spread::order`], and for a register more.
+#[repr(align(32))]
+struct Order([MaybeUninit<i32>; LANES * (2 * WIDEST + 1)]);
+
+impl Order {
+    /// Gives that of a column with elements of `size` bytes.
+    fn fill(&mut self, size: usize, columns: usize) -> &[i32] {
+        let (words, row_len) = (size / 4, columns * size / 4);
+        for row in 0..LANES {
+            let entries: [_; LANES] = std::array::from_fn(|lane| {
+                let word = (row * words + (lane & (words - 1))) as i32;
+                MaybeUninit::new(if word < LANES as i32 { word } else { word | i32::MIN })
+            });
+            // The next row overwrites what is past this one.
+            for start in (row * row_len..(row + 1) * row_len).step_by(LANES) {
+                self.0[start..][..LANES].copy_from_slice(&entries);
+            }
+        }
+        // SAFETY: each row was written.
+        unsafe { self.0[..LANES * row_len].assume_init_ref() }
+    }
+}
