@@ -456,3 +456,19 @@ fn small_jobs_write_outputs_of_any_layout() {
         }
     }
 }
+
+#[test]
+fn flipped_jobs_larger_than_the_cache_keep_their_rows_apart() {
+    let shape @ [_, rows, columns] = [3, 18_001, 48];
+    let x = Tensor::<i64>::iota(shape.iter().product()).into_shape(shape).unwrap();
+    let (column, mut y) = (x.slice(s![.., .., ..1]), Tensor::zeros(shape));
+    for_each_tuning(|| {
+        with_threads(3, || y.assign(x.flip(1) + x.flip(2) * 2 - column));
+        let expected = (0..x.len()).map(|k| {
+            let (matrix, i, j) = (k / (rows * columns), k / columns % rows, k % columns);
+            let at = |i: usize, j: usize| ((matrix * rows + i) * columns + j) as i64;
+            at(rows - 1 - i, j) + 2 * at(i, columns - 1 - j) - at(i, 0)
+        });
+        assert!(y.iter().copied().eq(expected));
+    });
+}

@@ -65,6 +65,25 @@ pub fn bypasses_cache(footprint: Footprint, facts: &Facts) -> bool {
     footprint == Footprint::Memory && !facts.calls_host
 }
 
+/// Whether a job that bypasses the cache should take its rows from the last to the first. Its flipped
+/// inputs then run on from row to row, as prefetchers need, and such stores do not mind their order.
+pub fn gains_from_reversed_rows(program: &Program<'_>, plan: &Plan) -> bool {
+    let [.., _, columns] = *plan.shape() else { return false };
+    let (inputs, outputs) = plan.walks.split_at(program.inputs);
+    let grid = |walk: &Walk| Grid::first_of(plan, walk);
+    let mut far =
+        inputs.iter().map(grid).filter(|grid| grid.down != 0 && grid.across != 0).peekable();
+    let is_whole_lines = |grid: Grid| {
+        grid.across == 1
+            && (grid.ptr.addr() | grid.in_place().row_stride as usize).is_multiple_of(CACHE_LINE)
+    };
+    program.reads_old == 0
+        && !program.is_ragged(columns)
+        && far.peek().is_some()
+        && far.all(|grid| grid.down == grid.across.wrapping_mul(columns as isize).wrapping_neg())
+        && outputs.iter().map(grid).all(is_whole_lines)
+}
+
 /// The [`Extent::lookahead`](super::stream::Extent::lookahead) of a job that goes along its rows.
 pub fn lookahead(
     program: &Program<'_>,

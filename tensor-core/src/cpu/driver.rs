@@ -1,7 +1,7 @@
 //! Takes a job to its kernel by the cheapest route.
 
 use super::cache::is_far;
-use super::choices::estimate;
+use super::choices::{bypasses_cache, estimate, gains_from_reversed_rows};
 use super::flat::Program;
 use super::flattened::Flattened;
 use super::isa::Supported;
@@ -160,6 +160,9 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, bytes: 
     let operands = job.inputs.iter().chain(job.outputs).copied();
     let mut plan = Plan::default();
     plan.build(job.outputs[0].shape(), operands, job.outputs[0]);
+    if bypasses_cache(footprint, facts) && gains_from_reversed_rows(program, &plan) {
+        plan.reverse_axis(plan.shape().len() - 2);
+    }
 
     let program = program.for_rows_of(facts, plan.shape().last().copied().unwrap_or(1));
     let nanoseconds = estimate(&program, facts, &plan);

@@ -133,6 +133,15 @@ impl Plan {
         self.walks.iter_mut().for_each(|walk| shift(&mut walk.strides, from, to));
     }
 
+    /// Walks an axis from its other end.
+    pub(crate) fn reverse_axis(&mut self, axis: usize) {
+        let last = self.shape[axis] as isize - 1;
+        for Walk { ptr, size, strides } in &mut self.walks {
+            *ptr = ptr.wrapping_offset(last * strides[axis] * *size as isize);
+            strides[axis] = -strides[axis];
+        }
+    }
+
     /// Adds leading axes of length 1 until there are `rank`.
     pub fn pad_to(&mut self, rank: usize) {
         while self.rank < rank {
