@@ -316,8 +316,8 @@ fn light_formulas_spread_a_column_over_rows_of_every_narrow_width() {
         }
     }
     for columns in (2..=18).chain([31, 33, 63, 64]) {
-        check::<f32>([2100 / columns + 1, columns]);
-        check::<i64>([2100 / columns + 1, columns]);
+        check::<f32>([2100 / columns + 64, columns]);
+        check::<i64>([2100 / columns + 64, columns]);
     }
     check::<i32>([40_003, 7]);
 }

@@ -64,6 +64,7 @@ impl<'a> Bands<'a> {
             isa.lanes() > 1 && fits(rows, height(isa.lanes(), size)) && fits(columns, isa.lanes())
         };
         let isa = if covers(program.isa) { program.isa } else { program.isa.at_most_avx2() };
+        // AVX-512 has wider squares to copy 64-bit elements by, and leaves AVX2 only what it cannot cover.
         let can_turn = size == 4 || isa.turns_wide();
         let suits = (grids[0].size, grids[0].down) == (size, 1) && covers(isa) && can_turn;
         suits.then_some(Self {
@@ -110,7 +111,7 @@ impl<'a> Bands<'a> {
         let loses_source =
             clashes(source.across, source.size) && self.height() * source.size < CACHE_LINE;
         let tiles_copy_faster = program.is_copy && source.size == 8;
-        !loses_source && !clashes(last.down, source.size) && !tiles_copy_faster
+        !loses_source && !clashes(last.down, last.size) && !tiles_copy_faster
     }
 
     /// How many blocks of columns to take one after the other. A band reads a part of a line for each

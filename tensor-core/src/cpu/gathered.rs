@@ -10,33 +10,30 @@ use super::scratch::with_scratch;
 use super::stream::Stream;
 use crate::MAX_RANK;
 use crate::engine::job::{Job, PerOperand};
-use crate::engine::layout::Layout;
 use crate::engine::raw::RawView;
 use std::ptr::null_mut;
 
-/// The most elements in the outputs of a job, and in its inputs. Their copies stay in the first-level cache.
+/// The most elements in a job, or in all its outputs if any is copied, and the most in all its inputs.
+/// The copies then stay in the first-level cache.
 const MOST_ELEMENTS: usize = 2 << 10;
 const MOST_COPIED: usize = 4 << 10;
 /// Each matrix of a copy is a call, where a plan might have merged the axes.
 const MOST_MATRICES: usize = 12;
 
-/// Whether the job is small enough. A plan would turn a flipped output round in place of copying it.
+/// Whether the job is small enough. A plan would spare an output that is flipped, or whose axes are out of
+/// order, its copy.
 #[inline]
 pub fn suits(job: &Job<'_>) -> bool {
     let whole = &job.outputs[0].layout;
-    let is_forwards = || whole.strides().iter().all(|&stride| stride >= 0);
+    let is_in_order = || {
+        let strides = || whole.axes().filter(|&(len, _)| len > 1).map(|(_, stride)| stride);
+        strides().all(|stride| stride > 0) && (whole.rank() <= 2 || strides().rev().is_sorted())
+    };
     whole.len() <= MOST_ELEMENTS
         && whole.len() * job.inputs.len() <= MOST_COPIED
         && whole.shape().iter().rev().skip(2).product::<usize>() <= MOST_MATRICES
         && (job.outputs.iter().all(|output| output.layout.is_row_major())
-            || (whole.len() * job.outputs.len() <= MOST_ELEMENTS && is_forwards()))
-}
-
-/// Whether an output, none of whose strides is negative, has no gaps, as if it were transposed.
-#[inline]
-fn is_packed(output: &Layout) -> bool {
-    let last: usize = output.axes().map(|(len, stride)| (len - 1) * stride as usize).sum();
-    last + 1 == output.len()
+            || (whole.len() * job.outputs.len() <= MOST_ELEMENTS && is_in_order()))
 }
 
 /// # Safety
@@ -48,8 +45,7 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>) {
     let mut shape = [1; MAX_RANK];
     shape[rank - whole.rank()..].iter_mut().zip(whole.shape()).for_each(|(to, &len)| *to = len);
     let mut packed = dense_strides(&shape[..rank]);
-    let follows_output = !whole.is_row_major() && (program.is_copy || is_packed(whole));
-    if follows_output {
+    if program.is_copy && !whole.is_row_major() {
         (0..rank).for_each(|axis| packed[axis] = whole.broadcast_stride(axis, rank));
     }
     let copy = |position: usize, ptr: *mut u8, is_read: bool| {
@@ -65,20 +61,17 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>) {
         return copy(0, job.outputs[0].ptr, true);
     }
     for RawView { ptr, layout, dtype } in job.inputs.iter().chain(job.outputs) {
-        let is_in_place = match follows_output {
-            true => layout.same_shape(whole) && layout.strides().iter().eq(whole.strides()),
-            false => layout.is_row_major() && layout.len() == len,
-        };
+        let is_in_place = layout.is_row_major() && layout.len() == len;
         streams.push(Stream::flat(if is_in_place { *ptr } else { null_mut() }, dtype.size()));
     }
-    // SAFETY: the operands in place and the copies have one order.
+    // SAFETY: the operands in place and the copies are row-major.
     unsafe { run_with_copies(program, &mut streams, len, copy) };
 }
 
 /// As [`run`], in fewer steps. `streams` is room for the job's streams.
 ///
 /// # Safety
-/// The matrices are the operands of a valid job for their program, which [`suits`].
+/// The matrices are the operands of a valid job for their program.
 #[inline(never)]
 pub unsafe fn run_matrices(matrices: &Matrices<'_>, streams: &mut [Stream]) {
     let Matrices { program, grids, shape: shape @ [rows, columns], .. } = *matrices;

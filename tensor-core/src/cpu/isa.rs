@@ -224,3 +224,30 @@ impl Supported {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A loop does nothing on a back end that lacks what it needs.
+    #[test]
+    fn each_says_what_its_back_end_has() {
+        struct Abilities;
+
+        impl Task for Abilities {
+            type Shared = ();
+            type Own = ();
+            type Output = (usize, [bool; 3]);
+
+            unsafe fn run<S: Simd>(&self, _: S, (): &(), (): ()) -> Self::Output {
+                (S::LANES, [S::HAS_PARTS, S::TURNS_WIDE, S::PERMUTES])
+            }
+        }
+
+        for isa in Isa::available().map(Supported) {
+            let said = (isa.lanes(), [isa.has_parts(), isa.turns_wide(), isa.permutes()]);
+            // SAFETY: the task requires nothing.
+            assert_eq!(unsafe { isa.enter(&Abilities, &(), ()) }, said);
+        }
+    }
+}

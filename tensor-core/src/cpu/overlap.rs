@@ -19,7 +19,7 @@ fn overlaps(view: &RawView, other: &RawView) -> bool {
         }
         _ => distance == 0 || strides == [1],
     };
-    distance <= layout.len() / 4
+    distance <= layout.distinct_len() / 4
         && layout.same_shape(&other.layout)
         && strides == other.layout.strides()
         && is_near()

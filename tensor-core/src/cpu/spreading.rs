@@ -16,9 +16,12 @@ use std::mem::MaybeUninit;
 use tensor_ir::Type;
 use tensor_ir::lanes::{Simd, Task, opaque};
 
-/// The most columns of an update. Other formulas overlap their passes as fast from half as many.
+/// The most columns of an update. Other formulas can overlap their passes, and gain only below half as many.
 const WIDEST: usize = 64;
-/// A smaller job does not repay making the order.
+/// The most bytes in a row of a plain copy, which otherwise needs no loop.
+const WIDEST_COPY: usize = 32;
+/// A job of fewer rows or elements does not repay making the order.
+const FEWEST_ROWS: usize = 64;
 const SMALLEST: usize = 2 << 10;
 /// The lanes of a back end that permutes.
 const LANES: usize = 8;
@@ -110,14 +113,19 @@ unsafe fn sweep<N: Node, S: Simd, T: Type>(node: &N, isa: S, mut streams: Stream
 #[inline(always)]
 pub unsafe fn run(matrices: &Matrices<'_>, facts: &Facts, streams: &mut [Stream]) -> bool {
     let Matrices { program, shape: [rows, columns], .. } = *matrices;
-    let widest = if program.can_repeat { WIDEST / 2 - 1 } else { WIDEST };
-    let suits =
-        (2..=widest).contains(&columns) && rows * columns >= SMALLEST && program.isa.permutes();
+    let size = source_size(facts);
+    let widest = match program.can_repeat {
+        _ if program.is_copy => WIDEST_COPY / size,
+        true => WIDEST / 2 - 1,
+        false => WIDEST,
+    };
+    let suits = (2..=widest).contains(&columns)
+        && rows >= FEWEST_ROWS
+        && rows * columns >= SMALLEST
+        && program.isa.permutes();
     match program.light {
         // SAFETY: passed on from the caller.
-        Some(kernel) if suits => unsafe {
-            run_narrow(matrices, kernel, source_size(facts), streams)
-        },
+        Some(kernel) if suits => unsafe { run_narrow(matrices, kernel, size, streams) },
         _ => false,
     }
 }

@@ -4,7 +4,7 @@ use crate::cpu::overlap::distinct_inputs;
 use crate::cpu::{Footprint, Tuning, order};
 use crate::device::reduce::ReduceJob;
 
-/// Beyond a core's own caches, it leaves out small inputs, and counts each element once.
+/// Totals over the inputs. Beyond a core's own caches, it leaves out small inputs, and counts each element once.
 #[derive(Clone, Copy)]
 pub(super) struct Inputs {
     pub count: usize,

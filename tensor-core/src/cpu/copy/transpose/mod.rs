@@ -86,7 +86,7 @@ macro_rules! each_square {
         let MatrixCopy { rows, columns, from, to } = *$matrix;
         let (rows, columns) = (rows - rows % $side, columns - columns % $side);
         let columns = if rows == 0 { 0 } else { columns };
-        let is_scattered = super::is_scattered::<E>(from, rows);
+        let is_scattered = super::is_scattered::<E>(from, [rows, columns]);
         for column in (0..columns).step_by($side) {
             if is_scattered {
                 let ahead = column + usize::max(8, $side);
@@ -124,10 +124,13 @@ unsafe fn turned_square<S: tensor_ir::lanes::Simd>(
 /// Whether the columns are short runs that are far apart, which the hardware does not follow.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[inline(always)]
-fn is_scattered<E>(from: Matrix, rows: usize) -> bool {
+fn is_scattered<E>(from: Matrix, [rows, columns]: [usize; 2]) -> bool {
     let (run, distance) = (rows * size_of::<E>(), from.across.unsigned_abs() * size_of::<E>());
-    let is_followed = || run <= BLOCK_RUN && crate::cpu::Tuning::current().copies_in_blocks;
-    run <= 256 && distance > 512 && !is_followed()
+    // Those of a small matrix are near already, and asking would take longer than copying them.
+    let is_near = distance.saturating_mul(columns) < crate::cpu::Footprint::CORE_BYTES;
+    let is_spared =
+        || run <= BLOCK_RUN && (is_near || crate::cpu::Tuning::current().copies_in_blocks);
+    run <= 256 && distance > 512 && !is_spared()
 }
 
 /// It is out of line to leave the squares their registers.
