@@ -14,6 +14,8 @@ pub const MOST_OPERANDS: usize = 32;
 
 /// More elements than this repay a plan, if the overlap at the end of each row is costly.
 const FEW_ELEMENTS: usize = 1 << 10;
+/// So many rows of an update repay a plan that spares each its ragged end.
+const MANY_ROWS: usize = 160;
 
 /// The operands of a job. Only [`gathered`] takes outputs whose rows are not adjacent elements.
 pub struct Matrices<'a> {
@@ -120,10 +122,22 @@ unsafe fn run_by_rows(
         if !are_in_place {
             return strips::run(matrices, streams);
         }
-        let runs = is_small && program.fits(columns);
+        let runs = is_small && program.fits(columns) && !gains_from_joining(matrices);
         if runs {
             program.run(streams, &Extent::new(rows, columns, steps));
         }
         runs
     }
+}
+
+/// Whether an update is faster as one [long row](super::flattened), with only a repeated row to copy.
+#[inline(always)]
+fn gains_from_joining(
+    &Matrices { program, grids, shape: [rows, columns], .. }: &Matrices<'_>,
+) -> bool {
+    let joins = |grid: &Grid| grid.across == 1 && (grid.down == 0 || grid.down == columns as isize);
+    rows >= MANY_ROWS
+        && !program.can_repeat
+        && program.is_ragged(columns)
+        && grids.iter().all(joins)
 }
