@@ -137,12 +137,21 @@ fn look_ahead(
         Some(column) => (row + height, column),
         None => (row, column.min(columns - lanes)),
     };
-    for k in 0..height {
-        prefetch(source.at(row | (line - 1), column + k));
-        prefetch(other.at(row + k, column + line));
-        if last.ptr != other.ptr {
-            prefetch(last.at(row + k, column + line));
+    let lines = |mut first: *const u8, bytes_apart: isize| {
+        let mut left = height / 4;
+        while left > 0 {
+            for _ in 0..4 {
+                prefetch(first);
+                first = first.wrapping_offset(bytes_apart);
+            }
+            // Unrolled, this would be larger than the rest of the loop.
+            left = opaque(left - 1);
         }
+    };
+    lines(source.at(row | (line - 1), column), source.step as isize);
+    lines(other.at(row, column + line), other.row_stride);
+    if last.ptr != other.ptr {
+        lines(last.at(row, column + line), last.row_stride);
     }
 }
 
