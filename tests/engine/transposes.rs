@@ -120,26 +120,30 @@ fn stacks_of_transposed_matrices_match_a_plain_loop() {
     }
 }
 
+/// Runs two assignments and two updates from a transposed input. Each of a pair goes its own way.
+fn check_consecutive_jobs(shape @ [rows, columns]: [usize; 2], isa: Isa, threads: usize) {
+    let x = Tensor::<i32>::iota(rows * columns).into_shape([columns, rows]).unwrap();
+    let [mut first, mut second] = [(); 2].map(|()| Tensor::zeros(shape));
+    with_isa(isa, || {
+        with_threads(threads, || {
+            first.assign(x.t() + 1);
+            second.assign(x.t() + 2);
+            first += x.t();
+            second += x.t();
+        })
+    });
+    for (offset, y) in [(1, first), (2, second)] {
+        let expected = (0..y.len()).map(|k| 2 * (k % columns * rows + k / columns) as i32 + offset);
+        assert!(y.iter().copied().eq(expected), "{shape:?} on {isa}, {threads} threads");
+    }
+}
+
 #[test]
 fn consecutive_turned_jobs_compute_each_element_once_in_either_direction() {
-    for shape @ [rows, columns] in [[96, 80], [91, 83], [400, 208], [403, 211]] {
-        let x = Tensor::<i32>::iota(rows * columns).into_shape([columns, rows]).unwrap();
-        let turned = |k: usize| (k % columns * rows + k / columns) as i32;
+    for shape in [[96, 80], [91, 83], [400, 208], [403, 211]] {
         for_each_tuning(|| {
             for (isa, threads) in Isa::available().zip([1, 3, 1]).chain([(Isa::current(), 3)]) {
-                let [mut first, mut second] = [(); 2].map(|()| Tensor::zeros(shape));
-                with_isa(isa, || {
-                    with_threads(threads, || {
-                        first.assign(x.t() + 1);
-                        second.assign(x.t() + 2);
-                        first += x.t();
-                        second += x.t();
-                    })
-                });
-                for (offset, y) in [(1, first), (2, second)] {
-                    let expected = (0..y.len()).map(|k| 2 * turned(k) + offset);
-                    assert!(y.iter().copied().eq(expected), "{shape:?} on {isa}");
-                }
+                check_consecutive_jobs(shape, isa, threads);
             }
         });
     }
@@ -173,24 +177,9 @@ fn transposes_in_the_shared_cache_compute_each_element_once() {
 #[test]
 fn wide_matrices_compute_each_block_of_columns_once() {
     // The last is large enough to be prefetched.
-    for shape @ [rows, columns] in [[24, 5640], [27, 3001], [136, 2568], [131, 1601], [40, 64_008]]
-    {
-        let x = Tensor::<i32>::iota(rows * columns).into_shape([columns, rows]).unwrap();
-        for threads in [1, 3] {
-            let [mut first, mut second] = [(); 2].map(|()| Tensor::zeros(shape));
-            // Each of a pair goes its own way.
-            with_threads(threads, || {
-                first.assign(x.t() + 1);
-                second.assign(x.t() + 2);
-                first += x.t();
-                second += x.t();
-            });
-            for (offset, y) in [(1, first), (2, second)] {
-                let expected =
-                    (0..y.len()).map(|k| 2 * (k % columns * rows + k / columns) as i32 + offset);
-                assert!(y.iter().copied().eq(expected), "{shape:?} on {threads} threads");
-            }
-        }
+    for shape in [[24, 5640], [27, 3001], [136, 2568], [131, 1601], [40, 64_008]] {
+        check_consecutive_jobs(shape, Isa::current(), 1);
+        check_consecutive_jobs(shape, Isa::current(), 3);
     }
 }
 
