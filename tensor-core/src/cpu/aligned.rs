@@ -15,13 +15,18 @@ pub fn grain(lanes: usize, size: usize) -> usize {
     lanes.max(CACHE_LINE >> size.ilog2())
 }
 
+/// Whether each of so many rows of an output starts at a cache line.
+#[inline]
+pub fn is_aligned(output: &Stream, rows: usize) -> bool {
+    to_line(output.ptr, 1) == 0 && (rows == 1 || is_even(output))
+}
+
 /// The extent, which bypasses the cache only if passes of `lanes` lanes can.
 #[inline]
 pub fn bypassing_if_aligned(extent: Extent, outputs: &[Stream], lanes: usize) -> Extent {
-    let is_aligned =
-        |output: &Stream| to_line(output.ptr, 1) == 0 && (extent.rows == 1 || is_even(output));
-    let bypass_cache =
-        extent.bypass_cache && extent.columns & (lanes - 1) == 0 && outputs.iter().all(is_aligned);
+    let bypass_cache = extent.bypass_cache
+        && extent.columns & (lanes - 1) == 0
+        && outputs.iter().all(|output| is_aligned(output, extent.rows));
     Extent { bypass_cache, ..extent }
 }
 

@@ -65,8 +65,8 @@ impl<'a> Bands<'a> {
         };
         let isa = if covers(program.isa) { program.isa } else { program.isa.at_most_avx2() };
         // AVX-512 has wider squares to copy 64-bit elements by, and leaves AVX2 only what it cannot cover.
-        let can_turn = size == 4 || isa.turns_wide();
-        let suits = (grids[0].size, grids[0].down) == (size, 1) && covers(isa) && can_turn;
+        let has_loop = size == 4 || isa.turns_wide();
+        let suits = (grids[0].size, grids[0].down) == (size, 1) && covers(isa) && has_loop;
         suits.then_some(Self {
             kernel,
             isa,

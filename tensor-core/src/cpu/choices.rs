@@ -1,6 +1,7 @@
 //! What every route asks of a planned job: what it must copy, how long it takes, and what to do about
 //! the cache.
 
+use super::aligned::is_aligned;
 use super::cache::CACHE_LINE;
 use super::copy::cost_with_copies;
 use super::flat::Program;
@@ -68,20 +69,17 @@ pub fn bypasses_cache(footprint: Footprint, facts: &Facts) -> bool {
 /// Whether a job that bypasses the cache should take its rows from the last to the first. Its flipped
 /// inputs then run on from row to row, as prefetchers need, and such stores do not mind their order.
 pub fn gains_from_reversed_rows(program: &Program<'_>, plan: &Plan) -> bool {
-    let [.., _, columns] = *plan.shape() else { return false };
+    let [.., rows, columns] = *plan.shape() else { return false };
     let (inputs, outputs) = plan.walks.split_at(program.inputs);
     let grid = |walk: &Walk| Grid::first_of(plan, walk);
     let mut far =
         inputs.iter().map(grid).filter(|grid| grid.down != 0 && grid.across != 0).peekable();
-    let is_whole_lines = |grid: Grid| {
-        grid.across == 1
-            && (grid.ptr.addr() | grid.in_place().row_stride as usize).is_multiple_of(CACHE_LINE)
-    };
+    let can_bypass = |grid: Grid| grid.across == 1 && is_aligned(&grid.in_place(), rows);
     program.reads_old == 0
         && !program.is_ragged(columns)
         && far.peek().is_some()
         && far.all(|grid| grid.down == grid.across.wrapping_mul(columns as isize).wrapping_neg())
-        && outputs.iter().map(grid).all(is_whole_lines)
+        && outputs.iter().map(grid).all(can_bypass)
 }
 
 /// The [`Extent::lookahead`](super::stream::Extent::lookahead) of a job that goes along its rows.
@@ -116,7 +114,7 @@ pub fn lookahead(
 fn is_dense(plan: &Plan) -> bool {
     let [.., _, columns @ (1024..)] = *plan.shape() else { return false };
     let mut grids = plan.walks.iter().map(|walk| Grid::first_of(plan, walk));
-    grids.all(|grid| grid.across == 1 && (grid.down == 0 || grid.down == columns as isize))
+    grids.all(|grid| grid.is_dense_or_repeated(columns))
 }
 
 /// Turns a [`lookahead`] into whole rows, where it would mostly reach into the gaps between them.

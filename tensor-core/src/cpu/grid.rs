@@ -33,6 +33,12 @@ impl Grid {
         }
     }
 
+    /// Whether its rows, of so many adjacent elements, follow each other or are all the same.
+    #[inline(always)]
+    pub fn is_dense_or_repeated(self, columns: usize) -> bool {
+        self.across == 1 && (self.down == 0 || self.down == columns as isize)
+    }
+
     /// The part below and to the right of an element.
     #[inline(always)]
     pub fn starting_at(self, row: usize, column: usize) -> Self {

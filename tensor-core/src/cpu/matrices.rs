@@ -135,9 +135,8 @@ unsafe fn run_by_rows(
 fn gains_from_joining(
     &Matrices { program, grids, shape: [rows, columns], .. }: &Matrices<'_>,
 ) -> bool {
-    let joins = |grid: &Grid| grid.across == 1 && (grid.down == 0 || grid.down == columns as isize);
     rows >= MANY_ROWS
         && !program.can_repeat
         && program.is_ragged(columns)
-        && grids.iter().all(joins)
+        && grids.iter().all(|grid| grid.is_dense_or_repeated(columns))
 }

@@ -55,7 +55,7 @@ token! {
     evens_64: swap_middle(evens(a));
     finish_streams: _mm_sfence();
     two_to_bf16: two_to_bf16;
-    turned_wide: turned_wide;
+    turned_wide: Avx2::turned_wide;
     permuted: permuted;
 }
 
@@ -294,23 +294,28 @@ unsafe fn turned(from: *const i32, stride: isize) -> [Vector; Avx2::TURNED_ROWS]
     [a, b, c, d, e, f, g, h]
 }
 
-/// # Safety
-/// As [`Simd::load_turned_wide`], for four runs.
-#[inline]
-#[target_feature(enable = "avx2")]
-unsafe fn turned_wide(from: *const i64, stride: isize) -> [Vector; WIDE_TURNED] {
-    let two_rows = |from: *const i64| {
-        // SAFETY: the caller vouches for both halves of the four runs.
-        let two = |k: isize| unsafe {
-            _mm256_loadu2_m128i(
-                from.offset((k + 2) * stride).cast(),
-                from.offset(k * stride).cast(),
-            )
+impl Avx2 {
+    /// Turns a square of 64-bit elements. Loading halves does the work of the shuffles that would cross a
+    /// register's middle.
+    ///
+    /// # Safety
+    /// As [`Simd::load_turned_wide`], for four runs, on a processor with AVX2.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn turned_wide(from: *const i64, stride: isize) -> [__m256i; WIDE_TURNED] {
+        let two_rows = |from: *const i64| {
+            // SAFETY: the caller vouches for both halves of the four runs.
+            let two = |k: isize| unsafe {
+                _mm256_loadu2_m128i(
+                    from.offset((k + 2) * stride).cast(),
+                    from.offset(k * stride).cast(),
+                )
+            };
+            [_mm256_unpacklo_epi64(two(0), two(1)), _mm256_unpackhi_epi64(two(0), two(1))]
         };
-        [_mm256_unpacklo_epi64(two(0), two(1)), _mm256_unpackhi_epi64(two(0), two(1))]
-    };
-    let ([a, b], [c, d]) = (two_rows(from), two_rows(from.wrapping_add(2)));
-    [a, b, c, d]
+        let ([a, b], [c, d]) = (two_rows(from), two_rows(from.wrapping_add(2)));
+        [a, b, c, d]
+    }
 }
 
 #[inline]

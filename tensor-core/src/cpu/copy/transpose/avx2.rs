@@ -42,22 +42,13 @@ unsafe fn small_square_32(from: *const f32, from_stride: isize, to: *mut f32, to
     }
 }
 
-/// Loading halves does the work of the shuffles that would cross a register's middle.
 #[target_feature(enable = "avx2")]
 #[inline]
-unsafe fn square_64(from: *const f64, from_stride: isize, to: *mut f64, to_stride: isize) {
-    for half in [0, 2] {
-        // SAFETY: these are two rows of the square, on either side.
-        unsafe {
-            let load = |i: isize| {
-                _mm256_loadu2_m128d(
-                    from.offset((i + 2) * from_stride + half),
-                    from.offset(i * from_stride + half),
-                )
-            };
-            let (a, b) = (load(0), load(1));
-            _mm256_storeu_pd(to.offset(half * to_stride), _mm256_unpacklo_pd(a, b));
-            _mm256_storeu_pd(to.offset((half + 1) * to_stride), _mm256_unpackhi_pd(a, b));
+unsafe fn square_64(from: *const i64, from_stride: isize, to: *mut i64, to_stride: isize) {
+    // SAFETY: these are the rows of the square, on either side.
+    unsafe {
+        for (i, row) in (0..).zip(Avx2::turned_wide(from, from_stride)) {
+            _mm256_storeu_si256(to.offset(i * to_stride).cast(), row);
         }
     }
 }
