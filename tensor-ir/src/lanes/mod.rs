@@ -212,11 +212,16 @@ pub trait Real:
     }
     /// `P::run(a, b)` where `mask` holds, else `self`. `P` is skipped unless some lane needs it,
     /// so a rare case costs the common ones a single test.
-    fn except<P: Rare>(self, mask: Self::Mask, a: Self, b: Self) -> Self;
+    fn except<P: Case>(self, mask: Self::Mask, a: Self, b: Self) -> Self;
+    /// `Yes::run(a, b)` where `mask` holds, else `No::run(a, b)`. It is fast if all lanes agree.
+    #[inline(always)]
+    fn either<Yes: Case, No: Case>(mask: Self::Mask, a: Self, b: Self) -> Self {
+        if (!mask).maybe_any() { No::run(a, b).except::<Yes>(mask, a, b) } else { Yes::run(a, b) }
+    }
 }
 
-/// A slow path for [`Real::except`]. It may be given lanes that did not ask for it.
-pub trait Rare {
+/// A path for [`Real::except`] or [`Real::either`]. It may be given lanes that did not ask for it.
+pub trait Case {
     /// Computes the result.
     fn run<R: Real>(a: R, b: R) -> R;
 }

@@ -1,7 +1,7 @@
 //! Doubles a back end: each primitive runs on two independent values, so their latencies overlap.
 #![allow(unsafe_code)]
 
-use super::{Int, Lanes, MOST_TURNED, Mask, Rare, Real, Simd, Task, Value};
+use super::{Case, Int, Lanes, MOST_TURNED, Mask, Real, Simd, Task, Value};
 use super::{inlined, literal_operators};
 use crate::Type;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Sub};
@@ -126,7 +126,7 @@ impl<R: Real> Real for Two<R> {
             let (first, second) = (self.0.tie(other.0), self.1.tie(other.1));
             (Two(first.0, second.0).in_step(), Two(first.1, second.1))
         }
-        fn except<P: Rare>(self, mask: Self::Mask, a: Self, b: Self) -> Self {
+        fn except<P: Case>(self, mask: Self::Mask, a: Self, b: Self) -> Self {
             // With a branch for each half, the optimiser would compute one half after the other.
             if !mask.maybe_any() {
                 return self;

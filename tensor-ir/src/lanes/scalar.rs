@@ -1,7 +1,7 @@
 //! The portable back end: one lane of plain Rust. It defines what each primitive means.
 #![allow(unsafe_code)]
 
-use super::{Int, Lanes, Mask, Rare, Real, Simd, Task, Value};
+use super::{Case, Int, Lanes, Mask, Real, Simd, Task, Value};
 use super::{inlined, literal_operators, operators};
 use crate::{DType, Type};
 use half::{bf16, f16};
@@ -213,7 +213,7 @@ macro_rules! real {
                 fn from_int(int: One<$int>) -> Self { One(int.0 as $ty) }
                 fn widen(self) -> One<f64> { One(self.0.into()) }
                 fn narrow(wide: One<f64>) -> Self { One(wide.0 as $ty) }
-                fn except<P: Rare>(self, mask: One<bool>, a: Self, b: Self) -> Self {
+                fn except<P: Case>(self, mask: One<bool>, a: Self, b: Self) -> Self {
                     if mask.0 { out_of_line::<P, Self>(a, b) } else { self }
                 }
             }
@@ -225,6 +225,6 @@ real!(f64, i64);
 
 #[cold]
 #[inline(never)]
-fn out_of_line<P: Rare, R: Real>(a: R, b: R) -> R {
+fn out_of_line<P: Case, R: Real>(a: R, b: R) -> R {
     P::run(a, b)
 }

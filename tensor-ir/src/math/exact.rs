@@ -1,7 +1,7 @@
 //! Operations whose results need no rounding: signs, whole parts and remainders.
 
 use super::float::{bias, flip_sign, fraction_bits, least_normal, two_to};
-use crate::lanes::{Int, Rare, Real};
+use crate::lanes::{Case, Int, Real};
 
 /// The magnitude of `x` with the sign of `sign`. A NaN counts as positive.
 #[inline(always)]
@@ -37,7 +37,7 @@ fn short_remainder<R: Real>(a: R, b: R) -> R {
 /// The remainder of any positive numbers, a significand's worth of quotient at a time.
 struct LongDivision;
 
-impl Rare for LongDivision {
+impl Case for LongDivision {
     #[inline(always)]
     fn run<R: Real>(a: R, b: R) -> R {
         let width = fraction_bits::<R>();

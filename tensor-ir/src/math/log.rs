@@ -3,7 +3,7 @@
 use super::coefficients::{ATANH, ATANH_THIRD, LN, LN_2, LN_UNIT, LOG2_E, LOG10_2, LOG10_E};
 use super::extended::Extended;
 use super::float::{Table, add_multiple, bias, fraction_bits, least_normal, polynomial, two_to};
-use crate::lanes::{Int, Rare, Real};
+use crate::lanes::{Case, Int, Real};
 use std::f64::consts::{self, FRAC_1_SQRT_2};
 use std::marker::PhantomData;
 
@@ -191,7 +191,7 @@ fn logarithm<B: Base, R: Real>(x: R) -> R {
 /// The logarithm of any number.
 struct Unusual<B>(PhantomData<B>);
 
-impl<B: Base> Rare for Unusual<B> {
+impl<B: Base> Case for Unusual<B> {
     #[inline(always)]
     fn run<R: Real>(x: R, _: R) -> R {
         let (e, f) = decompose_any(x);

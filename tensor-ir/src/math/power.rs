@@ -6,20 +6,74 @@ use super::extended::Extended;
 use super::float::{Whole, add_multiple, bias, has_sign_bit, least_normal, pick, saturated};
 use super::float::{polynomial, two_to};
 use super::log::{decompose, decompose_any};
-use crate::lanes::{Int, Lanes, Mask, Rare, Real};
+use crate::lanes::{Case, Int, Lanes, Mask, Real};
 
 /// x^y.
 #[inline(always)]
 pub fn powf<R: Real>(x: R, y: R) -> R {
-    // Every power has saturated by this exponent. A NaN becomes it too, so no magnitude is NaN.
-    let bounded = saturated(y, 1e21);
-    let magnitude = if const { R::DOUBLE } {
-        extended_power(x.abs(), bounded)
-    } else {
-        R::narrow(wide_power(x.abs().widen(), bounded.widen()))
+    let is_simple = is_square_or_cube(y) | y.eq(y.splat(0.5)) | y.abs().eq(y.splat(1.0));
+    R::either::<SimplePower, AnyPower>(is_simple, x, y)
+}
+
+#[inline(always)]
+fn is_square_or_cube<R: Real>(y: R) -> R::Mask {
+    y.eq(y.splat(2.0)) | y.eq(y.splat(3.0))
+}
+
+/// Defines a [`Case`] for each of some formulas.
+macro_rules! cases {
+    ($($(#[$doc:meta])* $Name:ident |$x:pat_param, $y:pat_param| $body:expr;)*) => {$(
+        $(#[$doc])*
+        struct $Name;
+
+        impl Case for $Name {
+            #[inline(always)]
+            fn run<R: Real>($x: R, $y: R) -> R {
+                $body
+            }
+        }
+    )*};
+}
+
+cases! {
+    /// The commonest exponents, which need no logarithm: -1, ½, 1, 2 and 3.
+    SimplePower |x, y| R::either::<SquareOrCube, LowPower>(y.splat(1.0).lt(y), x, y);
+    SquareOrCube |x, y| R::either::<Square, Cube>(y.eq(y.splat(2.0)), x, y);
+    LowPower |x, y| R::either::<Root, UnitPower>(y.eq(y.splat(0.5)), x, y);
+    Square |x, _| x * x;
+    Cube |x, _| {
+        let square = Extended::product(x, x);
+        // Where the cube overflows, its correction must not cancel it.
+        square.high.mul_add(x, saturated(square.low * x, pick::<R>(1e37, 1e307)))
     };
-    let ordinary = x.splat(0.0).lt(x) & (x + y.abs()).lt(x.splat(f64::INFINITY));
-    magnitude * x.splat(1.0).except::<PowerFactor>(!ordinary, x, y)
+    /// Unlike a square root, it takes -0 to 0 and -∞ to ∞.
+    Root |x, _| R::select(x.eq(x.splat(f64::NEG_INFINITY)), -x, x).sqrt().abs();
+    UnitPower |x, y| R::select(y.lt(y.splat(0.0)), x.splat(1.0) / x, x);
+    AnyPower |x, y| {
+        // Every power has saturated by this exponent. A NaN becomes it too, so no magnitude is NaN.
+        let bounded = saturated(y, 1e21);
+        let magnitude = if const { R::DOUBLE } {
+            extended_power(x.abs(), bounded)
+        } else {
+            R::narrow(wide_power(x.abs().widen(), bounded.widen()))
+        };
+        let ordinary = x.splat(0.0).lt(x) & (x + y.abs()).lt(x.splat(f64::INFINITY));
+        magnitude * x.splat(1.0).except::<PowerFactor>(!ordinary, x, y)
+    };
+    /// What |x|^y is multiplied by for C99's signs and special values: ±1, ±0, ±∞ or NaN.
+    ///
+    /// The magnitude reads 0 and ∞ as finite extremes, so it is already on the right side of 1.
+    PowerFactor |x, y| {
+        let (zero, one, infinity) = (x.splat(0.0), x.splat(1.0), x.splat(f64::INFINITY));
+        let (is_zero, is_infinite) = (x.eq(zero), x.abs().eq(infinity));
+        let extreme = R::select(is_zero ^ y.lt(zero), zero, infinity);
+        let factor = R::select(is_zero | is_infinite, extreme, one);
+        let (whole, half) = (y.trunc().eq(y), y * 0.5);
+        let odd = whole & !half.trunc().eq(half);
+        let factor = R::select(odd & has_sign_bit(x), -factor, factor);
+        let undefined = (x.lt(zero) & !is_infinite & !whole) | !x.eq(x) | !y.eq(y);
+        R::select(y.eq(zero) | x.eq(one), one, R::select(undefined, x.splat(f64::NAN), factor))
+    };
 }
 
 /// x^y to a few more bits than `f32` has, in `f64`.
@@ -64,37 +118,29 @@ fn extended_power<R: Real>(x: R, y: R) -> R {
     n.scale(significand.rounded())
 }
 
-/// What |x|^y is multiplied by for C99's signs and special values: ±1, ±0, ±∞ or NaN.
-///
-/// The magnitude reads 0 and ∞ as finite extremes, so it is already on the right side of 1.
-struct PowerFactor;
-
-impl Rare for PowerFactor {
-    #[inline(always)]
-    fn run<R: Real>(x: R, y: R) -> R {
-        let (zero, one, infinity) = (x.splat(0.0), x.splat(1.0), x.splat(f64::INFINITY));
-        let (is_zero, is_infinite) = (x.eq(zero), x.abs().eq(infinity));
-        let extreme = R::select(is_zero ^ y.lt(zero), zero, infinity);
-        let factor = R::select(is_zero | is_infinite, extreme, one);
-        let (whole, half) = (y.trunc().eq(y), y * 0.5);
-        let odd = whole & !half.trunc().eq(half);
-        let factor = R::select(odd & has_sign_bit(x), -factor, factor);
-        let undefined = (x.lt(zero) & !is_infinite & !whole) | !x.eq(x) | !y.eq(y);
-        R::select(y.eq(zero) | x.eq(one), one, R::select(undefined, x.splat(f64::NAN), factor))
-    }
-}
-
-/// x^n: by repeated squaring in `f64` while that is accurate, and otherwise by `powf`.
+/// x^n.
 #[inline(always)]
 pub fn powi<L: Lanes, R: Real<Wide = L::F64>>(x: R, n: L::I32) -> R {
+    let y = R::narrow(L::F32::from_int(n).widen());
+    let is_simple = is_square_or_cube(y);
+    if !(!is_simple).maybe_any() {
+        return SquareOrCube::run(x, y);
+    }
+    whole_power::<L, R>(x, n).except::<SquareOrCube>(is_simple, x, y)
+}
+
+/// x^n: by repeated squaring in `f64` while that is accurate, and otherwise by logarithms.
+#[inline(always)]
+fn whole_power<L: Lanes, R: Real<Wide = L::F64>>(x: R, n: L::I32) -> R {
     let (x, n) = (x.widen(), L::widen_int(n));
     let (zero, one) = (n.splat(0), x.splat(1.0));
     let (count, limit) = (super::int::abs(n), if R::DOUBLE { 8 } else { 32 });
-    let (mut power, mut square, mut bit) = (one, x, 1);
+    let mut power = Real::select((count & n.splat(1)).eq(zero), one, x);
+    let (mut square, mut bit) = (x, 2);
     // An exponent is mostly a small scalar, so these tests are predicted.
     while bit < limit && n.splat(bit - 1).lt(count).maybe_any() {
-        power = Real::select((count & n.splat(bit)).eq(zero), power, power * square);
         square = square * square;
+        power = Real::select((count & n.splat(bit)).eq(zero), power, power * square);
         bit *= 2;
     }
     let mut hard = n.splat(limit - 1).lt(count);
@@ -107,16 +153,7 @@ pub fn powi<L: Lanes, R: Real<Wide = L::F64>>(x: R, n: L::I32) -> R {
     if n.lt(zero).maybe_any() {
         power = Real::select(n.lt(zero), one / power, power);
     }
-    R::narrow(power.except::<Power>(hard, x, Real::from_int(n)))
-}
-
-struct Power;
-
-impl Rare for Power {
-    #[inline(always)]
-    fn run<R: Real>(x: R, y: R) -> R {
-        powf(x, y)
-    }
+    R::narrow(power.except::<AnyPower>(hard, x, Real::from_int(n)))
 }
 
 /// √(x² + y²), with no overflow or underflow on the way.

@@ -4,7 +4,7 @@ use super::coefficients::{COS, HALF_PI, SIN, TAN, TWO_OVER_PI};
 use super::extended::Extended;
 use super::float::{Whole, add_multiple, bias, flip_sign, fraction_bits, has_sign_bit, odd_series};
 use super::float::{pick, polynomial, two_to};
-use crate::lanes::{Int, Rare, Real};
+use crate::lanes::{Case, Int, Real};
 use std::f64::consts::FRAC_2_PI;
 
 /// The sine.
@@ -66,7 +66,7 @@ fn tangent_in_quadrant<R: Real>(n: Whole<R>, r: Extended<R>) -> R {
 /// `shifted_sine` of a huge angle.
 struct HugeSine<const QUARTERS: i64>;
 
-impl<const QUARTERS: i64> Rare for HugeSine<QUARTERS> {
+impl<const QUARTERS: i64> Case for HugeSine<QUARTERS> {
     #[inline(always)]
     fn run<R: Real>(x: R, _: R) -> R {
         let (n, r) = reduce_huge(x, QUARTERS);
@@ -77,7 +77,7 @@ impl<const QUARTERS: i64> Rare for HugeSine<QUARTERS> {
 /// The tangent of a huge positive angle.
 struct HugeTangent;
 
-impl Rare for HugeTangent {
+impl Case for HugeTangent {
     #[inline(always)]
     fn run<R: Real>(x: R, _: R) -> R {
         let (n, r) = reduce_huge(x, 0);

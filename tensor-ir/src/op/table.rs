@@ -145,10 +145,12 @@ macro_rules! for_each_op {
             }
 
             /// `x` to a power, with the special values of C99's `pow`: `x^0` and `1^y` are 1 even
-            /// for NaN, and a finite negative `x` gives NaN unless the exponent is whole.
+            /// for NaN, and a finite negative `x` gives NaN unless the exponent is whole. The exponents
+            /// -1, 0.5, 1, 2 and 3 are several times faster than others.
             ///
             /// # Accuracy
-            /// Measured: 0.54 ULP at worst in `f32` and 0.74 in `f64`, over samples.
+            /// Measured: 0.54 ULP at worst in `f32` and 0.74 in `f64`, over samples. A cube that is
+            /// nearly subnormal can be off by 1.
             #[doc(alias("pow", "power"))]
             Powf powf (x, exponent) for Float, cost 75 {
                 float: math::powf(x, exponent),
@@ -158,11 +160,12 @@ macro_rules! for_each_op {
                 ],
             }
 
-            /// `x` to a whole power. `x^0` is 1 even for NaN. It is several times slower for
-            /// exponents beyond ±31 (±7 in `f64`).
+            /// `x` to a whole power. `x^0` is 1 even for NaN. It is fastest for 2 and 3, and several
+            /// times slower for exponents beyond ±31 (±7 in `f64`).
             ///
             /// # Accuracy
-            /// Measured: 0.50 ULP at worst in `f32` and 4.16 in `f64`, over samples.
+            /// Measured: 0.50 ULP at worst in `f32` and 4.16 in `f64`, over samples. Cubes are
+            /// those of `powf`.
             Powi powi (x, n: i32) for Float, cost 30 {
                 float: math::powi::<L, _>(x, n), slopes: |t, _| [t * slopes::powi(x, n)],
             }

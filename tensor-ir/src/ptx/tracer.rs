@@ -4,7 +4,7 @@
 //! user's first build compiles all of those calls.
 
 use super::{Kernel, Ty, Value};
-use crate::lanes::{self, Int, Lanes, Mask, Rare, Real, literal_operators};
+use crate::lanes::{self, Case, Int, Lanes, Mask, Real, literal_operators};
 use crate::{DType, Type};
 use std::marker::PhantomData;
 use std::ops;
@@ -263,11 +263,15 @@ macro_rules! real {
             }
 
             #[inline(never)]
-            fn except<P: Rare>(self, mask: Self::Mask, a: Self, b: Self) -> Self {
+            fn except<P: Case>(self, mask: Self::Mask, a: Self, b: Self) -> Self {
                 let k = self.value.kernel;
                 let result = k.var(self.value);
                 k.if_(mask.value, || result.set(P::run(a, b).value));
                 Self::new(result.get())
+            }
+
+            fn either<Yes: Case, No: Case>(mask: Self::Mask, a: Self, b: Self) -> Self {
+                a.except::<No>(!mask, a, b).except::<Yes>(mask, a, b)
             }
         }
     };

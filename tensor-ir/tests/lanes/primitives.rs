@@ -3,7 +3,7 @@
 use crate::harness::{Column, assert_agree, assert_gives, kernel};
 use crate::samples::columns;
 use tensor_ir::DType::{Bool, F32, F64, I32, I64};
-use tensor_ir::lanes::{Int, Rare, Real, Simd, Value};
+use tensor_ir::lanes::{Case, Int, Real, Simd, Value};
 
 /// Checks rows of `(arguments: types) -> type = body;`. `$S` is the back end in them.
 macro_rules! agree {
@@ -27,10 +27,19 @@ macro_rules! stored {
 
 struct Difference;
 
-impl Rare for Difference {
+impl Case for Difference {
     #[inline(always)]
     fn run<R: Real>(a: R, b: R) -> R {
         a - b
+    }
+}
+
+struct Product;
+
+impl Case for Product {
+    #[inline(always)]
+    fn run<R: Real>(a: R, b: R) -> R {
+        a * b
     }
 }
 
@@ -71,6 +80,7 @@ macro_rules! real {
             (a: $R) -> F64 = a.widen();
             (a: F64) -> $R = S::$R::narrow(a);
             (a: $R, b: $R, c: $R) -> $R = c.except::<Difference>(a.lt(b), a, b);
+            (a: $R, b: $R) -> $R = Real::either::<Difference, Product>(a.lt(b), a, b);
             // Few lanes ask for this one, so most vectors skip it and the rest have a lone lane.
             (a: $R, b: $R, c: $R) -> $R = c.except::<Difference>(c.eq(c.splat(1.5)), a, b);
         }

@@ -185,6 +185,50 @@ fn clamp_is_maximum_then_minimum() {
     check::<f64>();
 }
 
+/// Such a lane is tried among its like, among the other simple exponents, and among any.
+#[test]
+fn simple_powers_are_correctly_rounded() {
+    fn check<T: Float>(row: &Row, kernels: &[Kernel<T>], simple: &[f64]) {
+        // With at most 42 bits, a cube is a whole number that fits.
+        let exact = |x: f64, y: f64| match (y, libm::frexp(x)) {
+            (3.0, (fraction, exponent)) if x.is_normal() => {
+                let cube = (libm::ldexp(fraction, 42) as i128).pow(3);
+                libm::ldexp(cube as f64, 3 * (exponent - 42))
+            }
+            (2.0, _) => x * x,
+            (-1.0, _) => 1.0 / x,
+            (0.5, _) if x.is_normal() => x.sqrt(),
+            _ => x.powf(y),
+        };
+        let shortened = |(x, _): (T, T)| f64::from_bits(x.into().to_bits() >> 11 << 11);
+        let least = measure::ulp::<T>(0.0);
+        let bases = Vec::from_iter(inputs::<T>(row, 4000).into_iter().map(shortened));
+        for exponents in simple.chunks(1).chain([simple, &[simple, &[5.0]].concat()]) {
+            let pairs = || bases.iter().copied().zip(exponents.iter().copied().cycle());
+            let inputs = Vec::from_iter(pairs().map(|(x, y)| (T::nearest(x), T::nearest(y))));
+            for results in kernels.iter().map(|kernel| run(kernel, &inputs)) {
+                for ((x, y), got) in pairs().zip(results).filter(|((_, y), _)| *y != 5.0) {
+                    let wanted = exact(x, y);
+                    // The correction of a cube underflows here.
+                    let is_near = y == 3.0
+                        && (least..least * 1e14).contains(&wanted.abs())
+                        && (got.into() - wanted).abs() <= measure::ulp::<T>(wanted);
+                    assert!(same(got, T::nearest(wanted)) || is_near, "{x:e} to the {y}");
+                }
+            }
+        }
+    }
+    for row in rows() {
+        let simple: &[f64] = match row.code {
+            OpCode::Powf => &[-1.0, 0.5, 1.0, 2.0, 3.0],
+            OpCode::Powi => &[2.0, 3.0],
+            _ => continue,
+        };
+        check(&row, &row.single, simple);
+        check(&row, &row.double, simple);
+    }
+}
+
 #[test]
 fn results_that_are_floats_come_out_exactly() {
     fn check<T: Float>() {

@@ -35,7 +35,7 @@ mod prelude {
     pub(super) use super::{Stream, quotient};
     pub(super) use crate::lanes::bf16::round_to_bf16;
     pub(super) use crate::lanes::{
-        Int, Lanes, MOST_TURNED, Mask, Pair, Rare, Real, Simd, Task, Value,
+        Case, Int, Lanes, MOST_TURNED, Mask, Pair, Real, Simd, Task, Value,
     };
     pub(super) use crate::lanes::{inlined, literal_operators, operators};
     pub(super) use crate::{DType, Type};

@@ -367,13 +367,13 @@ macro_rules! token {
         /// `#[inline(never)]` from a function with target features whose caller has none.
         #[cold]
         #[inline(never)]
-        fn out_of_line<P: Rare, R: Real>(a: R, b: R) -> R {
+        fn out_of_line<P: Case, R: Real>(a: R, b: R) -> R {
             proven!(run_rare::<P, R>(a, b))
         }
 
         #[inline]
         $(#[target_feature(enable = $feature)])*
-        fn run_rare<P: Rare, R: Real>(a: R, b: R) -> R {
+        fn run_rare<P: Case, R: Real>(a: R, b: R) -> R {
             P::run(a, b)
         }
     };

@@ -203,7 +203,7 @@ macro_rules! real {
                     // Unoptimised, the hint would only add calls.
                     if cfg!(any(debug_assertions, miri)) { ($a, $b) } else { proven!($tie) }
                 })?
-                fn except<P: Rare>(self, mask: $Mask, a: Self, b: Self) -> Self {
+                fn except<P: Case>(self, mask: $Mask, a: Self, b: Self) -> Self {
                     if mask.maybe_any() { Self::select(mask, out_of_line::<P, Self>(a, b), self) } else { self }
                 }
             }
