@@ -183,6 +183,26 @@ fn bits_depend_on_neither_instruction_set_nor_threads_nor_layout() {
     }
 }
 
+/// Such channels go many at a time, with no buffers.
+#[test]
+fn channels_that_are_last_on_both_sides_give_the_same_bits() {
+    let (options, as_image) = (PoolOptions::new(3).stride(2).padding(1), [0, 3, 1, 2]);
+    for (side, channels) in [(9, 17), (9, 32), (9, 47), (3, 130), (3, 201), (9, 1030)] {
+        let x = random::<f32>(&[1, side, side, channels], 1);
+        let (x, shape) = (x.permute(as_image), [1, side / 2 + 1, side / 2 + 1, channels]);
+        let means = nn::avg_pool(x.eval(), options).unwrap();
+        let (maxima, places) = nn::max_pool_with_indices(x.eval(), options).unwrap();
+        for isa in Isa::available() {
+            let (mut y, mut at) = (Tensor::full(shape, f32::NAN), Tensor::full(shape, -7));
+            let (mut y, mut at) = (y.permute_mut(as_image), at.permute_mut(as_image));
+            with_isa(isa, || nn::avg_pool_into(x, options, &mut y)).unwrap();
+            assert!(y == means, "{channels} channels, {isa}");
+            with_isa(isa, || nn::max_pool_with_indices_into(x, options, &mut y, &mut at)).unwrap();
+            assert!(y == maxima && at == places, "{channels} channels, {isa}");
+        }
+    }
+}
+
 #[test]
 fn padding_never_wins_and_no_window_starts_in_it() {
     let x = Tensor::from([[[-1.0f32, -2.0, -3.0, -4.0, -5.0]]]);

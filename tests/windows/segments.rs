@@ -13,7 +13,7 @@ proptest! {
     #[test]
     fn segments_match_plain_loops(
         lens in prop::collection::vec(prop::sample::select(&[0, 0, 1, 2, 5, 70][..]), 0..5),
-        columns in prop::sample::select(&[0, 1, 3, 16, 37][..]),
+        columns in prop::sample::select(&[0, 1, 3, 16, 21, 37, 67][..]),
         storage in storage(),
     ) {
         let starts: Vec<usize> = (0..=lens.len()).map(|i| lens[..i].iter().sum()).collect();

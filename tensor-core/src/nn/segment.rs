@@ -2,15 +2,17 @@
 //!
 //! Sequence `i` is rows `starts[i]..starts[i + 1]`. Folding it is a span of [`Boxes`] whose
 //! channels are the columns, and giving its rows a value is a gather.
+#![allow(unsafe_code)]
 
-use super::staging::{Buffer, expect_shape};
+use super::staging::{Buffer, expect_shape, written};
+use crate::engine::layout::Layout;
 use crate::expr::rounded;
 use crate::indexing::Update;
 use crate::indexing::check::Padding;
 use crate::indexing::lookup::{adds_faster_widened, reshaped, scatter};
 use crate::regions::Boxes;
 use crate::{AsView, Device, Error, Expression, Float, Integer, Reduce, Result, Tensor, View};
-use crate::{ViewMut, s};
+use crate::{DType, ViewMut, s};
 
 /// What [`segment_pool`] divides the sum of a sequence's `n` rows by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,16 +71,16 @@ impl<D: Device> Segments<D> {
         Ok(Boxes { spans, steps: [1; 3], images: None })
     }
 
-    /// `[1, 1, sequences]`. That of an empty sequence is 1.
-    fn divisors<R: Float>(&self, pooling: SegmentPooling) -> Result<Tensor<R, D>> {
+    /// `[1, 1, sequences]`, unless they are all 1. That of an empty sequence is 1.
+    fn divisors<R: Float>(&self, pooling: SegmentPooling) -> Result<Option<Tensor<R, D>>> {
         let lens = self.starts.try_slice(s![1..])? - self.starts.try_slice(s![..self.count])?;
         let lens = lens.maximum(1i64).cast::<R>();
         let divisors = match pooling {
-            SegmentPooling::Sum => Tensor::ones_on([self.count], self.starts.device()),
+            SegmentPooling::Sum => return Ok(None),
             SegmentPooling::Mean => lens.try_eval(),
             SegmentPooling::SqrtN => lens.sqrt().try_eval(),
         };
-        divisors?.into_shape([1, 1, self.count])
+        divisors?.into_shape([1, 1, self.count]).map(Some)
     }
 
     fn sum<T: Float>(
@@ -86,16 +88,17 @@ impl<D: Device> Segments<D> {
         x: View<T, D>,
         divisors: Option<&Tensor<T::Real, D>>,
     ) -> Result<Tensor<T, D>> {
-        let (mut y, mut copy) = (Tensor::zeros_on(self.pooled(x.shape()), x.device())?, None);
-        self.boxes()?.sum(columns(x, &mut copy)?, divisors, columns_mut(y.view_mut())?)?;
-        Ok(y)
+        let (boxes, mut copy) = (self.boxes()?, None);
+        let sum = |y: ViewMut<T, D>| boxes.sum(columns(x, &mut copy)?, divisors, columns_mut(y)?);
+        // SAFETY: it writes every element and reads none.
+        unsafe { written(&self.pooled(x.shape()), x.device(), sum) }
     }
 
     fn max<T: Float>(&self, x: View<T, D>, rows: Option<ViewMut<i64, D>>) -> Result<Tensor<T, D>> {
-        let (mut y, mut copy) = (Tensor::zeros_on(self.pooled(x.shape()), x.device())?, None);
-        let rows = rows.map(columns_mut).transpose()?;
-        self.boxes()?.max(columns(x, &mut copy)?, columns_mut(y.view_mut())?, rows)?;
-        Ok(y)
+        let (boxes, rows, mut copy) = (self.boxes()?, rows.map(columns_mut).transpose()?, None);
+        let max = |y: ViewMut<T, D>| boxes.max(columns(x, &mut copy)?, columns_mut(y)?, rows);
+        // SAFETY: it writes every element and reads none.
+        unsafe { written(&self.pooled(x.shape()), x.device(), max) }
     }
 
     /// The sequence of each row: how many have ended by then.
@@ -167,7 +170,7 @@ pub fn segment_pool<T: Float, I: Integer, D: Device>(
 ) -> Result<Tensor<T, D>> {
     let x = x.as_view();
     let segments = Segments::new(starts.as_view(), rows_of(x.shape())?)?;
-    segments.sum(x, Some(&segments.divisors(pooling)?))
+    segments.sum(x, segments.divisors(pooling)?.as_ref())
 }
 
 /// The gradient of [`segment_pool`] for an input with this many `rows`.
@@ -180,7 +183,9 @@ pub fn segment_pool_backward<T: Float, I: Integer, D: Device>(
     let (grad, segments) = (grad.as_view(), Segments::new(starts.as_view(), rows)?);
     rows_of(grad.shape())?;
     expect_shape("the gradient", grad.shape(), &segments.pooled(grad.shape()))?;
-    let divisors = segments.divisors::<T::Real>(pooling)?;
+    let Some(divisors) = segments.divisors::<T::Real>(pooling)? else {
+        return grad.index_select(0, segments.owners()?);
+    };
     let divisors = divisors.reshape(segments.pooled(&vec![1; grad.rank()]))?;
     let shares = (grad.cast::<T::Real>() / divisors).cast::<T>().try_eval()?;
     shares.index_select(0, segments.owners()?)
@@ -196,7 +201,9 @@ pub fn segment_max<T: Float, I: Integer, D: Device>(
 ) -> Result<(Tensor<T, D>, Tensor<i64, D>)> {
     let x = x.as_view();
     let segments = Segments::new(starts.as_view(), rows_of(x.shape())?)?;
-    let mut winners = Tensor::zeros_on(segments.pooled(x.shape()), x.device())?;
+    let layout = Layout::row_major(&segments.pooled(x.shape()), DType::I64)?;
+    // SAFETY: `max` writes every winner and reads none.
+    let mut winners = unsafe { Tensor::uninit(layout, x.device())? };
     Ok((segments.max(x, Some(winners.view_mut()))?, winners))
 }
 

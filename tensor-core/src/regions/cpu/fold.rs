@@ -1,6 +1,6 @@
 //! The loops over the boxes of a tile, for any number of lanes.
 
-use super::GROUP;
+use super::{GROUP, WIDE_GROUP};
 use crate::Float;
 use crate::cpu::isa::Supported;
 use crate::engine::raw::RawView;
@@ -62,8 +62,8 @@ pub struct Tile<'a> {
     pub output: Grid,
     /// Unused unless the fold has places.
     pub places: Grid,
-    /// For each channel, the place of the cell at position zero of its grid.
-    pub first_places: [i64; GROUP],
+    /// For each lane, the place of the cell at position zero of its grid. Only bands differ in that.
+    pub first_places: [i64; WIDE_GROUP],
 }
 
 /// The spans of one output position.
@@ -121,14 +121,16 @@ pub trait Fold: Sync {
     unsafe fn by_channels(&self, tile: &Tile);
 
     /// # Safety
-    /// They have a whole group of adjacent channels, and a channel's indices fit an `i32`.
+    /// They have at least a whole group of adjacent channels, and a channel's indices fit an `i32`.
     unsafe fn by_lanes(&self, isa: Supported, tile: &Tile);
 }
 
 impl<R: BoxFold> Fold for R {
     unsafe fn by_channels(&self, tile: &Tile) {
-        // SAFETY: passed on from the caller.
-        unsafe { sweep(self, Scalar, tile) }
+        for channel in 0..tile.channels {
+            // SAFETY: passed on from the caller.
+            unsafe { sweep(self, Scalar, tile, [channel; 2]) }
+        }
     }
 
     unsafe fn by_lanes(&self, isa: Supported, tile: &Tile) {
@@ -148,39 +150,60 @@ impl<'t, R: BoxFold> Task for InLanes<'_, 't, R> {
     /// As [`Fold::by_lanes`].
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, tile: &Tile, _: ()) {
-        // SAFETY: the lanes divide a group, so they stay within it.
+        // SAFETY: each sweep has no more lanes than the grids have channels.
         unsafe {
             if const { S::LANES == 1 } {
                 self.0.by_channels(tile);
             } else if const { S::LANES < GROUP } {
-                sweep(self.0, isa.double(), tile);
+                sweep_groups(self.0, isa.double(), tile);
             } else {
-                assert!(S::LANES == GROUP);
-                sweep(self.0, isa, tile);
+                sweep_groups(self.0, isa, tile);
             }
         }
     }
 }
 
 /// # Safety
-/// The grids have the tile's channels, rounded up to whole lanes that are adjacent.
+/// As [`Fold::by_lanes`].
+#[inline(always)]
+unsafe fn sweep_groups<S: Simd>(fold: &impl BoxFold, isa: S, tile: &Tile) {
+    assert!(S::LANES <= GROUP);
+    // SAFETY: each sweep has no more lanes than the grids have channels.
+    unsafe {
+        if tile.channels >= WIDE_GROUP {
+            return sweep(fold, isa.double(), tile, [0, tile.channels - 2 * S::LANES]);
+        }
+        for group in 0..tile.channels.div_ceil(S::LANES) {
+            let first = tile.channels.saturating_sub(S::LANES).min(group * S::LANES);
+            sweep(fold, isa, tile, [first; 2]);
+        }
+    }
+}
+
+/// Folds each box for the registers of channels that start from `first` to `last`, which may overlap the
+/// one before it.
+///
+/// # Safety
+/// The grids have those channels, and those of a register are adjacent.
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "iterators are calls in an unoptimised build")]
-unsafe fn sweep<S: Simd>(reduce: &impl BoxFold, isa: S, tile: &Tile) {
+unsafe fn sweep<S: Simd>(fold: &impl BoxFold, isa: S, tile: &Tile, [first, last]: [usize; 2]) {
     let (depths, rows, columns) = (&tile.spans[0][..], &tile.spans[1][..], &tile.spans[2][..]);
-    let mut channel = 0;
-    while channel < tile.channels {
-        for d in 0..depths.len() {
-            for h in 0..rows.len() {
-                for w in 0..columns.len() {
-                    let position = [tile.first[0] + d, tile.first[1] + h, tile.first[2] + w];
-                    let spans = [depths[d], rows[h], columns[w]];
+    for d in 0..depths.len() {
+        for h in 0..rows.len() {
+            for w in 0..columns.len() {
+                let position = [tile.first[0] + d, tile.first[1] + h, tile.first[2] + w];
+                let (spans, mut channel) = ([depths[d], rows[h], columns[w]], first);
+                loop {
                     // SAFETY: passed on from the caller.
-                    unsafe { reduce.reduce(isa, tile, channel, spans, position) };
+                    unsafe { fold.reduce(isa, tile, channel, spans, position) };
+                    if channel == last {
+                        break;
+                    }
+                    channel = last.min(channel + S::LANES);
                 }
             }
         }
-        channel += S::LANES;
     }
 }
 
@@ -265,7 +288,8 @@ impl<T: Float, const HAS_PLACES: bool> BoxFold for Max<T, HAS_PLACES> {
                 });
                 isa.store::<T>(tile.output.at(channel, position), best);
                 if HAS_PLACES {
-                    let first = isa.load::<i64>(tile.first_places.as_ptr().add(channel));
+                    let lane = channel & (WIDE_GROUP - S::LANES);
+                    let first = isa.load::<i64>(tile.first_places.as_ptr().add(lane));
                     let place =
                         op::Add::apply::<S, i64>(&[first, cast::<S, $Place, i64>(isa, place)]);
                     isa.store::<i64>(tile.places.at(channel, position), place);

@@ -3,7 +3,8 @@
 //! Channels share their boxes, so lanes stay full whatever the window, stride or padding. Work is
 //! cut into tiles of output positions for [`GROUP`] channels. A [`worker`] transposes the part of
 //! the input that a tile reads into a buffer, runs [`fold`] on it, and transposes the results back.
-//! Where there are few channels, [`bands`] of one channel take the lanes.
+//! Where there are few channels, [`bands`] of one channel take the lanes. Where channels are adjacent
+//! already, a tile has many groups and no buffers.
 
 mod bands;
 mod fold;
@@ -22,6 +23,10 @@ use worker::Worker;
 
 /// Channels folded together.
 const GROUP: usize = 16;
+/// The same where there are so many adjacent ones, which then share the work of walking a box.
+const WIDE_GROUP: usize = 2 * GROUP;
+/// The most adjacent channels in a tile.
+const MOST_ADJACENT: usize = 1 << 10;
 /// Roughly, the positions of input or output in a tile, so that its buffers stay in cache.
 const TILE_POSITIONS: usize = 2 << 10;
 
@@ -117,18 +122,28 @@ impl Pass<'_> {
         }
         let (entries, channels) = (output.shape()[0], output.shape()[1]);
         let cells_each = volume(spatial(input)).div_ceil(volume(spatial(output))).max(1);
-        let (mut room, mut tile) = (TILE_POSITIONS / cells_each, [1; 3]);
+        let are_adjacent = |view: &RawView| view.layout.strides()[1] == 1;
+        let in_group = match self.bands {
+            Some(_) => 1,
+            None if [input, output].into_iter().chain(self.places).all(are_adjacent) => {
+                // Threads need groups to share if there are few positions.
+                let most =
+                    if entries * volume(lens) < GROUP { 2 * WIDE_GROUP } else { MOST_ADJACENT };
+                channels.div_ceil(channels.div_ceil(most)).next_multiple_of(GROUP)
+            }
+            None => GROUP,
+        };
+        let (mut room, mut tile) = (TILE_POSITIONS / cells_each / in_group.div_ceil(GROUP), [1; 3]);
         for axis in (0..3).rev() {
             tile[axis] = lens[axis].min(room).max(1);
             room /= lens[axis];
         }
         let counts = [0, 1, 2].map(|axis| lens[axis].div_ceil(tile[axis]));
-        let in_group = if self.bands.is_some() { 1 } else { GROUP };
         let (tiles, groups) = (volume(counts), channels.div_ceil(in_group));
         // Units follow memory, where it is the channels or else the positions that are adjacent.
-        let is_channels_last = input.layout.strides()[1] == 1;
+        let is_channels_last = are_adjacent(input);
 
-        let outputs = entries * channels * volume(lens) * (GROUP / in_group);
+        let outputs = entries * channels * volume(lens) * GROUP.div_ceil(in_group);
         pool::share(
             entries * tiles * groups,
             outputs.saturating_mul(1 + cells_each / 4),

@@ -67,7 +67,7 @@ impl<'a> Worker<'a> {
             first_places: std::array::from_fn(|lane| (lane * band_cells) as i64),
         };
 
-        let is_ready = |grid: &Grid| grid.channel == 1 && count == GROUP;
+        let is_ready = |grid: &Grid| grid.channel == 1 && count >= GROUP;
         let is_too_large = volume(lens) > i32::MAX as usize
             || (!is_ready(&tile.input) && volume(lens_of(&read)) > MOST_BUFFERED);
         if count < FEWEST_IN_GROUP || is_too_large {
