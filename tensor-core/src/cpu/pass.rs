@@ -7,6 +7,7 @@ use crate::engine::raw::RawView;
 use std::any::Any;
 use std::cell::Cell;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use tensor_ir::lanes::{Real, Simd, Value};
 use tensor_ir::op::{Op, OpCode};
 use tensor_ir::{Machine, Type, cast};
@@ -348,23 +349,36 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
 
     #[inline(always)]
     fn host<A: Type, B: Type, F: Fn(A) -> B>(&self, function: &'n F, value: S::Reg) -> S::Reg {
-        const { assert!(S::LANES <= MAX_LANES) };
-        let mut arguments = [MaybeUninit::<A>::uninit(); MAX_LANES];
-        let mut results = [MaybeUninit::<B>::uninit(); MAX_LANES];
         // The closure never sees padding.
-        let real = self.extent.columns - self.column;
-        // SAFETY: each array has room for the lanes, which are written before they are read.
-        unsafe {
-            self.isa.store::<A>(arguments.as_mut_ptr().cast(), value);
-            for lane in 0..S::LANES {
-                let result = if self.repeated <= lane && lane < real {
-                    function(arguments[lane].assume_init())
-                } else {
-                    B::from_word(0)
-                };
-                results[lane].write(result);
-            }
-            self.isa.load::<B>(results.as_ptr().cast())
+        let (isa, real) = (self.isa, self.extent.columns - self.column);
+        // Each branch has arrays of its own, so that those of a whole pass stay in registers.
+        if self.repeated == 0 && real >= S::LANES {
+            call_on_lanes(isa, function, value, 0..S::LANES)
+        } else {
+            rarely();
+            call_on_lanes(isa, function, value, self.repeated..real)
         }
+    }
+}
+
+/// Gives the results of a closure in some lanes, and zeros in the others.
+#[inline(always)]
+fn call_on_lanes<S: Simd, A: Type, B: Type>(
+    isa: S,
+    function: &impl Fn(A) -> B,
+    value: S::Reg,
+    lanes: Range<usize>,
+) -> S::Reg {
+    const { assert!(S::LANES <= MAX_LANES) };
+    let mut arguments = [MaybeUninit::<A>::uninit(); MAX_LANES];
+    let mut results = [MaybeUninit::<B>::uninit(); MAX_LANES];
+    results[..S::LANES].fill(MaybeUninit::new(B::from_word(0)));
+    // SAFETY: each array has room for a register, which is written before it is read.
+    unsafe {
+        isa.store::<A>(arguments.as_mut_ptr().cast(), value);
+        for lane in lanes.start..lanes.end.min(S::LANES) {
+            results[lane].write(function(arguments[lane].assume_init()));
+        }
+        isa.load::<B>(results.as_ptr().cast())
     }
 }
