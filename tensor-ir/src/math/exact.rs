@@ -1,7 +1,7 @@
 //! Operations whose results need no rounding: signs, whole parts and remainders.
 
 use super::float::{bias, flip_sign, fraction_bits, least_normal, two_to};
-use crate::lanes::{Case, Int, Real};
+use crate::lanes::{Case, Int, Mask, Real};
 
 /// The magnitude of `x` with the sign of `sign`. A NaN counts as positive.
 #[inline(always)]
@@ -45,7 +45,7 @@ impl Case for LongDivision {
         let fraction = normal & normal.splat((1 << width) - 1);
         let significand = R::from_bits(fraction | b.splat(two_to(1 - width)).to_bits());
         let (mut rest, mut steps) = (a, 2 * bias::<R>() / (width - 1) + 2);
-        while steps > 0 {
+        while steps > 0 && b.le(rest).maybe_any() {
             // `b` times a power of two, `width - 1` binades below `rest`.
             let binade = R::from_bits(rest.to_bits() & a.splat(f64::INFINITY).to_bits());
             rest = short_remainder(rest, (significand * binade).greater(b));
