@@ -77,6 +77,8 @@ fn bad_views_are_errors_with_the_values() {
     assert!(x.try_slice(s![u64::MAX]).is_err() && x.try_slice(s![..=u128::MAX]).is_err());
     assert_eq!(panic_of(|| x[[0, 3]]), "index 3 is out of range for axis 1 of shape [2, 3]");
     assert_eq!(panic_of(|| x[[0]]), "index [0] does not have the rank of shape [2, 3]");
+    assert_eq!(panic_of(|| x[[0; 3]]), "index [0, 0, 0] does not have the rank of shape [2, 3]");
+    assert!(Tensor::<f32>::zeros([1; 8]).get([0; 9]).is_err());
 }
 
 #[test]

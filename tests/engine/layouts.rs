@@ -114,6 +114,9 @@ proptest! {
         let view = view.view(&base);
         prop_assert_eq!(&view.to_vec(), &expected);
         prop_assert_eq!(&view.iter().copied().collect::<Vec<_>>(), &expected);
+        if let Ok(repeated) = view.try_broadcast_to([&[2, 2], view.shape()].concat()) {
+            prop_assert!(repeated.iter().eq(&expected.repeat(4)));
+        }
         // A fold takes over from `next` anywhere, also at the end of a row.
         for taken in [0, 1, view.shape().last().copied().unwrap_or(1)] {
             let (mut rest, mut seen) = (view.iter(), Vec::new());

@@ -230,17 +230,40 @@ impl Layout {
     }
 
     /// The offset, in elements, of one element.
-    #[inline]
+    #[inline(always)]
     pub fn offset(&self, index: &[usize]) -> Result<isize> {
-        if index.len() == self.rank() && index.iter().zip(self.shape()).all(|(i, len)| i < len) {
-            Ok(index.iter().zip(self.strides()).map(|(&i, stride)| i as isize * stride).sum())
-        } else {
-            Err(self.bad_index(index))
+        // Given the address of the index itself, the call would keep that in memory.
+        self.checked_offset(index).ok_or_else(|| self.bad_index(index.to_vec()))
+    }
+
+    /// The same, for a loop that should have no way on from an error.
+    #[inline(always)]
+    #[track_caller]
+    pub fn offset_or_panic(&self, index: &[usize]) -> isize {
+        #[cold]
+        #[track_caller]
+        fn fail(layout: &Layout, index: Vec<usize>) -> ! {
+            panic!("{}", layout.bad_index(index))
         }
+        let Some(offset) = self.checked_offset(index) else { fail(self, index.to_vec()) };
+        offset
+    }
+
+    #[inline(always)]
+    fn checked_offset(&self, index: &[usize]) -> Option<isize> {
+        let (mut offset, mut axis) = (0isize, 0);
+        while axis < index.len().min(MAX_RANK) {
+            if index[axis] >= self.shape[axis] {
+                return None;
+            }
+            offset = offset.wrapping_add((index[axis] as isize).wrapping_mul(self.strides[axis]));
+            axis += 1;
+        }
+        (index.len() == self.rank as usize).then_some(offset)
     }
 
     #[cold]
-    fn bad_index(&self, index: &[usize]) -> Error {
+    fn bad_index(&self, index: Vec<usize>) -> Error {
         let shape = self.shape().to_vec();
         match index.iter().zip(&shape).position(|(i, len)| i >= len) {
             Some(axis) if index.len() == shape.len() => {

@@ -63,8 +63,13 @@ constructors! {
     #[doc(alias = "arange")]
     iota try_iota iota_on (len: usize) where T: Number |device| {
         let mut host = Tensor::<T>::try_zeros([len])?;
-        let values = host.as_slice_mut().into_iter().flatten();
-        values.enumerate().for_each(|(index, value)| *value = T::from_index(index));
+        let values = host.as_slice_mut().unwrap_or_default();
+        // Conversions from 32 bits vectorise.
+        let (low, high) = values.split_at_mut(len.min(i32::MAX as usize));
+        for (index, value) in (0u32..).zip(low) {
+            *value = T::from_index(index as usize);
+        }
+        (i32::MAX as usize..).zip(high).for_each(|(index, value)| *value = T::from_index(index));
         host.into_device(device)
     }
 

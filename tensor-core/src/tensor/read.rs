@@ -108,8 +108,10 @@ macro_rules! read {
             }
 
             /// The elements in row-major order.
+            #[inline]
             pub fn iter(&self) -> Iter<$life, T> {
-                Iter::new(self.view())
+                // SAFETY: invariants 1 and 2.
+                unsafe { Iter::new(self.as_ptr(), &self.raw.layout) }
             }
 
             /// The element at `index`, or an error where indexing would panic.
@@ -127,7 +129,9 @@ macro_rules! read {
             #[track_caller]
             #[inline]
             fn index(&self, index: I) -> &T {
-                or_panic(self.get(index))
+                let offset = self.raw.layout.offset_or_panic(index.as_ref());
+                // SAFETY: as in `get`.
+                unsafe { &*self.as_ptr().offset(offset) }
             }
         }
 
@@ -135,6 +139,7 @@ macro_rules! read {
             type Item = &'r T;
             type IntoIter = Iter<'r, T>;
 
+            #[inline]
             fn into_iter(self) -> Iter<'r, T> {
                 self.iter()
             }

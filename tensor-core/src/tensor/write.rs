@@ -3,7 +3,6 @@
 use super::{Tensor, ViewMut};
 use crate::engine::job::{self, Destination};
 use crate::engine::nodes::Store;
-use crate::engine::or_panic;
 use crate::{Device, Element, Node, Result};
 use std::marker::PhantomData;
 use std::ops::IndexMut;
@@ -59,7 +58,9 @@ macro_rules! write {
             #[track_caller]
             #[inline]
             fn index_mut(&mut self, index: I) -> &mut T {
-                or_panic(self.get_mut(index))
+                let offset = self.raw.layout.offset_or_panic(index.as_ref());
+                // SAFETY: as in `get_mut`.
+                unsafe { &mut *self.as_mut_ptr().offset(offset) }
             }
         }
     };
