@@ -74,6 +74,20 @@ fn unsorted_and_repeated_parts_are_put_right() {
     assert_eq!(pattern.values().to_vec(), [1.0; 3]);
 }
 
+/// Indices may fall between rows, even empty ones, and that must hide no fall within a row.
+#[test]
+fn disorder_is_found_wherever_rows_start() {
+    for (seed, cuts) in (0..81usize).flat_map(|seed| (0..125usize).map(move |cuts| (seed, cuts))) {
+        let indices = [1, 3, 9, 27].map(|digit| seed / digit % 3);
+        let mut offsets = [0, cuts % 5, cuts / 5 % 5, cuts / 25, 4];
+        offsets.sort_unstable();
+        let m = Csr::<f32>::pattern_from_parts([4, 3], &offsets, &indices).unwrap();
+        let row =
+            |i: usize| (0..3).filter(move |j| indices[offsets[i]..offsets[i + 1]].contains(j));
+        assert!(m.iter().eq((0..4).flat_map(|i| row(i).map(move |j| (i, j, 1.0)))));
+    }
+}
+
 #[test]
 fn rows_may_be_empty_or_unordered() {
     let rows = [vec![(2, 1.0f64), (0, 2.0), (2, 4.0)], vec![], vec![(1, 3.0)], vec![]];

@@ -1,4 +1,4 @@
-use crate::model::{Model, for_models, refusal};
+use crate::model::{Model, for_models, matrix, refusal, scrambled};
 use tensor_core::sparse::{ByColumns, ByRows, Csc, Csr, Format};
 use tensor_core::{Tensor, random::Rng, tensor};
 
@@ -29,6 +29,27 @@ fn sums_and_top_entries_match_plain_loops() {
         check_reductions::<ByRows>(model, seed);
         check_reductions::<ByColumns>(model, seed);
     });
+}
+
+#[test]
+fn long_rows_match_plain_loops() {
+    let dense =
+        matrix::<f32>(
+            [90, 90],
+            |i, j| if j < i { scrambled(i + 90 * j, 9) as f64 + 1.0 } else { 0.0 },
+        );
+    let m = Csr::from_dense(&dense).unwrap();
+    let sums = m.sum_axes([1]).unwrap();
+    for k in [1, 5, 40] {
+        let ids = m.topk(k).unwrap().1;
+        for i in 0..90 {
+            let mut best = Vec::from_iter(0..i as i64);
+            best.sort_by_key(|&j| -dense[[i, j as usize]] as i32);
+            best.resize(k, -1);
+            assert_eq!(ids.slice_axis(0, i).to_vec(), best);
+            assert_eq!(sums[[i]], (0..i).map(|j| dense[[i, j]]).sum::<f32>());
+        }
+    }
 }
 
 #[test]

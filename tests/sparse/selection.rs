@@ -38,6 +38,19 @@ fn slices_and_selections_match_the_dense_ones() {
     });
 }
 
+/// Row `i` has `i` entries, on both sides of the length up to which rows are taken whole.
+#[test]
+fn rows_of_every_length_are_cut_at_any_column() {
+    let dense =
+        matrix::<f32>([40, 80], |i, j| if j % 2 == 1 && j / 2 < i { (i + j) as f64 } else { 0.0 });
+    let m = Csr::from_dense(&dense).unwrap();
+    for (start, end) in (0..=80).flat_map(|cut| [(0, cut), (cut, 80), (cut / 2, cut)]) {
+        let slice = m.slice_cols(start..end).unwrap();
+        assert!(slice == Csr::from_dense(dense.slice(s![.., start..end])).unwrap());
+        assert!(slice == m.select_cols(&Vec::from_iter(start..end)).unwrap());
+    }
+}
+
 #[test]
 fn selections_out_of_range_are_refused() {
     let m = Csr::<f32>::zeros([2, 3]).unwrap();

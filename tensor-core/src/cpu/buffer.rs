@@ -25,7 +25,7 @@ pub(crate) fn zeroed<V: Clone + Default>(len: usize) -> Result<Vec<V>> {
 /// The `len` items of an iterator.
 pub(crate) fn collected<V>(len: usize, items: impl IntoIterator<Item = V>) -> Result<Vec<V>> {
     let mut vector = reserved(len)?;
-    items.into_iter().for_each(|item| vector.push(item));
+    vector.extend(items);
     Ok(vector)
 }
 

@@ -3,6 +3,7 @@
 use super::format::{Format, orient};
 use super::{Csc, Csr, Sparse, SparseElement};
 use crate::cpu::buffer::collected;
+use crate::device::sparse::structure::lines_of_entries;
 use crate::engine::or_panic;
 use crate::{Device, Result, Tensor};
 
@@ -47,11 +48,14 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
     /// The rows, the columns and the values of the entries, in the order of the storage.
     #[doc(alias = "to_coo")]
     pub fn to_triplets(&self) -> Result<(Vec<usize>, Vec<usize>, Vec<T>)> {
-        let along = |axis: usize| collected(self.nnz(), self.positions().map(|at| at[axis]));
-        Ok((along(0)?, along(1)?, self.values().try_to_vec()?))
+        let structure = &self.stored.structure;
+        let indices = collected(self.nnz(), structure.indices().iter().map(|&i| i as usize))?;
+        let [rows, columns] = orient::<F, _>([lines_of_entries(structure.offsets())?, indices]);
+        Ok((rows, columns, self.values().try_to_vec()?))
     }
 
     /// The row and the column of each entry, in that order.
+    #[cfg(feature = "io")]
     pub(crate) fn positions(&self) -> impl Iterator<Item = [usize; 2]> {
         self.stored.structure.positions().map(orient::<F, _>)
     }

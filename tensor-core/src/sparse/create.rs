@@ -5,7 +5,7 @@ use super::compressed::Compressed;
 use super::format::{ByRows, Format, orient};
 use super::{Sparse, SparseElement};
 use crate::cpu::buffer::{collected, push, reserved, zeroed};
-use crate::device::sparse::structure::{Structure, check_count};
+use crate::device::sparse::structure::{Structure, check_count, lines_of_entries};
 use crate::{AsView, Cpu, Device, Error, Result, View};
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -249,12 +249,28 @@ impl Parts {
             };
             return Err(Error::Argument(format!("offset {place} is {given}, {fault}")));
         }
-        let mut indices = reserved::<u32>(nnz)?;
-        for (entry, &given) in given_indices.iter().enumerate() {
-            let index = given.try_into().ok().filter(|&index| (index as usize) < width);
-            indices.push(index.ok_or_else(|| outside(entry, index_name, given, shape))?);
+        // No width is more than this, and a loop with no way out vectorises.
+        let narrow = |&given: &I| given.try_into().unwrap_or(u32::MAX);
+        let indices = collected(nnz, given_indices.iter().map(narrow))?;
+        let is_outside = |&index: &u32| index >= width as u32;
+        if indices.iter().fold(false, |any, index| any | is_outside(index)) {
+            let entry = indices.iter().position(is_outside).unwrap_or_default();
+            return Err(outside(entry, index_name, given_indices[entry], shape));
         }
         Ok(Self { width, offsets, indices })
+    }
+
+    /// Whether the indices fail to rise only where a line starts. A loop for each line would be
+    /// mispredicted.
+    fn are_sorted(&self) -> bool {
+        let Self { offsets, indices, .. } = self;
+        let later = indices.get(1..).unwrap_or_default();
+        let falls: u32 = indices.iter().zip(later).map(|(a, b)| u32::from(a >= b)).sum();
+        let falls_at_start = |line: &[u32]| {
+            let before = (line[0] as usize).wrapping_sub(1);
+            later.get(before).is_some_and(|&first| (line[0] < line[1]) & (indices[before] >= first))
+        };
+        offsets.windows(2).map(|line| u32::from(falls_at_start(line))).sum::<u32>() == falls
     }
 
     fn sorted<V: Payload>(
@@ -262,14 +278,12 @@ impl Parts {
         payloads: impl Iterator<Item = V>,
         merge: impl Fn(V, V) -> V + Sync,
     ) -> Result<(Structure, Vec<V>)> {
-        let Self { width, offsets, indices } = self;
-        let spans = offsets.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
-        if spans.clone().all(|span| indices[span].is_sorted_by(|a, b| a < b)) {
+        let (are_sorted, Self { width, offsets, indices }) = (self.are_sorted(), self);
+        if are_sorted {
             let payloads = collected(indices.len(), payloads)?;
             return Ok((Structure::new(width, offsets, indices), payloads));
         }
-        let lines = spans.enumerate().flat_map(|(line, span)| repeat_n(line, span.len()));
         let others = indices.iter().map(|&index| index as usize).zip(payloads);
-        assemble([offsets.len() - 1, width], &collected(indices.len(), lines)?, others, merge)
+        assemble([offsets.len() - 1, width], &lines_of_entries(&offsets)?, others, merge)
     }
 }

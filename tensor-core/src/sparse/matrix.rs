@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::SparseElement;
-use super::compressed::Compressed;
+use super::compressed::{Compressed, value_of};
 use super::format::{ByColumns, ByRows, Format, orient};
 use crate::engine::or_panic;
 use crate::{Cpu, Device, Error, Result, Tensor, View, ViewMut};
@@ -145,8 +145,13 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
 impl<T: SparseElement, F: Format> Sparse<T, F> {
     /// The row, column and value of each entry, in the order of the storage.
     pub fn iter(&self) -> impl Iterator<Item = (usize, usize, T)> {
-        let entries = self.positions().zip(self.values().iter());
-        entries.map(|([row, column], &value)| (row, column, value))
+        let (structure, values) = (&self.stored.structure, self.values().as_slice());
+        (0..structure.lines()).flat_map(move |line| {
+            structure.entries(line).zip(structure.line(line)).map(move |(entry, &index)| {
+                let [row, column] = orient::<F, _>([line, index as usize]);
+                (row, column, value_of(values, entry))
+            })
+        })
     }
 }
 

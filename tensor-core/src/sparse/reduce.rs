@@ -1,13 +1,13 @@
 //! Sums, and the largest entries of each row.
 #![allow(unsafe_code)]
 
-use super::compressed::{Compressed, value_of};
+use super::compressed::Compressed;
 use super::{Format, Sparse, SparseElement};
 use crate::cpu::buffer::zeroed;
 use crate::cpu::pool::share_pieces;
 use crate::engine::layout::{Layout, resolve};
+use crate::reduce::cpu::Selector;
 use crate::{DType, Device, Error, Reduce, Result, Tensor};
-use std::cmp::Ordering;
 
 impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
     /// Dense sums: of each column for `[0]`, of each row for `[1]` or `[-1]`, and of everything for
@@ -64,12 +64,6 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
     }
 }
 
-/// Orders `(value, index)` pairs from the highest down.
-fn by_rank<T: SparseElement>(a: &(T, u32), b: &(T, u32)) -> Ordering {
-    let is_nan = |value: T| value.to_f64().is_nan();
-    b.0.partial_cmp(&a.0).unwrap_or_else(|| is_nan(b.0).cmp(&is_nan(a.0))).then(a.1.cmp(&b.1))
-}
-
 fn top<T: SparseElement, D: Device>(
     matrix: &Compressed<T, D>,
     k: usize,
@@ -80,21 +74,19 @@ fn top<T: SparseElement, D: Device>(
     let pieces = structure.pieces_of(&mut values, k).zip(structure.pieces_of(&mut indices, k));
     share_pieces(pieces, structure.cost().saturating_mul(5), |((lines, values), (_, indices))| {
         indices.fill(-1);
-        let mut best = Vec::new();
+        let mut selector = Selector::default();
         for (row, line) in lines.enumerate() {
-            best.clear();
-            for (entry, &index) in structure.entries(line).zip(structure.line(line)) {
-                best.push((value_of(stored.as_deref(), entry), index));
-                // Dropping the worse part now and then keeps this short, in linear time.
-                if best.len() > 2 * k + 16 {
-                    best.select_nth_unstable_by(k, by_rank);
-                    best.truncate(k);
+            let (entries, columns) = (structure.entries(line), structure.line(line));
+            let own = row * k..row * k + k.min(entries.len());
+            let (values, indices) = (&mut values[own.clone()], &mut indices[own]);
+            match &stored {
+                Some(stored) => selector.select(&stored[entries], values, indices),
+                None => {
+                    values.fill(T::ONE);
+                    (0..).zip(&mut *indices).for_each(|(place, index)| *index = place);
                 }
             }
-            best.sort_unstable_by(by_rank);
-            for (place, &(value, index)) in (row * k..).zip(best.iter().take(k)) {
-                (values[place], indices[place]) = (value, index.into());
-            }
+            indices.iter_mut().for_each(|index| *index = columns[*index as usize].into());
         }
     });
     Ok((values, indices))

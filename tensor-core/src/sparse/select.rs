@@ -3,8 +3,9 @@
 use super::compressed::Compressed;
 use super::{Format, Sparse, SparseElement};
 use crate::cpu::buffer::{collected, reserved, zeroed};
-use crate::device::sparse::structure::{Structure, accumulate, check_count};
+use crate::device::sparse::structure::{SHORT_LINE, Structure, accumulate, check_count};
 use crate::{Device, Error, Result};
+use std::iter::once;
 use std::ops::{Bound, Range, RangeBounds};
 
 impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
@@ -55,9 +56,8 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
             self.stored.pick_lines(range)
         } else {
             let within = |line| {
-                let (first, indices) = (structure.entries(line).start, structure.line(line));
-                let place =
-                    |bound| first + indices.partition_point(|&index| (index as usize) < bound);
+                let first = structure.entries(line).start;
+                let place = |bound: usize| first + structure.count_below(line, bound as u32);
                 place(range.start)..place(range.end)
             };
             self.stored.pick((0..structure.lines()).map(within), (range.start, range.len()))
@@ -80,76 +80,122 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
 }
 
 impl<T: SparseElement, D: Device> Compressed<T, D> {
-    fn pick_lines(&self, lines: impl ExactSizeIterator<Item = usize> + Clone) -> Result<Self> {
+    fn pick_lines(&self, lines: impl ExactSizeIterator<Item = usize>) -> Result<Self> {
         self.pick(lines.map(|line| self.structure.entries(line)), (0, self.structure.width()))
     }
 
     /// The matrix whose index `i` is index `ids[i]` of this one. Nothing grows with the old width.
     fn pick_indices(&self, ids: &[usize]) -> Result<Self> {
-        let mut wanted = collected(ids.len(), ids.iter().map(|&id| id as u32).zip(0..u32::MAX))?;
-        wanted.sort_unstable();
         let (structure, values) = (&self.structure, self.host_values()?);
-        // Where each bucket of old indices starts among the wanted. There are fewer than entries.
-        let shift = (structure.width() / self.nnz().max(1) + 1).next_power_of_two().ilog2();
-        let mut starts = zeroed(((structure.width() as u64) >> shift) as usize + 2)?;
-        let bucket = |index: u32| (u64::from(index) >> shift) as usize;
-        wanted.iter().for_each(|&(id, _)| starts[bucket(id) + 1] += 1);
-        accumulate(&mut starts);
-        // The pairs of an old index and a new one that an entry becomes.
-        let copies_of = |index: u32| {
-            let (start, end) = (starts[bucket(index)], starts[bucket(index) + 1]);
-            if start == end {
-                return &[][..];
-            }
-            with_id(&wanted[start as usize..end as usize], index)
-        };
-        let nnz = structure
-            .indices()
-            .iter()
-            .map(|&index| copies_of(index).len())
-            .fold(0, usize::saturating_add);
+        let wanted = Wanted::new(ids, structure)?;
+        let counts = structure.indices().iter().map(|&index| wanted.copies_of(index).len());
+        let nnz = counts.fold(0, usize::saturating_add);
         check_count(nnz, "entries")?;
-        let (mut offsets, mut entries) = (reserved(structure.lines() + 1)?, reserved(nnz)?);
-        offsets.push(0);
+        // A new index above the number of its entry. The last is room for a copy that is not wanted.
+        let (mut offsets, mut keys) = (zeroed(structure.lines() + 1)?, zeroed::<u64>(nnz + 1)?);
+        let (mut len, are_in_order) = (0, ids.is_sorted());
         for line in 0..structure.lines() {
             for (entry, &index) in structure.entries(line).zip(structure.line(line)) {
-                copies_of(index).iter().for_each(|&(_, new)| entries.push((new, entry as u32)));
+                let key = |copy: usize| u64::from(wanted.pairs[copy].1) << 32 | entry as u64;
+                // A branch on whether there is a first copy would be mispredicted.
+                let copies = wanted.copies_of(index);
+                keys[len] = key(copies.start);
+                (1..copies.len()).for_each(|k| keys[len + k] = key(copies.start + k));
+                len += copies.len();
             }
-            entries[offsets[line] as usize..].sort_unstable();
-            offsets.push(entries.len() as u32);
+            if !are_in_order {
+                keys[offsets[line] as usize..len].sort_unstable();
+            }
+            offsets[line + 1] = len as u32;
         }
-        let indices = collected(nnz, entries.iter().map(|&(index, _)| index))?;
-        let kept =
-            |values: &[T]| collected(nnz, entries.iter().map(|&(_, at)| values[at as usize]));
+        let indices = collected(nnz, keys[..nnz].iter().map(|&key| (key >> 32) as u32))?;
+        let kept = |values: &[T]| {
+            collected(nnz, keys[..nnz].iter().map(|&key| values[key as u32 as usize]))
+        };
         let values = values.as_deref().map(kept).transpose()?;
         Self::new(Structure::new(ids.len(), offsets, indices), values, self.device())
     }
 
-    /// The matrix with a line for each of `runs`, as in [`Structure::picked`].
+    /// The matrix of `width` with a line for each of `runs`. A run is some adjacent entries of one line,
+    /// whose indices less `origin` are below `width`.
     fn pick(
         &self,
-        runs: impl ExactSizeIterator<Item = Range<usize>> + Clone,
-        origin_and_width: (usize, usize),
+        runs: impl ExactSizeIterator<Item = Range<usize>>,
+        (origin, width): (usize, usize),
     ) -> Result<Self> {
-        let structure = self.structure.picked(runs.clone(), origin_and_width)?;
+        let runs = collected(runs.len(), runs.map(|run| run.start as u32..run.end as u32))?;
+        let nnz = runs.iter().map(Range::len).fold(0, usize::saturating_add);
+        check_count(nnz, "entries")?;
+        let mut offsets =
+            collected(runs.len() + 1, once(0).chain(runs.iter().map(|run| run.end - run.start)))?;
+        accumulate(&mut offsets);
+        let mut indices = joined(self.structure.indices(), 0, &runs, nnz)?;
+        indices.iter_mut().for_each(|index| *index -= origin as u32);
         // A GPU sends only the values from the first run to the last.
-        let span = runs.clone().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
-        let span @ Range { start, .. } = span.unwrap_or_default();
-        let kept = |values: &[T]| {
-            let mut kept = reserved(structure.nnz())?;
-            runs.for_each(|run| {
-                kept.extend_from_slice(&values[run.start - start..run.end - start])
-            });
-            Ok::<_, Error>(kept)
-        };
-        let values = self.host_values_of(span)?.as_deref().map(kept).transpose()?;
-        Self::new(structure, values, self.device())
+        let span = runs.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+        let Range { start, end } = span.unwrap_or_default();
+        let values = self.host_values_of(start as usize..end as usize)?;
+        let values = values.map(|values| joined(&values, start, &runs, nnz)).transpose()?;
+        Self::new(Structure::new(width, offsets, indices), values, self.device())
     }
 }
 
-/// The sorted pairs that start with `id`. It is out of line to keep the test before it in line.
-#[inline(never)]
-fn with_id(pairs: &[(u32, u32)], id: u32) -> &[(u32, u32)] {
-    let rest = &pairs[pairs.partition_point(|pair| pair.0 < id)..];
-    &rest[..rest.partition_point(|pair| pair.0 == id)]
+/// The `len` elements in some runs of `source`, whose first has the number `first`.
+fn joined<V: Copy>(source: &[V], first: u32, runs: &[Range<u32>], len: usize) -> Result<Vec<V>> {
+    let mut joined = reserved(len + SHORT_LINE)?;
+    for run in runs {
+        let (rest, end) = (&source[(run.start - first) as usize..], joined.len() + run.len());
+        match rest.first_chunk::<SHORT_LINE>() {
+            Some(enough) if run.len() <= SHORT_LINE => joined.extend_from_slice(enough),
+            _ => joined.extend_from_slice(&rest[..run.len()]),
+        }
+        joined.truncate(end);
+    }
+    Ok(joined)
+}
+
+/// The new indices that each old one becomes.
+struct Wanted {
+    /// An old index and a new one, in order, and then one more pair.
+    pairs: Vec<(u32, u32)>,
+    /// Where each bucket of old indices starts among those. There are fewer buckets than entries.
+    starts: Vec<u32>,
+    /// From an old index to its bucket.
+    shift: u32,
+}
+
+impl Wanted {
+    fn new(ids: &[usize], structure: &Structure) -> Result<Self> {
+        let shift = (structure.width() / structure.nnz().max(1) + 1).next_power_of_two().ilog2();
+        let bucket = |id: usize| ((id as u64) >> shift) as usize;
+        // A counting sort. Counts sit two places on, so that the cursors end up as the starts.
+        let (mut starts, mut pairs) =
+            (zeroed(bucket(structure.width()) + 3)?, zeroed(ids.len() + 1)?);
+        ids.iter().for_each(|&id| starts[bucket(id) + 2] += 1);
+        accumulate(&mut starts);
+        for (&id, new) in ids.iter().zip(0..u32::MAX) {
+            let next = &mut starts[bucket(id) + 1];
+            (pairs[*next as usize], *next) = ((id as u32, new), *next + 1);
+        }
+        if shift > 0 {
+            pairs[..ids.len()].sort_unstable();
+        }
+        Ok(Self { pairs, starts, shift })
+    }
+
+    /// The pairs that start with `index`.
+    #[inline]
+    fn copies_of(&self, index: u32) -> Range<usize> {
+        let bucket = (u64::from(index) >> self.shift) as usize;
+        let (start, end) = (self.starts[bucket] as usize, self.starts[bucket + 1] as usize);
+        if self.shift == 0 || start == end { start..end } else { self.search(start..end, index) }
+    }
+
+    /// It is out of line to keep the test before it in line.
+    #[inline(never)]
+    fn search(&self, bucket: Range<usize>, index: u32) -> Range<usize> {
+        let (first, pairs) = (bucket.start, &self.pairs[bucket]);
+        first + pairs.partition_point(|pair| pair.0 < index)
+            ..first + pairs.partition_point(|pair| pair.0 <= index)
+    }
 }

@@ -4,12 +4,16 @@
 //! line. An *entry* is numbered by its place in the storage.
 
 use super::hints::Hints;
-use crate::cpu::buffer::{collected, reserved, zeroed};
+use crate::cpu::buffer::zeroed;
 use crate::{Error, Result};
 use std::ops::Range;
 
 /// The most rows, columns or entries.
 pub(crate) const LIMIT: usize = u32::MAX as usize;
+
+/// Lines of up to so many entries are handled as if they had that many, because the end of a loop over
+/// each would be mispredicted.
+pub(crate) const SHORT_LINE: usize = 16;
 
 /// Refuses a count that the indices cannot hold.
 pub(crate) fn check_count(count: usize, what: &str) -> Result<()> {
@@ -133,6 +137,7 @@ impl Structure {
     }
 
     /// The line and the index of each entry.
+    #[cfg(feature = "io")]
     pub(crate) fn positions(&self) -> impl Iterator<Item = [usize; 2]> + Clone {
         (0..self.lines())
             .flat_map(|line| self.line(line).iter().map(move |&index| [line, index as usize]))
@@ -148,35 +153,45 @@ impl Structure {
         self.indices.iter().for_each(|&index| offsets[index as usize + 2] += 1);
         accumulate(&mut offsets);
         let (mut indices, mut payloads) = (zeroed(self.nnz())?, zeroed(self.nnz())?);
+        let (cursors, lines, moved) = (&mut offsets[1..], &mut indices[..], &mut payloads[..]);
         for line in 0..self.lines() {
-            for entry in self.entries(line) {
-                let next = &mut offsets[self.indices[entry] as usize + 1];
-                (indices[*next as usize], payloads[*next as usize]) = (line as u32, payload(entry));
-                *next += 1;
+            for (entry, &index) in self.entries(line).zip(self.line(line)) {
+                let next = &mut cursors[index as usize];
+                let place = std::mem::replace(next, *next + 1) as usize;
+                (lines[place], moved[place]) = (line as u32, payload(entry));
             }
         }
         offsets.pop();
         Ok((Self::new(self.lines(), offsets, indices), payloads))
     }
 
-    /// A structure of `width` with a line for each of `runs`. A run is some adjacent
-    /// entries of one line, whose indices less `origin` are below `width`.
-    pub(crate) fn picked(
-        &self,
-        runs: impl ExactSizeIterator<Item = Range<usize>> + Clone,
-        (origin, width): (usize, usize),
-    ) -> Result<Self> {
-        let nnz = runs.clone().fold(0usize, |sum, run| sum.saturating_add(run.len()));
-        check_count(nnz, "entries")?;
-        let lengths = runs.clone().map(|run| run.len() as u32);
-        let mut offsets = collected(runs.len() + 1, std::iter::once(0).chain(lengths))?;
-        accumulate(&mut offsets);
-        let mut indices = reserved(nnz)?;
-        for run in runs {
-            indices.extend(self.indices[run].iter().map(|&index| index - origin as u32));
+    /// How many indices of a line are below a bound.
+    #[inline]
+    pub(crate) fn count_below(&self, line: usize, bound: u32) -> usize {
+        let entries = self.entries(line);
+        match self.indices[entries.start..].first_chunk::<SHORT_LINE>() {
+            Some(indices) if entries.len() < SHORT_LINE => {
+                (0..SHORT_LINE.ilog2()).rev().fold(0, |count, bit| {
+                    let more = count + (1 << bit);
+                    let has_more = (more <= entries.len()) & (indices[more - 1] < bound);
+                    std::hint::select_unpredictable(has_more, more, count)
+                })
+            }
+            _ => self.line(line).partition_point(|&index| index < bound),
         }
-        Ok(Self::new(width, offsets, indices))
     }
+}
+
+/// The line of each entry. A loop for each line would be mispredicted.
+pub(crate) fn lines_of_entries(offsets: &[u32]) -> Result<Vec<usize>> {
+    let (mut lines, mut latest) = (zeroed(offsets[offsets.len() - 1] as usize + 1)?, 0);
+    offsets.iter().enumerate().for_each(|(line, &first)| lines[first as usize] = line);
+    lines.pop();
+    for line in &mut lines {
+        latest = latest.max(*line);
+        *line = latest;
+    }
+    Ok(lines)
 }
 
 /// Turns counts into running totals.

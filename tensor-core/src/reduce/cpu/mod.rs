@@ -28,6 +28,7 @@ mod worker;
 
 pub(crate) use columns::{bytes_for_columns, reduce_columns};
 pub(crate) use kernel::{LEAST_RUN, carried, lanes_between};
+pub(crate) use sort::Selector;
 pub(crate) use states::{REGISTER_LANES, Results, States, finish_rows, machine};
 
 use crate::cpu::isa::Supported;

@@ -16,6 +16,24 @@ struct Total {
 
 impl Total {
     #[inline]
+    fn of<T: SparseElement>(terms: &[T]) -> Self {
+        /// Chains of additions side by side, for a line that repays merging them.
+        const CHAINS: usize = 8;
+        let (mut total, mut rest) = (Self::default(), terms);
+        if terms.len() >= 4 * CHAINS {
+            let (rounds, mut chains);
+            ((rounds, rest), chains) = (terms.as_chunks::<CHAINS>(), [total; CHAINS]);
+            for round in rounds {
+                (0..CHAINS).for_each(|k| chains[k] = chains[k].plus(round[k]));
+            }
+            for chain in chains {
+                total = Self { lost: total.lost + chain.lost, ..total }.plus(chain.sum);
+            }
+        }
+        rest.iter().copied().fold(total, Self::plus)
+    }
+
+    #[inline]
     fn plus<T: SparseElement>(self, term: T) -> Self {
         let (term, sum) = (term.to_f64(), self.sum + term.to_f64());
         if size_of::<T>() < size_of::<f64>() {
@@ -42,9 +60,7 @@ pub fn by_line<T: SparseElement>(
         for (line, sum) in lines.zip(sums) {
             let entries = structure.entries(line);
             *sum = match values {
-                Some(values) => {
-                    values[entries].iter().copied().fold(Total::default(), Total::plus).rounded()
-                }
+                Some(values) => Total::of(&values[entries]).rounded(),
                 None => T::from_index(entries.len()),
             };
         }

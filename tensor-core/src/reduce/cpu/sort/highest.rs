@@ -35,6 +35,30 @@ macro_rules! entries {
 }
 entries!(u64, u32; u128, u64;);
 
+/// Selects from one slice after another.
+#[derive(Default)]
+pub struct Selector(Vec<u64>, Vec<u128>);
+
+impl Selector {
+    /// Fills `values` with the highest elements, and `indices` with as many positions of those.
+    pub fn select<T: Element>(&mut self, elements: &[T], values: &mut [T], indices: &mut [i64]) {
+        assert!(values.len() == indices.len() && values.len() <= elements.len());
+        // SAFETY: the slices outlive it, and the results have one length.
+        let line = unsafe { Line::descending(elements, values, indices) };
+        match line.kept {
+            0 => {}
+            _ if fits_narrow_entries::<T>(line.len) => select(&line, &mut self.0),
+            _ => select(&line, &mut self.1),
+        }
+    }
+}
+
+/// Whether a `u64` is an [`Entry`] for a line of this length.
+#[inline(always)]
+pub fn fits_narrow_entries<T>(len: usize) -> bool {
+    size_of::<T>() <= 4 && u32::try_from(len).is_ok()
+}
+
 /// Writes the results of a descending line. `entries` has room for twice as many.
 #[inline]
 pub fn select<T: Element, E: Entry>(line: &Line<T>, entries: &mut Vec<E>) {

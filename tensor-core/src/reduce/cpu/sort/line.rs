@@ -66,6 +66,15 @@ impl<T: Element> Line<T> {
         }
     }
 
+    /// # Safety
+    /// The slices stay borrowed while this is used, and the last two have one length.
+    #[inline(always)]
+    pub unsafe fn descending(elements: &[T], values: &mut [T], indices: &mut [i64]) -> Self {
+        let (start, len, kept) = (elements.as_ptr(), elements.len(), values.len());
+        let (values, indices) = (values.as_mut_ptr(), indices.as_mut_ptr());
+        Self { start, stride: 1, len, kept, flip: -1, values, indices, pitch: 1 }
+    }
+
     /// `count` lines from `number` on, and then the last of those again.
     ///
     /// # Safety

@@ -10,6 +10,7 @@ use crate::cpu::{buffer::reserved, isa::Supported, pool};
 use crate::device::reduce::SortJob;
 use crate::{Element, Result};
 use highest::Entry;
+pub(crate) use highest::Selector;
 use line::Line;
 use std::ops::Range;
 
@@ -48,7 +49,7 @@ pub(super) unsafe fn run<T: Element>(job: &SortJob<'_>) -> Result<()> {
                 sorter.sort(0..len, move |index| line.key_of(line.at(index)));
                 line.put_from(0, sorter.sorted());
             }
-        } else if const { size_of::<T>() <= 4 } && u32::try_from(len).is_ok() {
+        } else if highest::fits_narrow_entries::<T>(len) {
             select::<T, u64>(job, numbers)?;
         } else {
             select::<T, u128>(job, numbers)?;
