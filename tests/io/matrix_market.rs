@@ -96,6 +96,19 @@ fn a_file_as_people_save_it_reads_as_the_clean_one() {
     assert_reads(&[clean.as_bytes(), b"% Latin-1: \xe9\n"].concat(), &expected);
 }
 
+/// A file is read 64 KiB at a time, and a comment moves each byte of the rest across that edge.
+#[test]
+fn lines_may_span_the_blocks_of_a_file() {
+    let (banner, rest) = ("array real general\r\n%", "\r\n2\u{a0}1\r\r\n\t1.5 % a\n\n-20");
+    let room = (64 << 10) - "%%MatrixMarket matrix ".len() - banner.len();
+    for padding in (room - rest.len() - 1..=room + 1).chain([5 * room]) {
+        let text = format!("{banner}{}{rest}", "x".repeat(padding));
+        assert_eq!(read::<Tensor<f64>>(&text).unwrap(), Tensor::from([[1.5], [-20.0]]));
+        let error = read::<Tensor<f64>>(&format!("{text}\r\n3")).unwrap_err().to_string();
+        assert!(error.contains("line 8: there are more entries"), "{error}");
+    }
+}
+
 #[test]
 fn anything_ambiguous_is_refused_with_its_line() {
     let general = |rest: &str| format!("coordinate real general\n{rest}");

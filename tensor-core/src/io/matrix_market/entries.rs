@@ -98,6 +98,7 @@ pub fn mirrored<T: Number>(symmetry: Symmetry, value: T) -> io::Result<T> {
     if symmetry == Symmetry::Skew { negated(value) } else { Ok(value) }
 }
 
+#[inline]
 fn index(axis: &str, word: &[u8], len: usize) -> io::Result<usize> {
     match whole(word)? {
         index if (1..=len as i128).contains(&index) => Ok(index as usize - 1),

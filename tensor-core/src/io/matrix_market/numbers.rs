@@ -50,7 +50,19 @@ fn nudged_towards(word: &[u8], tie: f64) -> f64 {
 }
 
 /// An integer, which may be written as a float: programs that save a whole table do that.
+#[inline]
 pub fn whole(word: &[u8]) -> io::Result<i128> {
+    let append =
+        |value: u64, byte: &u8| byte.is_ascii_digit().then(|| 10 * value + u64::from(byte - b'0'));
+    if (1..=u64::MAX.ilog10() as usize).contains(&word.len())
+        && let Some(value) = word.iter().try_fold(0, append)
+    {
+        return Ok(value.into());
+    }
+    any_whole(word)
+}
+
+fn any_whole(word: &[u8]) -> io::Result<i128> {
     const EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
     if let Some(value) =
         parse::<i64>(word).map(i128::from).or_else(|| parse::<u64>(word).map(i128::from))

@@ -9,7 +9,7 @@ use crate::io::info::{Info, Stored};
 use crate::sparse::{Format, Sparse, SparseElement};
 use crate::{DType, Number, Result, Tensor, View};
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, Read};
 use std::path::Path;
 
 /// Reads a Matrix Market file as a [`Csr`](crate::sparse::Csr), a [`Csc`](crate::sparse::Csc) or a
@@ -28,7 +28,7 @@ use std::path::Path;
 /// ```
 #[doc(alias = "mmread")]
 pub fn read_matrix_market<M: FromMatrixMarket>(path: impl AsRef<Path>) -> Result<M> {
-    fault::at(path.as_ref(), || M::read(&mut open(path.as_ref())?))
+    fault::at(path.as_ref(), || M::read(&mut File::open(path.as_ref())?))
 }
 
 /// The shape of a Matrix Market file, from its header alone. The type is `f64` for real entries,
@@ -36,7 +36,7 @@ pub fn read_matrix_market<M: FromMatrixMarket>(path: impl AsRef<Path>) -> Result
 #[doc(alias = "mminfo")]
 pub fn matrix_market_info(path: impl AsRef<Path>) -> Result<Info> {
     fault::at(path.as_ref(), || {
-        let header = Header::read(&mut Lines::new(open(path.as_ref())?))?;
+        let header = Header::read(&mut Lines::new(&mut File::open(path.as_ref())?))?;
         let dtype = match header.field {
             Field::Real => DType::F64,
             Field::Integer => DType::I64,
@@ -46,10 +46,6 @@ pub fn matrix_market_info(path: impl AsRef<Path>) -> Result<Info> {
     })
 }
 
-fn open(path: &Path) -> io::Result<impl BufRead> {
-    Ok(BufReader::with_capacity(1 << 16, File::open(path)?))
-}
-
 /// What [`read_matrix_market`] can give: a sparse matrix or a tensor of numbers. Sealed.
 pub trait FromMatrixMarket: sealed::Read {}
 
@@ -57,18 +53,18 @@ impl<M: sealed::Read> FromMatrixMarket for M {}
 
 mod sealed {
     pub trait Read: Sized {
-        fn read(text: &mut dyn std::io::BufRead) -> std::io::Result<Self>;
+        fn read(text: &mut dyn std::io::Read) -> std::io::Result<Self>;
     }
 }
 
 impl<T: Number> sealed::Read for Tensor<T> {
-    fn read(text: &mut dyn BufRead) -> io::Result<Self> {
+    fn read(text: &mut dyn Read) -> io::Result<Self> {
         dense(Entries::read(&mut Lines::new(text))?)
     }
 }
 
 impl<T: SparseElement, F: Format> sealed::Read for Sparse<T, F> {
-    fn read(text: &mut dyn BufRead) -> io::Result<Self> {
+    fn read(text: &mut dyn Read) -> io::Result<Self> {
         let entries = Entries::<T>::read(&mut Lines::new(text))?;
         let Entries { header, rows, columns, values } = &entries;
         Ok(match header.field {
