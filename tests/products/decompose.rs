@@ -1,6 +1,7 @@
 use crate::strided::{Storage, Stored, noise};
 use tensor_core::check::{Tolerance, assert_close};
 use tensor_core::prelude::*;
+use tensor_core::{s, with_threads};
 
 fn assert_identity(product: Tensor<f64>) {
     let eye = Tensor::eye(*product.shape().last().unwrap());
@@ -13,6 +14,25 @@ fn a_matrix_times_its_inverse_is_the_identity() {
         let a = Stored::<f64>::new(shape, Storage::Transposed, |i| noise(i, 1));
         assert_identity(a.view().matmul(a.view().inv().unwrap()).unwrap());
     }
+}
+
+#[test]
+fn threads_share_a_batch_of_any_small_size_and_name_its_first_singular_matrix() {
+    for (count, n) in (1..=18).map(|n| (6000 / (n * n), n)) {
+        let noisy = Stored::<f64>::new(&[count, n, n], Storage::RowMajor, |i| noise(i, 3));
+        // The large elements are off the diagonal, so that rows must be swapped.
+        let mut a = (noisy.view() + Tensor::<f64>::eye(n).flip(0) * (n + 1) as f64).eval();
+        let inverse = with_threads(3, || a.inv()).unwrap();
+        assert_eq!(inverse, with_threads(1, || a.inv()).unwrap());
+        assert_identity(a.matmul(inverse).unwrap());
+        a.slice_mut(s![count / 2..;3, .., n - 1]).assign(0.0);
+        let error = with_threads(3, || a.inv()).unwrap_err().to_string();
+        assert!(error.contains(&format!("matrix [{}] of", count / 2)), "{error}");
+    }
+    let a = Stored::<f64>::new(&[50, 3, 4], Storage::RowMajor, |i| noise(i, 4));
+    let (u, sigma, vt) = with_threads(3, || a.view().svd()).unwrap();
+    let rebuilt = (&u * sigma.unsqueeze(-2)).eval().matmul(&vt).unwrap();
+    assert_close(&rebuilt, a.view(), Tolerance::abs(1e-12));
 }
 
 #[test]

@@ -2,6 +2,8 @@
 //!
 //! Every element type is computed in `f64` and rounded once, so faer is compiled once, here.
 
+use super::elimination;
+use crate::cpu::pool::share_pieces;
 use crate::engine::layout::unravel;
 use crate::{Error, Expression, Float, Result, Tensor, View, ViewMut};
 use faer::linalg::solvers::DenseSolveCore;
@@ -37,10 +39,48 @@ impl<'a> Matrices<'a> {
         Ok(Self { shape, batch, rows, columns, elements })
     }
 
-    /// Empty matrices are left out.
-    fn iter(&self) -> impl Iterator<Item = MatRef<'a, f64>> {
-        let matrices = self.elements.chunks((self.rows * self.columns).max(1));
-        matrices.map(|elements| MatRef::from_row_major_slice(elements, self.rows, self.columns))
+    /// Gives `work` the position and the elements of each matrix, and its own part of each result. Empty
+    /// matrices are left out. The error is that of the first that has one.
+    fn for_each<const N: usize>(
+        &self,
+        results: [&mut Tensor<f64>; N],
+        nanoseconds_each: usize,
+        work: impl Fn(usize, &[f64], [&mut [f64]; N]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        const PIECE_NANOSECONDS: usize = 10_000;
+        if self.elements.is_empty() {
+            return Ok(());
+        }
+        let area = self.rows * self.columns;
+        let (count, in_piece) =
+            (self.elements.len() / area, PIECE_NANOSECONDS.div_ceil(nanoseconds_each));
+        let mut results = results.map(|result| {
+            let len = result.len() / count;
+            result.as_slice_mut().expect("a tensor is row-major").chunks_mut(len * in_piece)
+        });
+        let pieces = self.elements.chunks(area * in_piece).enumerate().map(|(number, matrices)| {
+            (
+                number * in_piece,
+                matrices,
+                results.each_mut().map(|parts| parts.next().unwrap_or_default()),
+            )
+        });
+        let outcomes = share_pieces(
+            pieces,
+            nanoseconds_each.saturating_mul(count),
+            |(first, matrices, parts)| {
+                let count = matrices.len() / area;
+                let mut parts = parts.map(|part| part.chunks_mut(part.len() / count));
+                (first..).zip(matrices.chunks(area)).try_for_each(|(position, matrix)| {
+                    work(
+                        position,
+                        matrix,
+                        parts.each_mut().map(|part| part.next().unwrap_or_default()),
+                    )
+                })
+            },
+        );
+        outcomes.into_iter().collect()
     }
 
     fn zeros(&self, last: &[usize]) -> Result<Tensor<f64>> {
@@ -55,13 +95,6 @@ impl<'a> Matrices<'a> {
     }
 }
 
-/// The matrix at this position of a batch of them.
-fn slot(batch: &mut Tensor<f64>, position: usize, rows: usize, columns: usize) -> MatMut<'_, f64> {
-    let elements = batch.as_slice_mut().expect("a tensor is row-major");
-    let elements = &mut elements[position * rows * columns..][..rows * columns];
-    MatMut::from_row_major_slice_mut(elements, rows, columns)
-}
-
 fn inv(tensor: &Tensor<f64>) -> Result<Tensor<f64>> {
     let matrices = Matrices::new(tensor, "invert")?;
     let (n, shape) = (matrices.rows, matrices.shape);
@@ -69,7 +102,12 @@ fn inv(tensor: &Tensor<f64>) -> Result<Tensor<f64>> {
         return Err(Error::Shape(format!("cannot invert shape {shape:?}: it is not square")));
     }
     let mut inverses = matrices.zeros(&[n, n])?;
-    for (position, matrix) in matrices.iter().enumerate() {
+    let nanoseconds = n.saturating_pow(3) / 4 + 30;
+    matrices.for_each([&mut inverses], nanoseconds, |position, matrix, [inverse]| {
+        if elimination::invert(n, matrix, inverse) {
+            return Ok(());
+        }
+        let matrix = MatRef::from_row_major_slice(matrix, n, n);
         let (mut lu, mut scale) = (matrix.partial_piv_lu(), 1.0);
         // Scaling down at once would lose the smallest elements of a matrix that needs none.
         if !lu.U().is_all_finite() {
@@ -84,8 +122,10 @@ fn inv(tensor: &Tensor<f64>) -> Result<Tensor<f64>> {
                 return Err(Error::Singular { matrix: matrices.name(position), column: i });
             }
         }
-        slot(&mut inverses, position, n, n).copy_from(lu.inverse() * faer::Scale(scale));
-    }
+        MatMut::from_row_major_slice_mut(inverse, n, n)
+            .copy_from(lu.inverse() * faer::Scale(scale));
+        Ok(())
+    })?;
     Ok(inverses)
 }
 
@@ -95,18 +135,21 @@ fn svd(tensor: &Tensor<f64>) -> Result<Svd<f64>> {
     let rank = m.min(n);
     let (mut u, mut vt) = (matrices.zeros(&[m, rank])?, matrices.zeros(&[rank, n])?);
     let mut sigma = matrices.zeros(&[rank])?;
-    for (position, matrix) in matrices.iter().enumerate() {
+    let nanoseconds = m.saturating_mul(n).saturating_mul(rank + 100) + 1000;
+    let results = [&mut u, &mut sigma, &mut vt];
+    matrices.for_each(results, nanoseconds, |position, matrix, [u, sigma, vt]| {
+        let matrix = MatRef::from_row_major_slice(matrix, m, n);
         // Scaling by a power of two is exact, and keeps the squares in range.
         let scale = matrix.norm_max().max(f64::MIN_POSITIVE).log2().floor().min(1022.0).exp2();
         let parts = (matrix * faer::Scale(scale.recip())).thin_svd().map_err(|_| {
             let matrix = matrices.name(position);
             Error::Argument(format!("the decomposition of {matrix} did not converge"))
         })?;
-        slot(&mut u, position, m, rank).copy_from(parts.U());
-        slot(&mut vt, position, rank, n).copy_from(parts.V().transpose());
-        let mut values = slot(&mut sigma, position, 1, rank);
-        (0..rank).for_each(|i| values[(0, i)] = parts.S()[i] * scale);
-    }
+        MatMut::from_row_major_slice_mut(u, m, rank).copy_from(parts.U());
+        MatMut::from_row_major_slice_mut(vt, rank, n).copy_from(parts.V().transpose());
+        (0..rank).for_each(|i| sigma[i] = parts.S()[i] * scale);
+        Ok(())
+    })?;
     Ok((u, sigma, vt))
 }
 

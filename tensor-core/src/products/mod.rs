@@ -9,6 +9,8 @@
 mod cpu;
 #[cfg(feature = "linalg")]
 mod decompose;
+#[cfg(feature = "linalg")]
+mod elimination;
 mod pairwise;
 mod problem;
 
