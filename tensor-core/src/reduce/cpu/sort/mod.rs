@@ -43,7 +43,9 @@ pub(super) unsafe fn run<T: Element>(job: &SortJob<'_>) -> Result<()> {
     }
     // SAFETY: the job is valid, and each line is run once.
     pool::try_share(kept.count(), nanoseconds, &|numbers| unsafe {
-        if sorts_whole {
+        if const { size_of::<T>() == 1 } && sorts_whole {
+            numbers.for_each(|number| by_counting(Line::<T>::of(job, number)));
+        } else if sorts_whole {
             let mut sorter = radix::Sorter::new(len)?;
             for line in numbers.map(|number| Line::<T>::of(job, number)) {
                 sorter.sort(0..len, move |index| line.key_of(line.at(index)));
@@ -56,6 +58,20 @@ pub(super) unsafe fn run<T: Element>(job: &SortJob<'_>) -> Result<()> {
         }
         Ok(())
     })
+}
+
+/// Sorts a line of bytes.
+fn by_counting<T: Element>(line: Line<T>) {
+    let (digit, mut places) = (|element| usize::from(line.key_of(element) as u8), [0; 256]);
+    line.elements().for_each(|element| places[digit(element)] += 1);
+    places.iter_mut().fold(0, |total, place| total + std::mem::replace(place, total));
+    for (index, element) in line.elements().enumerate() {
+        let place = &mut places[digit(element)];
+        if *place < line.kept {
+            line.put(*place, index, element);
+        }
+        *place += 1;
+    }
 }
 
 /// # Safety
