@@ -280,3 +280,19 @@ fn large_transposed_tables_and_values_match_plain_loops() {
     check_slices(&[90, 70], 0, &[10, 9], [RowMajor, RowMajor, Transposed]);
     check_slices(&[3, 40, 50], 1, &[33], [RowMajor, Flipped, Transposed]);
 }
+
+/// They go down each column of a block of rows.
+#[test]
+fn a_few_columns_of_many_narrow_rows_are_selected() {
+    for storage in [Storage::RowMajor, Storage::Flipped, Storage::Transposed] {
+        for (rows, columns, count) in [(64, 2, 2), (1500, 3, 12), (700, 16, 5)] {
+            check_slices(&[rows, columns], 1, &[count], [storage; 3]);
+            check_elements(&[rows, columns], 1, count, 1, [storage; 3]);
+        }
+    }
+    let pixels = Stored::<u8>::new(&[200, 150, 3], Storage::RowMajor, |i| hash(i, 1) as u8);
+    for isa in Isa::available() {
+        let select = || pixels.view().index_select(2, Tensor::from([2u8, 1, 0])).unwrap();
+        assert!(with_threads(3, || with_isa(isa, select)).iter().eq(pixels.view().flip(2).iter()));
+    }
+}

@@ -1,7 +1,7 @@
 //! The gather: whole rows where one index serves a row, else element by element.
 
 use super::lines::{self, Lines};
-use super::{Rows, moved};
+use super::{Rows, columns, moved};
 use crate::cpu::cache::{CACHE_LINE, prefetch};
 use crate::cpu::copy::{SHORT_BYTES, copy_short};
 use crate::cpu::isa::Supported;
@@ -23,6 +23,10 @@ const BATCH: usize = 8;
 #[inline] // So that its twelve loops are compiled only for a program that gathers.
 pub unsafe fn run(picks: &Picks, isa: Supported) {
     let mut rows = Rows::new(&picks.plan());
+    // SAFETY: passed on from the caller.
+    if unsafe { columns::run(picks, &rows, isa) } {
+        return;
+    }
     let (len, size) = (picks.values.layout.len(), picks.values.dtype.size());
     let per_row = if rows.strides[1] == 0 { 3 + rows.len * size / 16 } else { 3 + rows.len };
     let nanoseconds = rows.count().saturating_mul(per_row);

@@ -1,5 +1,6 @@
 //! Gathers and scatters on the CPU.
 
+mod columns;
 mod gather;
 mod halves;
 pub(super) mod join;
