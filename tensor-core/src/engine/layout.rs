@@ -251,15 +251,13 @@ impl Layout {
 
     #[inline(always)]
     fn checked_offset(&self, index: &[usize]) -> Option<isize> {
-        let (mut offset, mut axis) = (0isize, 0);
-        while axis < index.len().min(MAX_RANK) {
-            if index[axis] >= self.shape[axis] {
-                return None;
-            }
+        let (mut offset, mut is_within) = (0isize, index.len() == self.rank as usize);
+        // With no way out before the end, every load can move out of the caller's loop.
+        for axis in 0..index.len().min(MAX_RANK) {
+            is_within &= index[axis] < self.shape[axis];
             offset = offset.wrapping_add((index[axis] as isize).wrapping_mul(self.strides[axis]));
-            axis += 1;
         }
-        (index.len() == self.rank as usize).then_some(offset)
+        is_within.then_some(offset)
     }
 
     #[cold]
