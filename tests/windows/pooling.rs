@@ -315,6 +315,34 @@ fn resizing_to_the_same_size_changes_nothing() {
 }
 
 #[test]
+fn resizing_is_a_product_with_a_matrix_on_each_side() {
+    let matrix = |inputs: usize, outputs: usize| {
+        let weight = |k: usize| {
+            let place = ((k / inputs) as f64 + 0.5) * inputs as f64 / outputs as f64 - 0.5;
+            (1.0 - (place.clamp(0.0, inputs as f64 - 1.0) - (k % inputs) as f64).abs()).max(0.0)
+        };
+        Tensor::from_vec([outputs, inputs], (0..outputs * inputs).map(weight).collect()).unwrap()
+    };
+    for (channels, width) in [(1, 1), (5, 2), (6, 3), (3, 4), (2, 7), (9, 13), (1, 32), (70, 45)] {
+        let (down, across) = (matrix(11, 30), matrix(9, width));
+        let (x, grad) =
+            (random::<f64>(&[channels, 1, 9, 11], 1), random(&[channels, 1, 30, width], 2));
+        let y = down.matmul(x.t()).unwrap().matmul(across.t()).unwrap();
+        let dx = down.t().matmul(&grad).unwrap().matmul(&across).unwrap();
+        for isa in Isa::available() {
+            let (options, tolerance) = (UpsampleOptions::default(), Tolerance::abs(1e-12));
+            let both = || {
+                let y = nn::upsample_bilinear(x.t(), [30, width], options).unwrap();
+                (y, nn::upsample_bilinear_backward(&grad, dx.shape(), options).unwrap())
+            };
+            let got = with_threads(3, || with_isa(isa, both));
+            assert_close(got.0, &y, tolerance);
+            assert_close(got.1, &dx, tolerance);
+        }
+    }
+}
+
+#[test]
 fn maxout_takes_strided_input_and_propagates_nan() {
     let x = Tensor::from([[1.0f32, 4.0], [f32::NAN, 4.0], [2.0, -1.0], [3.0, -2.0]]);
     let (y, winners) = nn::maxout(x.t(), 2).unwrap();

@@ -27,6 +27,23 @@ fn every_operation_matches_pytorch_and_the_cpu() {
     }
 }
 
+/// The CPU has loops of its own, where a GPU gathers and scatters.
+#[test]
+fn resizing_gives_the_bits_of_the_cpu() {
+    let (gpu, mut x) = (gpu(), noise::<f32>(&[1, 3, 5, 6]));
+    x.slice_axis_mut(1, 1).assign(-0.0);
+    x[[0, 2, 2, 3]] = f32::INFINITY;
+    let on_gpu = x.to_device(&gpu).unwrap();
+    for (size, align_corners) in [([9, 11], true), ([3, 13], false), ([7, 2], false)] {
+        let options = nn::UpsampleOptions::default().align_corners(align_corners);
+        let y = nn::upsample_bilinear(&on_gpu, size, options).unwrap();
+        assert_same(y, nn::upsample_bilinear(&x, size, options).unwrap());
+        let shape = [1, 3, size[0], size[1]];
+        let dx = nn::upsample_bilinear_backward(&on_gpu, shape, options).unwrap();
+        assert_same(dx, nn::upsample_bilinear_backward(&x, shape, options).unwrap());
+    }
+}
+
 fn assert_pools_alike<T: Float>() {
     let mut x = noise::<T>(&[2, 9, 11, 5]);
     x[[1, 2, 3, 4]] = T::from_f64(f64::NAN);

@@ -1,14 +1,20 @@
 //! Resizing by linear interpolation, one axis after another.
 //!
 //! Along an axis each output blends two inputs, which is two gathers, and the adjoint is two
-//! scatters. Their tables depend on the lengths alone.
+//! scatters. Their tables depend on the lengths alone. The [`cpu`] does the same in one pass.
+
+mod cpu;
+mod samples;
 
 use super::staging::Buffer;
 use super::window::check_images;
 use super::window_options::PerAxis;
+use crate::engine::layout::Layout;
 use crate::expr::rounded;
 use crate::options::setters;
 use crate::{AsView, Device, Error, Expression, Float, Result, Tensor, View};
+use cpu::Sums;
+use samples::{Sample, samples};
 
 /// Where the samples of a resized image lie: `UpsampleOptions::default().align_corners(true)`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,36 +29,24 @@ setters! { UpsampleOptions:
     align_corners: bool;
 }
 
-/// For each output along one axis, its two neighbours in the input and their weights.
+/// The samples of one axis, on a device.
 struct Blend<R, D: Device> {
-    /// `[2, outputs]`. The second is -1 where its weight is 0, so that an infinity stays one.
+    /// `[2, outputs]`, with -1 for an absent one.
     neighbours: Tensor<i64, D>,
     /// `[2, outputs]`, and then length 1 for each later axis.
     weights: Tensor<R, D>,
 }
 
 impl<R: Float, D: Device> Blend<R, D> {
-    fn new(
-        [input, output]: [usize; 2],
-        later_axes: usize,
-        options: UpsampleOptions,
-        device: &D,
-    ) -> Result<Self> {
+    fn new(samples: &[Sample<R>], later_axes: usize, device: &D) -> Result<Self> {
+        let output = samples.len();
         let mut neighbours = Tensor::<i64>::try_zeros([2, output])?;
         let mut weights = Tensor::<R>::try_zeros([2, output])?;
-        let (input, len) = (input as i128, output as i128);
-        for i in 0..output {
-            // Exact fractions, so that no rounding picks the wrong neighbours.
-            let (above, below) = match options.align_corners {
-                true => (i as i128 * (input - 1), (len - 1).max(1)),
-                false => ((2 * i as i128 + 1) * input - len, 2 * len),
-            };
-            let above = above.clamp(0, (input - 1) * below);
-            let (left, rest) = ((above / below) as i64, above % below);
-            (neighbours[[0, i]], neighbours[[1, i]]) =
-                (left, if rest == 0 { -1 } else { left + 1 });
-            weights[[0, i]] = R::from_f64((below - rest) as f64 / below as f64);
-            weights[[1, i]] = R::from_f64(rest as f64 / below as f64);
+        for (i, sample) in samples.iter().enumerate() {
+            for side in 0..2 {
+                let term = sample.term(side).map(|(position, weight)| (position as i64, weight));
+                (neighbours[[side, i]], weights[[side, i]]) = term.unwrap_or((-1, R::ZERO));
+            }
         }
         let weights = weights.into_shape(&[2, output, 1, 1][..2 + later_axes])?;
         Ok(Self {
@@ -101,9 +95,13 @@ pub fn upsample_bilinear<T: Float, D: Device>(
     let shape = [&x.shape()[..2], size.on("size", x.shape())?].concat();
     check_sizes(x.shape(), &shape)?;
     // The last axis gathers single elements, so it goes first, while there are fewest.
-    in_compute_type(x, &shape, (2..x.rank()).rev(), |x, axis| {
-        let lens = [x.shape()[axis], shape[axis]];
-        let blend = Blend::new(lens, x.rank() - 1 - axis, options, x.device())?;
+    in_compute_type(x, &shape, (2..x.rank()).rev(), |x, resized, axis| {
+        let samples = samples([x.shape()[axis], resized[axis]], options)?;
+        if const { D::IS_HOST } {
+            let sums = Sums::forward(&samples, x.shape()[axis])?;
+            return sums.along(&x.host_elements()?, resized, axis, x.device());
+        }
+        let blend = Blend::new(&samples, x.rank() - 1 - axis, x.device())?;
         let ((left, left_weight), (right, right_weight)) = (blend.side(0)?, blend.side(1)?);
         let (mut y, right) =
             (x.index_select(axis as isize, left)?, x.index_select_padded(axis as isize, right)?);
@@ -121,12 +119,14 @@ pub fn upsample_bilinear_backward<T: Float, D: Device>(
     let (grad, shape) = (grad.as_view(), shape.as_ref());
     check_images(shape)?;
     check_sizes(shape, grad.shape())?;
-    in_compute_type(grad, shape, 2..shape.len(), |grad, axis| {
-        let mut resized = grad.shape().to_vec();
-        resized[axis] = shape[axis];
+    in_compute_type(grad, shape, 2..shape.len(), |grad, resized, axis| {
+        let samples = samples([resized[axis], grad.shape()[axis]], options)?;
+        if const { D::IS_HOST } {
+            let sums = Sums::backward(&samples, resized[axis])?;
+            return sums.along(&grad.host_elements()?, resized, axis, grad.device());
+        }
         let mut dx = Tensor::zeros_on(resized, grad.device())?;
-        let lens = [shape[axis], grad.shape()[axis]];
-        let blend = Blend::new(lens, grad.rank() - 1 - axis, options, grad.device())?;
+        let blend = Blend::new(&samples, grad.rank() - 1 - axis, grad.device())?;
         for side in 0..2 {
             let (neighbours, weights) = blend.side(side)?;
             dx.index_add_padded(axis as isize, neighbours, (grad * weights).try_eval()?, 1.0)?;
@@ -135,17 +135,24 @@ pub fn upsample_bilinear_backward<T: Float, D: Device>(
     })
 }
 
-/// Takes `from` to `shape` by one `resize` for each of `axes` that differs, and rounds a half type
+/// Takes `from` to `shape` by one `resize` for each of `axes` that differs, which is given its new shape, and rounds a half type
 /// once.
 fn in_compute_type<T: Float, D: Device>(
     from: View<T, D>,
     shape: &[usize],
     axes: impl Iterator<Item = usize>,
-    resize: impl Fn(View<T::Real, D>, usize) -> Result<Tensor<T::Real, D>>,
+    resize: impl Fn(View<T::Real, D>, &[usize], usize) -> Result<Tensor<T::Real, D>>,
 ) -> Result<Tensor<T, D>> {
     if from.is_empty() || shape.contains(&0) {
         return Tensor::zeros_on(shape, from.device());
     }
+    let resize = |from: View<T::Real, D>, axis: usize| {
+        let mut resized = from.shape().to_vec();
+        resized[axis] = shape[axis];
+        // A shape that is too large is named before its table is made.
+        Layout::row_major(&resized, T::DTYPE.compute())?;
+        resize(from, &resized, axis)
+    };
     let mut axes = axes.filter(|&axis| from.shape()[axis] != shape[axis]);
     let Some(axis) = axes.next() else { return from.try_eval() };
     let first = resize(Buffer::default().stage(from, from.shape())?, axis)?;
