@@ -148,6 +148,20 @@ fn every_count_of_few_filters_matches_plain_loops() {
     }
 }
 
+/// A row-major result is unfolded, an image at a time, and any other is direct.
+#[test]
+fn first_layers_with_many_filters_match_plain_loops() {
+    let axes = [Axis::new(23, 2, 1, 1), Axis::new(47, 3, 2, 1)];
+    for storage in [Storage::RowMajor, Storage::Transposed] {
+        with_threads(3, || assert_matches_loops([3, 1, 1, 33], &axes, [storage; 3]));
+    }
+    assert_matches_loops_in::<f16>(
+        [1, 2, 1, 32],
+        &[Axis::new(520, 3, 1, 0)],
+        [Storage::RowMajor; 3],
+    );
+}
+
 #[test]
 fn depthwise_blocks_of_images_and_of_channels_join_up() {
     let wide = Axis { dilation: 9, ..Axis::new(3, 2, 1, 8) };

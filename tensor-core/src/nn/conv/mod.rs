@@ -88,7 +88,9 @@ pub fn conv_into<T: Float, D: Device>(
     let weight = widened.stage(weight, &conv.weight_matrices())?;
     if let (Some(x), Some(weight), Some(y)) = (x.on_host(), weight.on_host(), y.on_host_mut()) {
         let (x, y) = (x.reshape(conv.grouped_input())?, y.into_reshape_mut(conv.grouped_output())?);
-        if let Some(direct) = Direct::by_filters::<T::Real>(&conv)? {
+        if !(unfolded::is_shallow(&conv) && y.is_contiguous())
+            && let Some(direct) = Direct::by_filters::<T::Real>(&conv)?
+        {
             return direct.forward(x, weight, y);
         }
         if let Some(depthwise) = Depthwise::over_input::<T::Real>(&conv)? {

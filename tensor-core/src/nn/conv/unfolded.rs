@@ -21,6 +21,17 @@ const LARGE_PRODUCT: usize = 48 << 10;
 /// The weight's gradient is less accurate if it adds up sums of fewer positions than this.
 const LONG_SUM: usize = 512;
 
+/// Whether the result has so many more elements than the columns, as in a first layer, that writing it in
+/// place counts for more than making those. The direct route transposes it.
+pub(super) fn is_shallow(conv: &Convolution) -> bool {
+    const MOST_TERMS: usize = 72;
+    const FEWEST_FILTERS: usize = 32;
+    const FEWEST_POSITIONS: usize = 512;
+    conv.depth() <= MOST_TERMS
+        && conv.in_each_group()[1] >= FEWEST_FILTERS.max(2 * conv.depth())
+        && conv.windows.positions() >= FEWEST_POSITIONS
+}
+
 pub(super) fn forward<T: Float, D: Device>(
     conv: &Convolution,
     x: View<T, D>,
@@ -110,11 +121,11 @@ fn output_blocks<T: Float, D: Device>(conv: &Convolution) -> Blocks<5> {
     Blocks::whole([windows.images, filters, d, h, w]).within(&[0, 2, 3, 4], room)
 }
 
-/// As [`output_blocks`], but a pointwise convolution takes images of so many positions one at a time.
+/// As [`output_blocks`], but a pointwise or shallow convolution takes images of so many positions one at a time.
 fn product_blocks<T: Float, D: Device>(conv: &Convolution, alone_from: usize) -> Blocks<5> {
     let (blocks, positions) = (output_blocks::<T, D>(conv), conv.windows.positions());
     let takes_single_images = D::IS_HOST
-        && conv.is_pointwise()
+        && (conv.is_pointwise() || is_shallow(conv))
         && alone_from <= positions
         && (conv.filters * conv.depth()).saturating_mul(positions) >= LARGE_PRODUCT;
     if takes_single_images { blocks.cut(0, 1, 1) } else { blocks }
