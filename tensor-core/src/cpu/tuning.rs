@@ -81,7 +81,8 @@ const INTEL: Tuning = Tuning {
     has_distant_caches: true,
     first_level_bytes: 40 << 10,
     threads_turn: true,
-    has_slow_divider: true,
+    // That emulator gives wrong estimates to refine.
+    has_slow_divider: option_env!("UNDER_BOCHS").is_none(),
     streams_in_turns: 4,
     takes_turns_widely: false,
     rows_ahead: [3, 2],
