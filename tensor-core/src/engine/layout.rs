@@ -253,9 +253,9 @@ impl Layout {
     fn checked_offset(&self, index: &[usize]) -> Option<isize> {
         let (mut offset, mut is_within) = (0isize, index.len() == self.rank as usize);
         // With no way out before the end, every load can move out of the caller's loop.
-        for axis in 0..index.len().min(MAX_RANK) {
-            is_within &= index[axis] < self.shape[axis];
-            offset = offset.wrapping_add((index[axis] as isize).wrapping_mul(self.strides[axis]));
+        for (axis, &position) in index.iter().enumerate().take(MAX_RANK) {
+            is_within &= position < self.shape[axis];
+            offset = offset.wrapping_add((position as isize).wrapping_mul(self.strides[axis]));
         }
         is_within.then_some(offset)
     }
