@@ -213,10 +213,16 @@ pub trait Real:
     /// `P::run(a, b)` where `mask` holds, else `self`. `P` is skipped unless some lane needs it,
     /// so a rare case costs the common ones a single test.
     fn except<P: Case>(self, mask: Self::Mask, a: Self, b: Self) -> Self;
-    /// `Yes::run(a, b)` where `mask` holds, else `No::run(a, b)`. It is fast if all lanes agree.
+    /// `Yes::run(a, b)` where `mask` holds, else `No::run(a, b)`. Each is skipped unless some lane needs it.
     #[inline(always)]
     fn either<Yes: Case, No: Case>(mask: Self::Mask, a: Self, b: Self) -> Self {
-        if (!mask).maybe_any() { No::run(a, b).except::<Yes>(mask, a, b) } else { Yes::run(a, b) }
+        let needs_no = (!mask).maybe_any();
+        let no = if needs_no { No::run(a, b) } else { a };
+        if needs_no && !mask.maybe_any() {
+            return no;
+        }
+        let yes = Yes::run(a, b);
+        if needs_no { Self::select(mask, yes, no) } else { yes }
     }
 }
 

@@ -123,10 +123,13 @@ fn extended_power<R: Real>(x: R, y: R) -> R {
 pub fn powi<L: Lanes, R: Real<Wide = L::F64>>(x: R, n: L::I32) -> R {
     let y = R::narrow(L::F32::from_int(n).widen());
     let is_simple = is_square_or_cube(y);
-    if !(!is_simple).maybe_any() {
-        return SquareOrCube::run(x, y);
+    let needs_others = (!is_simple).maybe_any();
+    let others = if needs_others { whole_power::<L, R>(x, n) } else { x };
+    if needs_others && !is_simple.maybe_any() {
+        return others;
     }
-    whole_power::<L, R>(x, n).except::<SquareOrCube>(is_simple, x, y)
+    let simple = SquareOrCube::run(x, y);
+    if needs_others { R::select(is_simple, simple, others) } else { simple }
 }
 
 /// x^n: by repeated squaring in `f64` while that is accurate, and otherwise by logarithms.

@@ -145,8 +145,8 @@ macro_rules! for_each_op {
             }
 
             /// `x` to a power, with the special values of C99's `pow`: `x^0` and `1^y` are 1 even
-            /// for NaN, and a finite negative `x` gives NaN unless the exponent is whole. The exponents
-            /// -1, 0.5, 1, 2 and 3 are several times faster than others.
+            /// for NaN, and a finite negative `x` gives NaN unless the exponent is whole. A scalar exponent
+            /// of -1, 0.5, 1, 2 or 3 is several times faster than others.
             ///
             /// # Accuracy
             /// Measured: 0.54 ULP at worst in `f32` and 0.74 in `f64`, over samples. A cube that is
