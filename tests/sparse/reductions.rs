@@ -61,6 +61,8 @@ fn small_terms_survive_beside_a_large_one() {
     assert_eq!(single.to_csc().unwrap().sum_axes([1]).unwrap().item(), 2f32.powi(24) + 1000.0);
     assert_eq!(double.sum_axes([1]).unwrap().item(), 2f64.powi(53) + 1000.0);
     assert_eq!(double.to_csc().unwrap().sum_axes([1]).unwrap().item(), 2f64.powi(53) + 1000.0);
+    let alternating = Tensor::from([1e308, -1e308]).tile([1, 20]).unwrap();
+    assert_eq!(Csr::from_dense(alternating).unwrap().sum_axes([1]).unwrap().item(), 0.0);
     double.values_mut()[[5]] = f64::INFINITY;
     assert_eq!(double.sum_axes([1]).unwrap().item(), f64::INFINITY);
 }

@@ -343,6 +343,13 @@ fn resizing_is_a_product_with_a_matrix_on_each_side() {
 }
 
 #[test]
+fn shrinking_a_view_reads_only_its_samples() {
+    let x = Tensor::from([[[1.0f32], [2.0]]]);
+    let y = nn::upsample_bilinear(x.broadcast_to([1, 2, 1 << 50]), 2, UpsampleOptions::default());
+    assert_eq!(y.unwrap().to_vec(), [1.0, 1.0, 2.0, 2.0]);
+}
+
+#[test]
 fn maxout_takes_strided_input_and_propagates_nan() {
     let x = Tensor::from([[1.0f32, 4.0], [f32::NAN, 4.0], [2.0, -1.0], [3.0, -2.0]]);
     let (y, winners) = nn::maxout(x.t(), 2).unwrap();

@@ -75,7 +75,9 @@ fn top<T: SparseElement, D: Device>(
     share_pieces(pieces, structure.cost().saturating_mul(5), |((lines, values), (_, indices))| {
         indices.fill(-1);
         let mut selector = Selector::default();
-        for (row, line) in lines.enumerate() {
+        for (row, line) in
+            lines.enumerate().filter(|&(_, line)| !structure.entries(line).is_empty())
+        {
             let (entries, columns) = (structure.entries(line), structure.line(line));
             let own = row * k..row * k + k.min(entries.len());
             let (values, indices) = (&mut values[own.clone()], &mut indices[own]);

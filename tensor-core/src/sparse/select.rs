@@ -93,12 +93,15 @@ impl<T: SparseElement, D: Device> Compressed<T, D> {
         check_count(nnz, "entries")?;
         // A new index above the number of its entry. The last is room for a copy that is not wanted.
         let (mut offsets, mut keys) = (zeroed(structure.lines() + 1)?, zeroed::<u64>(nnz + 1)?);
-        let (mut len, are_in_order) = (0, ids.is_sorted());
+        let (mut len, are_in_order, keeps_few) = (0, ids.is_sorted(), nnz < self.nnz() / 32);
         for line in 0..structure.lines() {
             for (entry, &index) in structure.entries(line).zip(structure.line(line)) {
                 let key = |copy: usize| u64::from(wanted.pairs[copy].1) << 32 | entry as u64;
-                // A branch on whether there is a first copy would be mispredicted.
                 let copies = wanted.copies_of(index);
+                // Unless nearly all are dropped, a branch on that would be mispredicted.
+                if keeps_few && copies.is_empty() {
+                    continue;
+                }
                 keys[len] = key(copies.start);
                 (1..copies.len()).for_each(|k| keys[len + k] = key(copies.start + k));
                 len += copies.len();
@@ -143,7 +146,7 @@ impl<T: SparseElement, D: Device> Compressed<T, D> {
 /// The `len` elements in some runs of `source`, whose first has the number `first`.
 fn joined<V: Copy>(source: &[V], first: u32, runs: &[Range<u32>], len: usize) -> Result<Vec<V>> {
     let mut joined = reserved(len + SHORT_LINE)?;
-    for run in runs {
+    for run in runs.iter().filter(|run| run.start < run.end) {
         let (rest, end) = (&source[(run.start - first) as usize..], joined.len() + run.len());
         match rest.first_chunk::<SHORT_LINE>() {
             Some(enough) if run.len() <= SHORT_LINE => joined.extend_from_slice(enough),

@@ -83,8 +83,16 @@ impl<'a> Lines<'a> {
     fn read_block(&mut self) -> io::Result<bool> {
         self.buffer.drain(..self.next);
         (self.line, self.next) = (0..0, 0);
-        self.buffer.reserve(BLOCK);
-        let count = self.reader.take(BLOCK as u64).read_to_end(&mut self.buffer)?;
+        let kept = self.buffer.len();
+        self.buffer.resize(kept + BLOCK, 0);
+        // Only once, because a pipe may have no more yet.
+        let count = loop {
+            match self.reader.read(&mut self.buffer[kept..]) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                result => break result?,
+            }
+        };
+        self.buffer.truncate(kept + count);
         self.is_ascii = self.buffer.is_ascii();
         Ok(count > 0)
     }
@@ -142,13 +150,15 @@ pub fn words(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
         move || {
             let rest = text.trim_ascii_start();
             let len = find_blank(rest, b' ', u8::is_ascii_whitespace).unwrap_or(rest.len());
+            rest.first().filter(|&&first| first != b'%')?;
             text = &rest[len..];
-            rest.first().is_some_and(|&first| first != b'%').then_some(&rest[..len])
+            Some(&rest[..len])
         },
     )
 }
 
-/// The position of the first byte that `is_wanted`. None above `highest` is, so eight such are passed at once.
+/// The position of the first byte that `is_wanted`. None above `highest` is, so eight such are
+/// passed at once.
 #[inline(always)]
 fn find_blank(text: &[u8], highest: u8, is_wanted: impl Fn(&u8) -> bool) -> Option<usize> {
     const ONES: u64 = u64::from_le_bytes([1; 8]);

@@ -121,7 +121,8 @@ fn output_blocks<T: Float, D: Device>(conv: &Convolution) -> Blocks<5> {
     Blocks::whole([windows.images, filters, d, h, w]).within(&[0, 2, 3, 4], room)
 }
 
-/// As [`output_blocks`], but a pointwise or shallow convolution takes images of so many positions one at a time.
+/// As [`output_blocks`], but images of so many positions go one at a time if that lets a product use the
+/// result, or its gradient, where it lies.
 fn product_blocks<T: Float, D: Device>(conv: &Convolution, alone_from: usize) -> Blocks<5> {
     let (blocks, positions) = (output_blocks::<T, D>(conv), conv.windows.positions());
     let takes_single_images = D::IS_HOST

@@ -97,7 +97,8 @@ pub fn upsample_bilinear<T: Float, D: Device>(
     // The last axis gathers single elements, so it goes first, while there are fewest.
     in_compute_type(x, &shape, (2..x.rank()).rev(), |x, resized, axis| {
         let samples = samples([x.shape()[axis], resized[axis]], options)?;
-        if const { D::IS_HOST } {
+        // A row-major copy of an input that shrinks a lot would take longer than the gathers.
+        if const { D::IS_HOST } && (x.is_contiguous() || x.shape()[axis] / 4 <= resized[axis]) {
             let sums = Sums::forward(&samples, x.shape()[axis])?;
             return sums.along(&x.host_elements()?, resized, axis, x.device());
         }
@@ -135,8 +136,8 @@ pub fn upsample_bilinear_backward<T: Float, D: Device>(
     })
 }
 
-/// Takes `from` to `shape` by one `resize` for each of `axes` that differs, which is given its new shape, and rounds a half type
-/// once.
+/// Takes `from` to `shape` by one `resize` for each of `axes` that differs, and rounds a half type
+/// once. Each is given its new shape.
 fn in_compute_type<T: Float, D: Device>(
     from: View<T, D>,
     shape: &[usize],

@@ -288,6 +288,7 @@ impl<T: Float, const HAS_PLACES: bool> BoxFold for Max<T, HAS_PLACES> {
                 });
                 isa.store::<T>(tile.output.at(channel, position), best);
                 if HAS_PLACES {
+                    // Beyond one group they are all 0, so any lanes will do.
                     let lane = channel & (WIDE_GROUP - S::LANES);
                     let first = isa.load::<i64>(tile.first_places.as_ptr().add(lane));
                     let place =

@@ -7,6 +7,9 @@ use crate::device::sparse::structure::Structure;
 use crate::sparse::SparseElement;
 use crate::sparse::compressed::value_of;
 
+/// Additions that go side by side, in a line that is long enough to repay merging them.
+const CHAINS: usize = 8;
+
 /// A running sum. For `f32`, an `f64` is precise enough; `f64` also keeps what each addition lost.
 #[derive(Clone, Copy, Default)]
 struct Total {
@@ -15,22 +18,27 @@ struct Total {
 }
 
 impl Total {
-    #[inline]
+    #[inline(always)]
     fn of<T: SparseElement>(terms: &[T]) -> Self {
-        /// Chains of additions side by side, for a line that repays merging them.
-        const CHAINS: usize = 8;
-        let (mut total, mut rest) = (Self::default(), terms);
-        if terms.len() >= 4 * CHAINS {
-            let (rounds, mut chains);
-            ((rounds, rest), chains) = (terms.as_chunks::<CHAINS>(), [total; CHAINS]);
-            for round in rounds {
-                (0..CHAINS).for_each(|k| chains[k] = chains[k].plus(round[k]));
-            }
-            for chain in chains {
-                total = Self { lost: total.lost + chain.lost, ..total }.plus(chain.sum);
-            }
+        let in_order = || terms.iter().copied().fold(Self::default(), Self::plus);
+        if terms.len() < 4 * CHAINS {
+            return in_order();
         }
-        rest.iter().copied().fold(total, Self::plus)
+        // A chain can overflow where the whole does not.
+        Some(Self::in_chains(terms)).filter(|total| total.sum.is_finite()).unwrap_or_else(in_order)
+    }
+
+    #[inline(never)]
+    fn in_chains<T: SparseElement>(terms: &[T]) -> Self {
+        let (rounds, rest) = terms.as_chunks::<CHAINS>();
+        let mut chains = [Self::default(); CHAINS];
+        for round in rounds {
+            (0..CHAINS).for_each(|k| chains[k] = chains[k].plus(round[k]));
+        }
+        let merge = |total: Self, chain: Self| {
+            Self { lost: total.lost + chain.lost, ..total }.plus(chain.sum)
+        };
+        rest.iter().copied().fold(chains.into_iter().fold(Self::default(), merge), Self::plus)
     }
 
     #[inline]

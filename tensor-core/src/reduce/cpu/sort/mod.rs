@@ -14,6 +14,9 @@ pub(crate) use highest::Selector;
 use line::Line;
 use std::ops::Range;
 
+/// Fewer bytes are compared in less time than it takes to clear their counts.
+const FEWEST_COUNTED: usize = 16;
+
 /// # Safety
 /// The job is valid, and its elements are `T`s.
 pub(super) unsafe fn run<T: Element>(job: &SortJob<'_>) -> Result<()> {
@@ -43,7 +46,7 @@ pub(super) unsafe fn run<T: Element>(job: &SortJob<'_>) -> Result<()> {
     }
     // SAFETY: the job is valid, and each line is run once.
     pool::try_share(kept.count(), nanoseconds, &|numbers| unsafe {
-        if const { size_of::<T>() == 1 } && sorts_whole {
+        if const { size_of::<T>() == 1 } && sorts_whole && len >= FEWEST_COUNTED {
             numbers.for_each(|number| by_counting(Line::<T>::of(job, number)));
         } else if sorts_whole {
             let mut sorter = radix::Sorter::new(len)?;
