@@ -1,4 +1,4 @@
-//! Inverses and singular value decompositions, by faer.
+//! Inverses and singular value decompositions, by faer. Small inverses go by [`elimination`].
 //!
 //! Every element type is computed in `f64` and rounded once, so faer is compiled once, here.
 
@@ -8,6 +8,7 @@ use crate::engine::layout::unravel;
 use crate::{Error, Expression, Float, Result, Tensor, View, ViewMut};
 use faer::linalg::solvers::DenseSolveCore;
 use faer::{MatMut, MatRef};
+use std::iter::repeat_with;
 
 /// `u`, `sigma` and `vt`.
 type Svd<T> = (Tensor<T>, Tensor<T>, Tensor<T>);
@@ -58,29 +59,18 @@ impl<'a> Matrices<'a> {
             let len = result.len() / count;
             result.as_slice_mut().expect("a tensor is row-major").chunks_mut(len * in_piece)
         });
-        let pieces = self.elements.chunks(area * in_piece).enumerate().map(|(number, matrices)| {
-            (
-                number * in_piece,
-                matrices,
-                results.each_mut().map(|parts| parts.next().unwrap_or_default()),
-            )
-        });
-        let outcomes = share_pieces(
-            pieces,
-            nanoseconds_each.saturating_mul(count),
-            |(first, matrices, parts)| {
-                let count = matrices.len() / area;
-                let mut parts = parts.map(|part| part.chunks_mut(part.len() / count));
-                (first..).zip(matrices.chunks(area)).try_for_each(|(position, matrix)| {
-                    work(
-                        position,
-                        matrix,
-                        parts.each_mut().map(|part| part.next().unwrap_or_default()),
-                    )
-                })
-            },
-        );
-        outcomes.into_iter().collect()
+        let next_parts = || results.each_mut().map(|parts| parts.next().unwrap_or_default());
+        let pieces = self.elements.chunks(area * in_piece).zip(repeat_with(next_parts)).enumerate();
+        let run = |(number, (matrices, parts)): (usize, (&[f64], [&mut [f64]; N]))| {
+            let count = matrices.len() / area;
+            let mut parts = parts.map(|part| part.chunks_mut(part.len() / count));
+            for (position, matrix) in (number * in_piece..).zip(matrices.chunks(area)) {
+                let own = parts.each_mut().map(|part| part.next().unwrap_or_default());
+                work(position, matrix, own)?;
+            }
+            Ok(())
+        };
+        share_pieces(pieces, nanoseconds_each.saturating_mul(count), run).into_iter().collect()
     }
 
     fn zeros(&self, last: &[usize]) -> Result<Tensor<f64>> {
