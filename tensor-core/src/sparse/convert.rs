@@ -55,7 +55,6 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
     }
 
     /// The row and the column of each entry, in that order.
-    #[cfg(feature = "io")]
     pub(crate) fn positions(&self) -> impl Iterator<Item = [usize; 2]> {
         self.stored.structure.positions().map(orient::<F, _>)
     }

@@ -145,13 +145,9 @@ impl<T: SparseElement, F: Format, D: Device> Sparse<T, F, D> {
 impl<T: SparseElement, F: Format> Sparse<T, F> {
     /// The row, column and value of each entry, in the order of the storage.
     pub fn iter(&self) -> impl Iterator<Item = (usize, usize, T)> {
-        let (structure, values) = (&self.stored.structure, self.values().as_slice());
-        (0..structure.lines()).flat_map(move |line| {
-            structure.entries(line).zip(structure.line(line)).map(move |(entry, &index)| {
-                let [row, column] = orient::<F, _>([line, index as usize]);
-                (row, column, value_of(values, entry))
-            })
-        })
+        let values = self.values().as_slice();
+        let entries = self.positions().enumerate();
+        entries.map(move |(entry, [row, column])| (row, column, value_of(values, entry)))
     }
 }
 

@@ -137,7 +137,6 @@ impl Structure {
     }
 
     /// The line and the index of each entry.
-    #[cfg(feature = "io")]
     pub(crate) fn positions(&self) -> impl Iterator<Item = [usize; 2]> + Clone {
         (0..self.lines())
             .flat_map(|line| self.line(line).iter().map(move |&index| [line, index as usize]))
