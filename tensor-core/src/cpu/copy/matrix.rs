@@ -177,8 +177,36 @@ impl MatrixCopy {
     #[inline(never)]
     pub(super) unsafe fn by_elements<E: Copy>(self) {
         let long = if self.columns < self.rows.min(8) { self.transposed() } else { self };
+        let has_pairs = const { size_of::<E>() == 4 && size_of::<usize>() == 8 };
         // SAFETY: these are its own strides.
-        unsafe { long.by_rows::<E>(long.from.across, long.to.across) }
+        unsafe {
+            if has_pairs && long.from.across == 1 && long.columns >= 16 {
+                long.by_pairs()
+            } else {
+                long.by_rows::<E>(long.from.across, long.to.across)
+            }
+        }
+    }
+
+    /// Spreads rows of at least eight adjacent 32-bit elements, of which a `usize` holds two. Loading
+    /// them in pairs leaves more ports to the stores. Other sizes do not gain from that.
+    #[inline(always)]
+    unsafe fn by_pairs(self) {
+        let (step, last) = (self.to.across, self.columns - 8);
+        for row in 0..self.rows {
+            // SAFETY: these eight elements are in the box.
+            let spread = |column: usize| unsafe {
+                let (from, mut to) = (self.from.at::<u32>(row, 0), self.to.at::<u32>(row, column));
+                for pair in from.add(column).cast::<[usize; 4]>().read_unaligned() {
+                    for element in std::mem::transmute::<u64, [u32; 2]>(opaque(pair) as u64) {
+                        *to = element;
+                        to = to.wrapping_offset(step);
+                    }
+                }
+            };
+            (0..last).step_by(8).for_each(spread);
+            spread(last);
+        }
     }
 
     /// Copies one row to all of some that follow each other, by doubling those that are done.
