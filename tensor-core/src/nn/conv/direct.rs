@@ -24,6 +24,9 @@ use std::ops::Range;
 const MOST_TERMS: usize = 256;
 /// With fewer windows in a block, packing the weight takes longer than using it.
 const FEWEST_WINDOWS: usize = 16;
+/// Windows that do not overlap, as in a patch embedding, have columns no larger than the input. From so
+/// many filters, a product with those is faster.
+const MANY_FILTERS: usize = 384;
 /// The filters, and the terms of each, whose gradient one thread sums at a time.
 const WEIGHT_PART: [usize; 2] = [256, 1024];
 /// Elements in a cache line, or in two.
@@ -43,6 +46,9 @@ impl<'a> Direct<'a> {
     /// For [`forward`](Self::forward) and [`backward_weight`](Self::backward_weight).
     pub fn by_filters<R>(conv: &'a Convolution) -> Result<Option<Self>> {
         let ([channels, filters], axes) = (conv.in_each_group(), conv.windows.axes);
+        if conv.windows.cells() <= conv.spacing() && filters >= MANY_FILTERS {
+            return Ok(None);
+        }
         let each = channels.saturating_mul(conv.spacing()).saturating_add(filters);
         let room = room::<R, Cpu>(each.saturating_mul(2));
         Ok(Self::new::<R>(conv, conv.grouped_output(), room)?.filter(|direct| {
