@@ -205,6 +205,15 @@ fn layouts(rows: usize, columns: usize) {
             each!(o, [b = row] => b * scale);
         }),
     );
+    compare(
+        "root of a column",
+        &shape,
+        |o| tensor!(o = b * (column + 1e-5).rsqrt() + c),
+        by_hand!(|o| for (k, o) in o.chunks_mut(columns).enumerate() {
+            let scale = 1.0 / (flat(&column)[k] + 1e-5).sqrt();
+            each!(o, [b = &flat(&b)[k * columns..], c = &flat(&c)[k * columns..]] => b * scale + c);
+        }),
+    );
     let (points, shift, weights) = (
         uniform::<f32>(&[len / 3, 3], -1.0, 1.0, 21),
         [0.5f32, 1.5, 2.5],

@@ -10,6 +10,7 @@ mod bad_input;
 mod division;
 mod edge_cases;
 mod expressions;
+mod hoisting;
 mod layouts;
 mod placement;
 mod printing;

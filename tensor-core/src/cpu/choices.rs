@@ -35,10 +35,10 @@ pub fn is_narrow(program: &Program<'_>, facts: &Facts, plan: &Plan) -> bool {
 }
 
 /// Roughly, the nanoseconds that a job takes on one core.
-pub fn estimate(program: &Program<'_>, facts: &Facts, plan: &Plan) -> usize {
+pub fn estimate(program: &Program<'_>, plan: &Plan) -> usize {
     let (len, walks) = (plan.shape().iter().product(), &plan.walks);
     let copies = (0..walks.len()).filter(|&position| is_strided(program, plan, position)).count();
-    let elements = pool::estimate(len, cost_with_copies(facts.cost, copies as u32));
+    let elements = pool::estimate(len, cost_with_copies(program.cost, copies as u32));
     let [ref outer @ .., _, columns] = *plan.shape() else { return elements };
     // Such rows are neither one run nor one repeated row, which would be copied together.
     let has_own_rows = |walk: &&Walk| {

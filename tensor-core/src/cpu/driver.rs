@@ -12,7 +12,7 @@ use super::order::{can_turn, goes_backwards};
 use super::overlap::distinct_inputs;
 use super::stream::Stream;
 use super::tiling::{self, Tiling};
-use super::{Footprint, Tuning, bands, gathered, light, masked, pool, tiles};
+use super::{Footprint, Tuning, bands, gathered, hoist, light, masked, pool, tiles};
 use crate::engine::copies::is_copy;
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
@@ -104,6 +104,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         takes_spaced: const { takes_spaced(&N::FACTS) },
         broadcasts: false,
         is_backwards: goes_backwards(bytes),
+        is_nested: false,
         bytes,
     };
     let is_small =
@@ -111,27 +112,32 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     // SAFETY: that many streams were written, and dense operands of one length pair up their
     // elements in order.
     unsafe {
+        if const { hoist::suits(&N::FACTS) } && hoist::run(node, &program, job, are_dense) {
+            return Ok(());
+        }
         if are_dense && is_small && program.copies_halves {
             job.inputs[0].ptr.copy_to_nonoverlapping(job.outputs[0].ptr, len * size);
         } else if are_dense && count <= MOST_OPERANDS && is_small {
             program.run_flat(streams[..count].assume_init_mut(), len);
         } else {
-            run_laid_out(&program, const { &N::FACTS }, job, bytes, is_small);
+            run_laid_out(&program, const { &N::FACTS }, job, job, is_small);
         }
     }
     Ok(())
 }
 
+/// Runs a job, which is a part of `whole` or all of it.
+///
 /// # Safety
-/// As [`run`], for the node's program and facts.
-unsafe fn run_laid_out(
+/// The job is valid, and is that of the program, which has these facts.
+pub(super) unsafe fn run_laid_out(
     program: &Program<'_>,
     facts: &Facts,
     job: &Job<'_>,
-    bytes: usize,
+    whole: &Job<'_>,
     is_small: bool,
 ) {
-    let bytes = if is_small { bytes } else { touched_bytes(job) };
+    let bytes = if is_small { program.bytes } else { touched_bytes(whole) };
     let suits_matrices = !program.copies_halves && (is_small || !is_far(bytes));
     // SAFETY: passed on from the caller.
     unsafe {
@@ -147,7 +153,7 @@ unsafe fn run_laid_out(
 }
 
 #[inline(never)]
-fn touched_bytes(job: &Job<'_>) -> usize {
+pub(super) fn touched_bytes(job: &Job<'_>) -> usize {
     let operands = distinct_inputs(job.inputs).chain(job.outputs.iter().copied());
     operands.fold(0, |sum, view| sum.saturating_add(view.layout.distinct_len() * view.dtype.size()))
 }
@@ -165,7 +171,7 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, bytes: 
     }
 
     let program = program.for_rows_of(facts, plan.shape().last().copied().unwrap_or(1));
-    let nanoseconds = estimate(&program, facts, &plan);
+    let nanoseconds = estimate(&program, &plan);
     let pieces = pool::pieces(nanoseconds);
     let is_backwards = program.is_backwards && can_turn(pieces, footprint);
     let program = Program { is_backwards, bytes, ..program };
@@ -272,11 +278,12 @@ mod tests {
             takes_spaced: true,
             broadcasts: false,
             is_backwards: false,
+            is_nested: false,
             bytes,
         };
         let job = Job { inputs: &[&views[0], &views[1]], outputs: &[&views[2]], reads_old: 0 };
         // SAFETY: each view is within a vector of its own.
-        unsafe { run_laid_out(&program, &facts, &job, bytes, bytes < Footprint::CORE_BYTES) };
+        unsafe { run_laid_out(&program, &facts, &job, &job, bytes < Footprint::CORE_BYTES) };
         loops.0.map(AtomicUsize::into_inner)
     }
 

@@ -4,6 +4,7 @@ use super::isa::Supported;
 use super::kernel::{Kernel, broadcasts};
 use super::light::LightKernel;
 use super::masked::MaskedKernel;
+use super::scratch::{MEDIUM_BYTES, STACK_BYTES};
 use super::stream::{Extent, Steps, Stream, is_spaced};
 use super::tail;
 use crate::engine::node::Facts;
@@ -37,6 +38,8 @@ pub struct Program<'a> {
     pub broadcasts: bool,
     /// Whether to go from the last elements to the first.
     pub is_backwards: bool,
+    /// Whether it runs beside [hoisted](super::hoist) values, which leave it less of the stack.
+    pub is_nested: bool,
     /// The bytes that its job touches.
     pub bytes: usize,
 }
@@ -46,6 +49,12 @@ impl Program<'_> {
     #[inline]
     pub fn usable_masked(&self) -> Option<&dyn MaskedKernel> {
         self.masked.filter(|_| self.isa.has_parts())
+    }
+
+    /// The most bytes that its buffers should take.
+    #[inline]
+    pub fn stack_bytes(&self) -> usize {
+        if self.is_nested { MEDIUM_BYTES } else { STACK_BYTES }
     }
 
     /// Whether the kernel reads the stream at `position`.

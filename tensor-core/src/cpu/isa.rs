@@ -223,6 +223,33 @@ impl Supported {
             }
         }
     }
+
+    /// As [`enter`](Self::enter), but it does nothing without SIMD. Even empty versions of each formula's
+    /// loops would add to a program's size.
+    ///
+    /// # Safety
+    /// Whatever `task` requires.
+    #[inline(always)]
+    #[allow(unused_variables, unused_unsafe, reason = "not every processor has SIMD")]
+    pub unsafe fn enter_simd<K: Task<Output = ()>>(
+        self,
+        task: &K,
+        shared: &K::Shared,
+        own: K::Own,
+    ) {
+        // SAFETY: as above.
+        unsafe {
+            match self.0 {
+                #[cfg(target_arch = "aarch64")]
+                Isa::Neon => lanes::Neon::new_unchecked().enter(task, shared, own),
+                #[cfg(target_arch = "x86_64")]
+                Isa::Avx2 => lanes::Avx2::new_unchecked().enter(task, shared, own),
+                #[cfg(target_arch = "x86_64")]
+                Isa::Avx512 => lanes::Avx512::new_unchecked().enter(task, shared, own),
+                _ => {}
+            }
+        }
+    }
 }
 
 #[cfg(test)]

@@ -2,13 +2,13 @@
 
 use super::fused::Fused;
 use super::isa::Supported;
-use super::pass::Pass;
+use super::pass::{Kind, Pass, Plain, Spaced};
 use super::stream::{Extent, Steps, Stream, for_each_pass};
-use super::{Tuning, bytewise, stages};
+use super::{Tuning, bytewise, hoist, stages};
 use crate::Node;
 use crate::engine::node::Facts;
 use crate::engine::scope::Root;
-use tensor_ir::lanes::{Simd, Task};
+use tensor_ir::lanes::{Scalar, Simd, Task};
 
 /// The cost from which a formula is long.
 pub const LONG_FROM: u32 = 24;
@@ -100,8 +100,39 @@ impl<N: Node> Kernel for N {
     unsafe fn run_loop(&self, isa: Supported, streams: &[Stream], extent: &Extent) {
         let spares_divider =
             const { waits_for_divider(&N::FACTS) } && Tuning::current().has_slow_divider;
-        // SAFETY: the caller's promise is what the task requires.
-        unsafe { isa.enter(Fused::<Map, _>::of(self), streams, (extent, spares_divider)) }
+        // SAFETY: the caller's promise is what the tasks require.
+        unsafe {
+            if isa.lanes() == 1 {
+                Scalar.enter(Fused::<Portable, _>::of(self), streams, extent)
+            } else {
+                isa.enter_simd(Fused::<Map, _>::of(self), streams, (extent, spares_divider))
+            }
+        }
+    }
+}
+
+/// The loop without SIMD. As a case of the other, it would have the compiler walk through all the rest.
+enum Portable {}
+
+impl<N: Node> Task for Fused<Portable, N> {
+    type Shared = [Stream];
+    type Own = *const Extent;
+    type Output = ();
+
+    /// # Safety
+    /// As [`Kernel::run_loop`].
+    #[inline(always)]
+    unsafe fn run<S: Simd>(&self, isa: S, streams: &[Stream], extent: *const Extent) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            let Extent { rows, columns, .. } = *extent;
+            passes::<_, _, Plain>(
+                &self.node,
+                isa,
+                streams,
+                Extent::new(rows, columns, Steps::Spread),
+            );
+        }
     }
 }
 
@@ -120,100 +151,118 @@ impl<N: Node> Task for Fused<Map, N> {
     /// As [`Kernel::run_loop`].
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, streams: &[Stream], (extent, spares): Self::Own) {
+        let (node, two) = (&self.node, isa.double());
         let spares_divider = const { waits_for_divider(&N::FACTS) } && spares;
         // SAFETY: passed on from the caller.
         unsafe {
-            let extent = Extent { spares_divider, ..*extent };
-            if const { S::LANES > 1 && bytewise::suits(&N::FACTS) } {
-                bytewise::sweep(&self.node, streams, extent);
+            let hoisted = (*extent).hoisted & hoist::candidates(node);
+            let kept = if const { hoist::has_own_loop(&N::FACTS) } { 0 } else { hoisted };
+            let extent = Extent { spares_divider, hoisted: kept, ..*extent };
+            // Always asking for a line costs less than a test for each stream in each pass.
+            let lookahead =
+                const { prefetches(&N::FACTS) }.then_some(extent.lookahead.unwrap_or([0; 2]));
+            let spread = Extent { steps: Steps::Spread, ..extent };
+            if const { hoist::has_own_loop(&N::FACTS) } && hoisted != 0 {
+                hoist::sweep(node, two, streams, Extent { hoisted, ..extent });
+            } else if const { bytewise::suits(&N::FACTS) } {
+                bytewise::sweep(node, streams, extent);
+            } else if const { stages::suits(&N::FACTS) && N::FACTS.is_wide } {
+                stages::sweep(node, two, streams, spread);
+            } else if const { stages::suits(&N::FACTS) } {
+                stages::sweep(node, two.double(), streams, spread);
+            } else if const { takes_spaced(&N::FACTS) && interleaving(&N::FACTS, S::LANES) == 2 } {
+                sweep_spaced(node, two, two.double(), streams, extent, lookahead);
+            } else if const { takes_spaced(&N::FACTS) } {
+                sweep_spaced(node, isa, isa, streams, extent, lookahead);
             } else if const { interleaving(&N::FACTS, S::LANES) == 4 } {
-                sweep(&self.node, isa.double().double(), isa, streams, extent);
+                passes::<_, _, Plain>(node, two.double(), streams, Extent { lookahead, ..spread });
             } else if const { interleaving(&N::FACTS, S::LANES) == 2 } {
-                sweep(&self.node, isa.double(), isa.double().double(), streams, extent);
+                passes::<_, _, Plain>(node, two, streams, Extent { lookahead, ..spread });
             } else {
-                sweep(&self.node, isa, isa, streams, extent);
+                passes::<_, _, Plain>(node, isa, streams, Extent { lookahead, ..spread });
             }
         }
     }
 }
 
-/// If the formula [`widens`], `wide` has twice the lanes of `isa`.
+/// The loops of a formula that [`takes_spaced`]. If it [`widens`], `wide` has twice the lanes of `isa`.
 ///
 /// # Safety
 /// As [`Kernel::run_loop`].
 #[inline(always)]
-unsafe fn sweep<N: Node, S: Simd, W: Simd>(
+unsafe fn sweep_spaced<N: Node, S: Simd, W: Simd>(
     node: &N,
     isa: S,
     wide: W,
     streams: &[Stream],
     extent: Extent,
+    lookahead: Option<[u16; 2]>,
 ) {
-    let steps = if const { takes_spaced(&N::FACTS) } { Steps::Spaced } else { Steps::Spread };
+    let steps = Steps::Spaced;
     let plain = if const { has_plain_spread(&N::FACTS) } { Steps::Spread } else { Steps::Adjacent };
     let near = Extent { bypass_cache: false, lookahead: None, steps, ..extent };
-    // Always asking for a line costs less than a test for each stream in each pass.
-    let lookahead = const { prefetches(&N::FACTS) }.then_some(extent.lookahead.unwrap_or([0; 2]));
     // With `bypass_cache` and `lookahead` merged into one flag, the plain loop spills its steps.
     // SAFETY: passed on from the caller.
     unsafe {
-        if const { S::LANES > 1 && stages::suits(&N::FACTS) } {
-            stages::sweep(node, isa, streams, Extent { steps, ..extent });
-        } else if const { S::LANES == 1 } {
-            passes::<_, _, false>(node, isa, streams, near);
-        } else if const { takes_spaced(&N::FACTS) && !cfg!(debug_assertions) }
-            && extent.lookahead.is_none()
+        if cfg!(debug_assertions) {
+            passes::<_, _, Spaced>(node, isa, streams, Extent { lookahead, steps, ..extent });
+        } else if extent.lookahead.is_none()
             && extent.steps <= plain
             && (const { N::FACTS.can_repeat() } || extent.columns.is_multiple_of(S::LANES))
         {
             // With fewer instructions for each pass, more loads from memory are under way.
-            passes::<_, _, true>(
-                node,
-                isa,
-                streams,
-                Extent { lookahead: None, steps: plain, ..extent },
-            );
-        } else if const { !takes_spaced(&N::FACTS) || cfg!(debug_assertions) }
-            || extent.bypass_cache
-            || extent.lookahead.is_some()
-        {
-            passes::<_, _, false>(node, isa, streams, Extent { lookahead, steps, ..extent });
+            let extent = Extent { lookahead: None, steps: plain, ..extent };
+            short_passes::<_, _, Plain>(node, isa, streams, extent);
+        } else if extent.bypass_cache || extent.lookahead.is_some() {
+            short_passes::<_, _, Spaced>(node, isa, streams, Extent { lookahead, steps, ..extent });
         } else if const { widens(&N::FACTS, S::LANES) && W::LANES == 2 * S::LANES }
             && suits_double_passes(extent.columns, S::LANES)
         {
-            passes::<_, _, false>(node, wide, streams, near);
+            short_passes::<_, _, Spaced>(node, wide, streams, near);
         } else {
-            passes::<_, _, false>(node, isa, streams, near);
+            short_passes::<_, _, Spaced>(node, isa, streams, near);
         }
     }
 }
 
-/// The plainest loop would be slowed by a test for shared lanes, so it gets no rows that have them.
-///
+/// Runs a node for each pass of an extent, in a function whose parameters these are.
+macro_rules! run_passes {
+    ($node:ident, $isa:ident, $streams:expr, $extent:expr, $can_repeat:expr) => {
+        let extent = $extent;
+        for_each_pass!(extent, S::LANES, $can_repeat, |row, column, shared| {
+            let (at, loads) = ([row, column, shared], N::FACTS.loads);
+            // SAFETY: the caller vouches for these lanes of every stream, and for the rest of the row.
+            $node.run(&unsafe { Pass::<S, K>::sharing($isa, $streams, loads, at, extent) }, &Root);
+        });
+    };
+}
+
 /// # Safety
-/// As [`Kernel::run_loop`].
+/// As [`Kernel::run_loop`], for streams that suit a pass of this kind.
 #[inline(always)]
-unsafe fn passes<N: Node, S: Simd, const IS_PLAIN: bool>(
+pub(super) unsafe fn passes<N: Node, S: Simd, K: Kind>(
     node: &N,
     isa: S,
     streams: &[Stream],
     extent: Extent,
 ) {
-    let can_repeat = const { IS_PLAIN || N::FACTS.can_repeat() };
-    macro_rules! run {
-        ($streams:expr, $extent:expr) => {
-            for_each_pass!($extent, S::LANES, can_repeat, |row, column, shared| {
-                // SAFETY: the caller vouches for these lanes of every stream, and for the rest of the row.
-                let pass = unsafe {
-                    Pass::new(isa, $streams, N::FACTS.loads, row, column, extent).sharing(shared)
-                };
-                node.run(&pass, &Root);
-            });
-        };
-    }
-    if const {
-        S::LANES > 1 && takes_spaced(&N::FACTS) && N::FACTS.stores == 1 && !cfg!(debug_assertions)
-    } {
+    run_passes!(node, isa, streams, extent, const { N::FACTS.can_repeat() });
+}
+
+/// As [`passes`], for a formula that [`takes_spaced`]. The plain loop would be slowed by a test for shared
+/// lanes, so it gets no rows that have them.
+///
+/// # Safety
+/// As that, and nothing is hoisted.
+#[inline(always)]
+unsafe fn short_passes<N: Node, S: Simd, K: Kind>(
+    node: &N,
+    isa: S,
+    streams: &[Stream],
+    extent: Extent,
+) {
+    let can_repeat = const { !K::IS_SPACED || N::FACTS.can_repeat() };
+    if const { N::FACTS.stores == 1 } {
         // Addresses that move on row by row cost a short row less than a product for each.
         // SAFETY: there is a stream for each load and for the output.
         let first = |k: usize| unsafe { *streams.get_unchecked(k.min(N::FACTS.loads)) };
@@ -221,7 +270,7 @@ unsafe fn passes<N: Node, S: Simd, const IS_PLAIN: bool>(
             [first(0), first(1), first(2), first(3), first(4), first(5)];
         let mut rows = extent.rows;
         loop {
-            run!(&cursors, Extent { rows: 1, ..extent });
+            run_passes!(node, isa, &cursors, Extent { rows: 1, ..extent }, can_repeat);
             rows -= 1;
             if rows == 0 {
                 break;
@@ -230,6 +279,6 @@ unsafe fn passes<N: Node, S: Simd, const IS_PLAIN: bool>(
             cursors = [next(0), next(1), next(2), next(3), next(4), next(5)];
         }
     } else {
-        run!(streams, extent);
+        run_passes!(node, isa, streams, extent, can_repeat);
     }
 }

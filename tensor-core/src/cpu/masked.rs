@@ -39,7 +39,7 @@ impl<N: Node> MaskedKernel for N {
     #[inline]
     unsafe fn run_masked(&self, isa: Supported, streams: &[Stream], rows: usize, columns: usize) {
         // SAFETY: the caller's promise is what the task requires.
-        unsafe { isa.enter(Fused::<Masked, _>::of(self), streams, (rows, columns)) }
+        unsafe { isa.enter_simd(Fused::<Masked, _>::of(self), streams, (rows, columns)) }
     }
 }
 

@@ -1,7 +1,8 @@
 //! The CPU device.
 //!
 //! The loops of [`kernel`], [`stages`], [`bytewise`], [`masked`], [`turned`] and [`spreading`] are generic over
-//! the expression, and so is the shortest route of [`driver`]. All else is compiled once: [`matrices`] runs
+//! the expression, and so are the shortest route of [`driver`] and the search for what to [`hoist`].
+//! All else is compiled once: [`matrices`] runs
 //! simple jobs whole, in [`bands`] or in [`strips`], [`gathered`] copies the operands of small ones,
 //! [`flattened`] joins ragged rows, [`tiling`] cuts the rest into pieces, [`tiles`] buffers what the loop
 //! cannot use in place, [`aligned`] cuts rows at cache lines, and [`pool`] shares pieces among threads.
@@ -23,6 +24,7 @@ mod flattened;
 pub(crate) mod fused;
 mod gathered;
 pub(crate) mod grid;
+pub(crate) mod hoist;
 pub(crate) mod isa;
 pub(crate) mod kernel;
 mod light;

@@ -1,11 +1,13 @@
 //! The evaluator that computes in SIMD registers.
 
 use super::cache::{CACHE_LINE, prefetch_lines};
+use super::hoist::is_costly;
 use super::stream::{Extent, MAX_LANES, Steps, Stream, beneath, is_spaced};
 use crate::engine::node::Evaluator;
 use crate::engine::raw::RawView;
 use std::any::Any;
 use std::cell::Cell;
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use tensor_ir::lanes::{Real, Simd, Value};
@@ -30,11 +32,37 @@ macro_rules! compactly {
     };
 }
 
+/// What a [`Pass`] has code for. Dead code would take as long to compile as the rest.
+pub trait Kind {
+    /// Whether its inputs may be [spaced](Steps::Spaced).
+    const IS_SPACED: bool = false;
+    /// Whether all the costly operations were [hoisted](Extent::hoisted).
+    const IS_SPARED: bool = false;
+}
+
+pub enum Plain {}
+pub enum Spaced {}
+pub enum Spared {}
+
+impl Kind for Plain {}
+
+impl Kind for Spaced {
+    const IS_SPACED: bool = true;
+}
+
+impl Kind for Spared {
+    const IS_SPARED: bool = true;
+}
+
 /// Evaluates a node for one register's worth of adjacent elements.
-pub struct Pass<S> {
+pub struct Pass<S, K = Plain> {
     isa: S,
+    kind: PhantomData<K>,
     next_input: Cell<*const Stream>,
     outputs: *const Stream,
+    end: *const Stream,
+    /// How many costly operations it has passed. The optimiser knows that too.
+    costly: Cell<u32>,
     /// Bit `k` is set once output `k` has been read. The optimiser knows it at each store.
     read_outputs: Cell<u64>,
     row: usize,
@@ -49,7 +77,7 @@ pub struct Pass<S> {
 impl<S: Simd> Pass<S> {
     /// # Safety
     /// It is used for one run of one node, which has `loads` loads. `streams` outlives it, and is as
-    /// [`run_loop`](super::kernel::Kernel::run_loop) requires for these lanes.
+    /// [`run_loop`](super::kernel::Kernel::run_loop) requires for these lanes. None is spaced.
     #[inline(always)]
     pub unsafe fn new(
         isa: S,
@@ -59,18 +87,15 @@ impl<S: Simd> Pass<S> {
         column: usize,
         extent: Extent,
     ) -> Self {
-        let inputs = streams.as_ptr();
-        Self {
-            isa,
-            next_input: Cell::new(inputs),
-            outputs: inputs.wrapping_add(loads),
-            read_outputs: Cell::new(0),
-            row,
-            column,
-            extent,
-            repeated: 0,
-            stores_beneath: false,
-        }
+        // SAFETY: passed on from the caller.
+        unsafe { Self::sharing(isa, streams, loads, [row, column, 0], extent) }
+    }
+
+    /// One that only runs operations on registers.
+    #[inline(always)]
+    pub fn without_streams(isa: S) -> Self {
+        // SAFETY: no node is run on it.
+        unsafe { Self::new(isa, &[], 0, 0, 0, Extent::new(1, 1, Steps::Adjacent)) }
     }
 
     /// Keeps the first `repeated` lanes from a user's closure, which sees them in another pass.
@@ -78,14 +103,38 @@ impl<S: Simd> Pass<S> {
     pub fn skipping(self, repeated: usize) -> Self {
         Self { repeated, ..self }
     }
+}
 
-    /// As [`skipping`](Self::skipping), and leaves those lanes of the outputs as they are.
+impl<S: Simd, K: Kind> Pass<S, K> {
+    /// As [`new`](Pass::new). It [skips](Pass::skipping) the first `shared` lanes, and leaves those of the
+    /// outputs as they are.
     ///
     /// # Safety
-    /// If there are any, the row has a whole pass that ends with them.
+    /// As that, but for what its [`Kind`] allows and requires. If it shares lanes, the row has a whole pass
+    /// that ends with them.
     #[inline(always)]
-    pub unsafe fn sharing(self, shared: usize) -> Self {
-        Self { stores_beneath: shared != 0, ..self.skipping(shared) }
+    pub unsafe fn sharing(
+        isa: S,
+        streams: &[Stream],
+        loads: usize,
+        [row, column, shared]: [usize; 3],
+        extent: Extent,
+    ) -> Self {
+        let inputs = streams.as_ptr();
+        Self {
+            isa,
+            kind: PhantomData,
+            next_input: Cell::new(inputs),
+            outputs: inputs.wrapping_add(loads),
+            end: inputs.wrapping_add(streams.len()),
+            costly: Cell::new(0),
+            read_outputs: Cell::new(0),
+            row,
+            column,
+            extent,
+            repeated: shared,
+            stores_beneath: shared != 0,
+        }
     }
 
     /// Moves past the next input, and gives the address of its stream.
@@ -94,6 +143,27 @@ impl<S: Simd> Pass<S> {
         let stream = self.next_input.get();
         self.next_input.set(stream.wrapping_add(1));
         stream
+    }
+
+    /// Moves past an operation, and says whether it was [hoisted](Extent::hoisted).
+    #[inline(always)]
+    pub fn next_op<O: Op, T: Type>(&self) -> bool {
+        let number = self.costly.get();
+        self.costly.set(number + const { is_costly::<O, T>() as u32 });
+        self.extent.hoisted.unbounded_shr(number) & const { is_costly::<O, T>() as u32 } == 1
+    }
+
+    /// The result of the operation that it last moved past.
+    ///
+    /// # Safety
+    /// That was hoisted.
+    #[inline(always)]
+    unsafe fn hoisted<T: Type>(&self) -> S::Reg {
+        // SAFETY: it has its stream (`Pass::new`), which is adjacent or spread.
+        unsafe {
+            let stream = *self.end.sub(self.costly.get() as usize);
+            self.get::<T::Register>(stream.at(self.row, self.column).cast())
+        }
     }
 
     /// Stores a register outside the streams.
@@ -128,12 +198,32 @@ impl<S: Simd> Pass<S> {
         Stream { step: size_of::<T>(), ..unsafe { *self.outputs.add(output) } }
     }
 
-    /// Asks for the lines of a later pass, which has `bytes` for each lane.
+    /// Asks for the lines of a later pass, which takes so many `T`s for each lane.
     #[inline(always)]
-    fn look_ahead(&self, stream: Stream, bytes: usize) {
+    fn look_ahead<T, const STEP: isize>(&self, stream: Stream) {
+        /// It is optimised once and then inlined, as a small piece of work is [`compactly`].
+        #[inline]
+        fn ask<S: Simd, T, const STEP: isize>(
+            ptr: *mut u8,
+            step: usize,
+            row_stride: isize,
+            row: usize,
+            column: usize,
+        ) {
+            let lines =
+                const { (S::LANES * STEP.unsigned_abs() * size_of::<T>()).div_ceil(CACHE_LINE) };
+            prefetch_lines(Stream { ptr, step, row_stride }.at(row, column), lines);
+        }
+
         if let Some([rows, columns]) = self.extent.lookahead {
-            let later = stream.at(self.row + rows as usize, self.column + columns as usize);
-            prefetch_lines(later, (S::LANES * bytes).div_ceil(CACHE_LINE));
+            let Stream { ptr, step, row_stride } = stream;
+            ask::<S, T, STEP>(
+                ptr,
+                step,
+                row_stride,
+                self.row + rows as usize,
+                self.column + columns as usize,
+            );
         }
     }
 
@@ -141,7 +231,7 @@ impl<S: Simd> Pass<S> {
     /// `stream` is one of those given to `new`, and is readable.
     #[inline(always)]
     unsafe fn read<T: Type>(&self, stream: Stream) -> S::Reg {
-        self.look_ahead(stream, size_of::<T>());
+        self.look_ahead::<T, 1>(stream);
         // SAFETY: the caller's promise.
         unsafe { self.get::<T>(stream.at(self.row, self.column).cast()) }
     }
@@ -174,7 +264,7 @@ impl<S: Simd> Pass<S> {
     unsafe fn read_by<T: Type, const STEP: isize>(&self, stream: Stream) -> S::Reg {
         let stream = Stream { step: size_of::<T>().wrapping_mul(STEP as usize), ..stream };
         if const { STEP != 0 } {
-            self.look_ahead(stream, STEP.unsigned_abs() * size_of::<T>());
+            self.look_ahead::<T, STEP>(stream);
         }
         let (isa, from) = (self.isa, stream.at(self.row, self.column).cast());
         // A rare branch would keep a call of any size.
@@ -218,7 +308,7 @@ unsafe fn store_beneath<S: Simd, T: Type>(
 #[inline(always)]
 pub fn rarely() {}
 
-impl<S: Simd> Machine for Pass<S> {
+impl<S: Simd, K: Kind> Machine for Pass<S, K> {
     type Reg = S::Reg;
 
     #[inline(always)]
@@ -228,8 +318,15 @@ impl<S: Simd> Machine for Pass<S> {
 
     #[inline(always)]
     fn op<O: Op, T: Type>(&self, args: &[S::Reg]) -> S::Reg {
-        if const { matches!(O::CODE, OpCode::Sqrt) } && self.extent.spares_divider {
-            return compactly!(
+        if const { is_costly::<O, T>() && K::IS_SPARED } {
+            self.next_op::<O, T>();
+            // SAFETY: such a pass is told so.
+            unsafe { self.hoisted::<T>() }
+        } else if const { is_costly::<O, T>() && S::LANES > 1 } && self.next_op::<O, T>() {
+            // SAFETY: the extent says so.
+            unsafe { self.hoisted::<T>() }
+        } else if const { matches!(O::CODE, OpCode::Sqrt) } && self.extent.spares_divider {
+            compactly!(
                 self.isa,
                 false,
                 if const { size_of::<T>() == 8 } {
@@ -237,9 +334,10 @@ impl<S: Simd> Machine for Pass<S> {
                 } else {
                     S::F32::from_reg(args[0]).sqrt_without_divider().into_reg()
                 }
-            );
+            )
+        } else {
+            compactly!(self.isa, O::CODE.signature().cost <= 6, O::apply::<S, T>(args))
         }
-        compactly!(self.isa, O::CODE.signature().cost <= 6, O::apply::<S, T>(args))
     }
 
     #[inline(always)]
@@ -283,7 +381,7 @@ macro_rules! compute_by_pass {
 }
 pub(crate) use compute_by_pass;
 
-impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
+impl<'n, S: Simd, K: Kind> Evaluator<'n> for Pass<S, K> {
     #[inline(always)]
     fn load<T: Type>(&self, _: &'n RawView, _: &'n dyn Any) -> S::Reg {
         let stream = self.next_input();
@@ -294,9 +392,7 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
             if matches!(self.extent.steps, Steps::Adjacent) {
                 stream.step = size_of::<T>();
             }
-            if const { S::LANES > 1 && is_spaced(size_of::<T>(), 0) }
-                && matches!(self.extent.steps, Steps::Spaced)
-            {
+            if const { K::IS_SPACED && is_spaced(size_of::<T>(), 0) } {
                 self.read_spaced::<T>(stream)
             } else {
                 self.read::<T>(stream)
@@ -332,7 +428,7 @@ impl<'n, S: Simd> Evaluator<'n> for Pass<S> {
                 compactly!(self.isa, true, self.isa.stream::<T>(to, value));
             } else {
                 if !is_cached {
-                    self.look_ahead(stream, size_of::<T>());
+                    self.look_ahead::<T, 1>(stream);
                 }
                 self.put(to, value);
             }

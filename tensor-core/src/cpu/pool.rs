@@ -49,9 +49,14 @@ pub fn estimate(len: usize, cost: u32) -> usize {
     len.saturating_mul(cost as usize) / THROUGHPUT
 }
 
+/// The inverse of [`estimate`].
+pub const fn elements_in(nanoseconds: usize, cost: u32) -> usize {
+    nanoseconds * THROUGHPUT / if cost == 0 { 1 } else { cost as usize }
+}
+
 /// The fewest elements of `cost` instructions each that are worth sharing.
 pub const fn shared_from(cost: u32) -> usize {
-    SHARE_FROM_NANOSECONDS * THROUGHPUT / if cost == 0 { 1 } else { cost as usize }
+    elements_in(SHARE_FROM_NANOSECONDS, cost)
 }
 
 /// How many pieces work of this size should have for [`share`] to balance it.

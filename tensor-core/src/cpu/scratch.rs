@@ -4,7 +4,8 @@ use std::mem::MaybeUninit;
 
 /// The most bytes that come from the stack. Users size their threads by it, so it cannot grow.
 pub const STACK_BYTES: usize = 64 << 10;
-const MEDIUM_BYTES: usize = 19 << 10;
+/// The most that work inside another large frame should take.
+pub const MEDIUM_BYTES: usize = 19 << 10;
 const SMALL_BYTES: usize = 2 << 10;
 
 /// Bytes that fill a cache line.

@@ -49,7 +49,7 @@ pub trait SpreadingKernel: Sync {
 impl<N: Node> SpreadingKernel for N {
     unsafe fn run_spreading(&self, isa: Supported, streams: &Streams, spread: &Spread) {
         // SAFETY: the caller's promise is what the task requires.
-        unsafe { isa.enter(Fused::<Spreading, _>::of(self), streams, spread) }
+        unsafe { isa.enter_simd(Fused::<Spreading, _>::of(self), streams, spread) }
     }
 }
 

@@ -94,13 +94,25 @@ pub struct Extent {
     pub lookahead: Option<[u16; 2]>,
     /// Whether to take square roots by other means, where the back end has them. The loop sets it.
     pub spares_divider: bool,
+    /// Bit `k` is set if the loop loads the result of its costly operation `k`, which was
+    /// [hoisted](super::hoist), from stream `k` from the end. Such streams follow the outputs. Each input
+    /// may then be [spread](Steps::Spread).
+    pub hoisted: u32,
 }
 
 impl Extent {
     /// Operands that the cache holds.
     #[inline(always)]
     pub const fn new(rows: usize, columns: usize, steps: Steps) -> Self {
-        Self { rows, columns, steps, bypass_cache: false, lookahead: None, spares_divider: false }
+        Self {
+            rows,
+            columns,
+            steps,
+            bypass_cache: false,
+            lookahead: None,
+            spares_divider: false,
+            hoisted: 0,
+        }
     }
 }
 

@@ -15,7 +15,6 @@
 use super::choices::{bypasses_cache, is_narrow, is_strided, lookahead, past_gaps};
 use super::copy::transpose::SQUARE;
 use super::flat::Program;
-use super::scratch::STACK_BYTES;
 use super::{Footprint, Tuning};
 use crate::MAX_RANK;
 use crate::engine::node::Facts;
@@ -168,9 +167,9 @@ impl<'a> Tiling<'a> {
                 0 if self.program.is_backwards && footprint != Footprint::Memory => BACKWARD_TILE,
                 0 => UNBUFFERED_TILE,
                 _ if footprint == Footprint::Core => {
-                    BUFFERED_TILE.min(STACK_BYTES / 4 / strided_bytes)
+                    BUFFERED_TILE.min(self.program.stack_bytes() / 4 / strided_bytes)
                 }
-                _ => FAR_BUFFERED_TILE.min(STACK_BYTES / 2 / strided_bytes),
+                _ => FAR_BUFFERED_TILE.min(self.program.stack_bytes() / 2 / strided_bytes),
             };
             // A share is a whole number of tiles, or else some thread would get one more.
             let room = match share.div_ceil(room) {
@@ -210,11 +209,13 @@ impl<'a> Tiling<'a> {
             .map_or(1, |position| walks[position].size);
         // From memory, the runs of the other operands matter more.
         let run = if footprint == Footprint::Memory { TRANSPOSED_RUN / 2 } else { TRANSPOSED_RUN };
-        let most = most_rows.min(run / size);
+        let least_row = strided_bytes * lanes + end_bytes;
+        let most = most_rows.min(run / size).min((self.scratch_bytes() / least_row).max(1));
         let most = if most > SQUARE { most / SQUARE * SQUARE } else { most };
         // Tiles of one height, and none for the few rows past a whole square.
         let height = rows.div_ceil(rows.div_ceil(most)).next_multiple_of(SQUARE).min(most);
-        let height = if rows <= most_rows && rows < height + SQUARE { rows } else { height };
+        let fits = rows <= most_rows && rows * least_row <= self.scratch_bytes();
+        let height = if rows < height + SQUARE && fits { rows } else { height };
 
         let room = self.scratch_bytes().saturating_sub(end_bytes * height) / strided_bytes;
         let room = if footprint == Footprint::Core { room.min(2 * BUFFERED_TILE) } else { room };
@@ -228,7 +229,7 @@ impl<'a> Tiling<'a> {
 
     /// The stack space for buffers, less what rounding each up to a cache line can waste.
     fn scratch_bytes(&self) -> usize {
-        STACK_BYTES.saturating_sub(64 * self.plan.walks.len())
+        self.program.stack_bytes().saturating_sub(64 * self.plan.walks.len())
     }
 
     /// The number of tiles along an axis.

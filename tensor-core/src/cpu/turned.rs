@@ -45,7 +45,7 @@ pub trait TurnedKernel: Sync {
 impl<N: Node> TurnedKernel for N {
     unsafe fn run_turned(&self, isa: Supported, streams: &Streams, turn: &Turn) {
         // SAFETY: the caller's promise is what the task requires.
-        unsafe { isa.enter(Fused::<Turned, _>::of(self), streams, turn) }
+        unsafe { isa.enter_simd(Fused::<Turned, _>::of(self), streams, turn) }
     }
 }
 
@@ -60,7 +60,7 @@ impl<N: Node> Task for Fused<Turned, N> {
 
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, first: &Streams, turn: *const Turn) {
-        if const { S::LANES > 1 && (S::TURNS_WIDE || !N::FACTS.is_wide) } {
+        if const { S::TURNS_WIDE || !N::FACTS.is_wide } {
             // SAFETY: passed on from the caller.
             unsafe { sweep(&self.node, isa, first, &*turn) }
         }

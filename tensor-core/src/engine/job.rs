@@ -13,13 +13,17 @@ use smallvec::SmallVec;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use tensor_ir::Type;
 
 /// The most outputs of one job.
 pub const MAX_OUTPUTS: usize = u64::BITS as usize;
 
-/// One `T` for each operand. It allocates only for more than an operator chain can hold.
-pub type PerOperand<T> = SmallVec<[T; 128]>;
+/// More than an operator chain can hold.
+const INLINE_OPERANDS: usize = 128;
+
+/// One `T` for each operand. It allocates only for very many.
+pub type PerOperand<T> = SmallVec<[T; INLINE_OPERANDS]>;
 
 /// The operands of one run of a node.
 ///
@@ -97,9 +101,9 @@ pub fn assign<D: Backend, N: Node, const OUTPUTS: usize>(
     node: &N,
 ) -> Result<()> {
     let (device, outputs) = Destination::open(destinations)?;
-    let mut inputs = PerOperand::new();
-    let found = Operands::collect(node, &mut inputs, Some(device), &outputs)?;
-    let inputs = counted::<N>(&inputs);
+    let mut inputs = Inputs::<N>::new();
+    let found = Operands::collect(node, &mut inputs.0, Some(device), &outputs)?;
+    let inputs = inputs.counted();
     check_shapes(inputs, &outputs)?;
     if outputs[0].layout.is_empty() {
         return Ok(());
@@ -128,10 +132,10 @@ pub fn eval_in<T: Type, D: Backend, N: Node>(
     raw: &mut RawView,
     owner: &mut Option<(D::Memory, D)>,
 ) -> Result<()> {
-    let mut inputs = PerOperand::new();
-    let found = Operands::<D>::collect(node, &mut inputs, device, &[raw])?;
+    let mut inputs = Inputs::<N>::new();
+    let found = Operands::<D>::collect(node, &mut inputs.0, device, &[raw])?;
     assert!(found.reads_old == 0, "a new tensor has no old elements");
-    let inputs = counted::<N>(&inputs);
+    let inputs = inputs.counted();
     match dense_layout(inputs, T::DTYPE) {
         Some(layout) => raw.layout.copy_over_scalar(layout),
         None => set_broadcast(raw, inputs)?,
@@ -145,11 +149,31 @@ pub fn eval_in<T: Type, D: Backend, N: Node>(
     unsafe { found.device.map(node, &Job { inputs, outputs: &[raw], reads_old: 0 }) }
 }
 
-/// The inputs of a node. From here on the optimiser knows where they are, and how many.
-#[inline(always)]
-fn counted<'a, 'v, N: Node>(inputs: &'a [&'v RawView]) -> &'a [&'v RawView] {
-    assert!(inputs.len() == N::FACTS.loads);
-    &inputs[..N::FACTS.loads]
+/// The inputs of a node. Few nodes have so many that these allocate, and the others compile nothing to
+/// free them.
+struct Inputs<'v, N: Node>(ManuallyDrop<PerOperand<&'v RawView>>, PhantomData<N>);
+
+impl<'v, N: Node> Inputs<'v, N> {
+    #[inline(always)]
+    fn new() -> Self {
+        Self(ManuallyDrop::new(PerOperand::new()), PhantomData)
+    }
+
+    /// From here on the optimiser knows where they are, and how many.
+    #[inline(always)]
+    fn counted(&self) -> &[&'v RawView] {
+        assert!(self.0.len() == N::FACTS.loads);
+        &self.0[..N::FACTS.loads]
+    }
+}
+
+impl<N: Node> Drop for Inputs<'_, N> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if const { N::FACTS.loads > INLINE_OPERANDS } {
+            drop(std::mem::take(&mut *self.0));
+        }
+    }
 }
 
 /// The first input's layout, if a result of `dtype` can have it as it is.
@@ -225,10 +249,10 @@ impl<'n, D: Backend> Operands<'n, D> {
             device: Cell::new(device),
             reads_old: Cell::new(0),
             stored: Cell::new(0),
-            error: Cell::new(None),
+            error: ManuallyDrop::default(),
         };
         node.run(&collector, &Root);
-        if let Some(error) = collector.error.into_inner() {
+        if let Some(error) = collector.error.take() {
             return Err(error);
         }
         assert!(collector.stored.get().count_ones() as usize == outputs.len());
@@ -247,7 +271,8 @@ struct Collector<'c, 'n, D> {
     device: Cell<Option<&'n D>>,
     reads_old: Cell<u64>,
     stored: Cell<u64>,
-    error: Cell<Option<Error>>,
+    /// Only a failed assertion leaks it, which spares each node the code to drop it.
+    error: ManuallyDrop<Cell<Option<Error>>>,
 }
 
 compute_nothing!([D] Collector<'_, '_, D>);

@@ -137,7 +137,7 @@ impl<'a> Flattened<'a> {
             bypass_cache: bypasses_cache(footprint, facts),
             lookahead: lookahead(&program, plan, footprint, facts),
         };
-        (flattened.scratch_bytes() <= STACK_BYTES).then_some(flattened)
+        (flattened.scratch_bytes() <= program.stack_bytes()).then_some(flattened)
     }
 
     /// # Safety

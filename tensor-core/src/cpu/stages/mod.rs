@@ -131,10 +131,10 @@ impl<N: Node, S: Simd> Batch<'_, N, S> {
         // The first long stage has the time to prefetch.
         let extent =
             Extent { lookahead: extent.lookahead.filter(|_| stage == last.min(1)), ..extent };
-        let (row, column) = (first[0] + row, first[1] + column);
+        let at = [first[0] + row, first[1] + column, shared];
         // SAFETY: the caller's promise.
         let machine = unsafe {
-            let pass = Pass::new(isa, streams, N::FACTS.loads, row, column, extent).sharing(shared);
+            let pass = Pass::sharing(isa, streams, N::FACTS.loads, at, extent);
             Stage::<S, RUNS>::new(pass, stage, last, room)
         };
         node.run(&machine, &Root);

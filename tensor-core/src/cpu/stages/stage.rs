@@ -149,6 +149,7 @@ impl<S: Simd, const RUNS: bool> Machine for Stage<S, RUNS> {
                 {
                     Placed(self.pass.op::<O, T>(&values), home)
                 } else {
+                    self.pass.next_op::<O, T>();
                     Placed(values[0], home)
                 }
             }};

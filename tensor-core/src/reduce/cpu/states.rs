@@ -3,7 +3,6 @@
 use crate::DType;
 use crate::cpu::isa::Supported;
 use crate::cpu::pass::Pass;
-use crate::cpu::stream::{Extent, Steps};
 use crate::device::fold::Reducer;
 use crate::device::slots::{Regs, Sink, Slots, Source};
 use std::marker::PhantomData;
@@ -89,8 +88,7 @@ impl<S: Simd> Sink<S::Reg> for Cursor<S> {
 /// Runs operations on registers, with no operands.
 #[inline(always)]
 pub fn machine<S: Simd>(isa: S) -> Pass<S> {
-    // SAFETY: no node is run on it.
-    unsafe { Pass::new(isa, &[], 0, 0, 0, Extent::new(1, 1, Steps::Adjacent)) }
+    Pass::without_streams(isa)
 }
 
 /// Work on an array of states. Each kind rounds its lengths up to whole registers.

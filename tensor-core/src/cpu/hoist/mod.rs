@@ -1,0 +1,184 @@
+//! Takes costly operations out of the loop, where broadcasting would have it repeat them.
+//!
+//! In `x * (variance + 1e-5).rsqrt()` the root has one value for each row, but only the layouts tell. So
+//! the loop can load the result of such an operation from a stream of its own, in place of computing it.
+//! [`record`](mod@record) lists the steps that may lead there, and the [`plan`] chooses among them. For one
+//! [`block`] of the job at a time, [`apply`] computes them and the loop runs [`rewired`]. The operations are
+//! the same, and so are the bits.
+
+mod apply;
+mod block;
+mod plan;
+mod record;
+mod rewired;
+mod sweep;
+
+pub use sweep::{has_own_loop, sweep};
+
+use super::driver::touched_bytes;
+use super::flat::Program;
+use super::kernel::{LONG_FROM, pass_len};
+use super::pool;
+use crate::Node;
+use crate::engine::job::Job;
+use crate::engine::node::Facts;
+use block::Block;
+use plan::Plan;
+use record::{MOST_STEPS, Outline, Step, record};
+use rewired::Rewired;
+use std::mem::MaybeUninit;
+use tensor_ir::Type;
+use tensor_ir::op::Op;
+
+/// The most loads and stores of a formula, and the most operands of a block.
+const MOST_OPERANDS: usize = 24;
+
+/// Whether an operation takes much longer than a load.
+pub const fn is_costly<O: Op, T: Type>() -> bool {
+    has_costly(&Facts::of_op::<O, T>())
+}
+
+const fn has_costly(facts: &Facts) -> bool {
+    facts.long_ops > 0 || facts.divider_cost > 0
+}
+
+/// Whether a formula may have something to hoist.
+#[inline]
+pub const fn suits(facts: &Facts) -> bool {
+    has_costly(facts)
+        && (facts.cost >= LONG_FROM || has_own_loop(facts))
+        && !facts.calls_host
+        && facts.loads + facts.stores <= MOST_OPERANDS
+}
+
+/// The operations of a node that some layouts would let leave its loop, as for
+/// [`Extent::hoisted`](super::stream::Extent::hoisted). It folds to a constant.
+#[inline(always)]
+pub fn candidates<N: Node>(node: &N) -> u32 {
+    if const { suits(&N::FACTS) } { outline(node).candidates } else { 0 }
+}
+
+#[inline(always)]
+fn outline<N: Node>(node: &N) -> Outline {
+    let outline = record(node, &mut [MaybeUninit::uninit(); MOST_STEPS]);
+    // A derivative has operations that its facts do not count.
+    let fits = const { !sweep::has_one_costly(&N::FACTS) } || outline.costly == 1;
+    if fits { outline } else { Outline::default() }
+}
+
+/// Runs the job if hoisting pays, and says whether it did.
+///
+/// # Safety
+/// The job is valid, and is that of the program, which is that of a node that [`suits`].
+#[inline(always)]
+pub unsafe fn run<N: Node>(
+    node: &N,
+    program: &Program<'_>,
+    job: &Job<'_>,
+    are_dense: bool,
+) -> bool {
+    let outline @ Outline { candidates, has_uniform, .. } = outline(node);
+    // SAFETY: passed on from the caller.
+    candidates != 0
+        && (has_uniform || !are_dense)
+        && job.outputs[0].layout.len() >= plan::least_len(&outline)
+        && unsafe { record_and_run(node, program, job) }
+}
+
+/// # Safety
+/// As [`run`].
+#[inline(never)]
+unsafe fn record_and_run<N: Node>(node: &N, program: &Program<'_>, job: &Job<'_>) -> bool {
+    let mut steps = [MaybeUninit::uninit(); MOST_STEPS];
+    let Outline { len, wanted, .. } = record(node, &mut steps);
+    // SAFETY: passed on from the caller, and it wrote that many.
+    unsafe {
+        run_recorded(steps[..len].assume_init_ref(), wanted, program, const { &N::FACTS }, job)
+    }
+}
+
+/// # Safety
+/// As [`run`], for the node that has these steps and facts.
+unsafe fn run_recorded(
+    steps: &[Step],
+    wanted: u64,
+    program: &Program<'_>,
+    facts: &Facts,
+    job: &Job<'_>,
+) -> bool {
+    let shape = job.outputs[0].shape();
+    let Some(plan) = &Plan::new(steps, wanted, job.inputs, shape) else { return false };
+    let kernel = &Rewired::new(program.kernel, plan, job);
+    if program.isa.lanes() == 1 || kernel.inputs + job.outputs.len() > MOST_OPERANDS {
+        return false;
+    }
+    // Whatever the formula, the loop that hoists is that of a long one.
+    let cost = facts.cost.saturating_sub(plan.saved).max(1);
+    let facts = &Facts { cost: cost.max(LONG_FROM), ..*facts };
+    let program = &Program {
+        kernel,
+        light: None,
+        masked: None,
+        lanes: pass_len(facts, program.isa.lanes()),
+        cost,
+        inputs: kernel.inputs,
+        takes_spaced: false,
+        is_nested: true,
+        bytes: touched_bytes(job),
+        ..*program
+    };
+    let counts = shape.iter().zip(plan.block).map(|(len, most)| len.div_ceil(most));
+    let (blocks, len) = (counts.product(), job.outputs[0].layout.len());
+    let nanoseconds = pool::estimate(len, cost);
+    // Otherwise they share each block.
+    let takes_blocks = blocks >= 4 * pool::participants(nanoseconds);
+    let work = |numbers: std::ops::Range<usize>| {
+        for number in pool::in_turn(numbers, program.is_backwards) {
+            // SAFETY: passed on from the caller, and each block is run once.
+            unsafe { Block::new(plan, job, number).run(program, facts, kernel) };
+        }
+    };
+    pool::share(blocks, if takes_blocks { nanoseconds } else { 0 }, &work);
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::job::{Operands, PerOperand};
+    use crate::engine::nodes::Store;
+    use crate::{Cpu, Expr, Expression, Tensor};
+    use std::marker::PhantomData;
+
+    /// The costly operations that are skipped, the inputs that are kept, and the shape of a block.
+    fn planned<N: Node>(
+        value: Expr<f32, Cpu, N>,
+        shape: [usize; 2],
+    ) -> Option<(u32, u64, [usize; 2])> {
+        let (node, result) =
+            (Store::<f32, N, 0>(*value.node(), PhantomData), Tensor::<f32>::zeros(shape));
+        let (mut inputs, mut steps) = (PerOperand::new(), [MaybeUninit::uninit(); MOST_STEPS]);
+        Operands::<Cpu>::collect(&node, &mut inputs, None, &[result.raw()]).unwrap();
+        let Outline { len, wanted, .. } = record(&node, &mut steps);
+        // SAFETY: it wrote that many.
+        let plan = Plan::new(unsafe { steps[..len].assume_init_ref() }, wanted, &inputs, &shape)?;
+        let job = Job { inputs: &inputs, outputs: &[result.raw()], reads_old: 0 };
+        let kernel = Rewired::new(&node, &plan, &job);
+        Some((kernel.skipped, kernel.kept_inputs, [plan.block[0], plan.block[1]]))
+    }
+
+    /// The values are right either way, so only this shows that a job has lost the route.
+    #[test]
+    fn what_repeats_often_enough_leaves_the_loop() {
+        let [x, row, column] = [[100, 300], [1, 300], [100, 1]].map(Tensor::<f32>::ones);
+        let whole = [100, 300];
+        assert_eq!(planned(&x * column.sqrt().recip() * &row, whole), Some((0b11, 0b101, whole)));
+        assert_eq!(planned(x.exp() * row.ln() / column.sin(), whole), Some((0b110, 0b1, whole)));
+        assert_eq!(planned(x.exp() * &row, whole), None);
+        assert_eq!(planned(&x * (&row * &column).exp(), whole), None);
+
+        let [x, column] = [[20_000, 8], [20_000, 1]].map(Tensor::<f32>::ones);
+        assert_eq!(planned(&x * column.exp(), [20_000, 8]), Some((1, 1, [5056, 8])));
+        assert_eq!(planned(x.slice(crate::s![.., ..3]) * column.exp(), [20_000, 3]), None);
+    }
+}

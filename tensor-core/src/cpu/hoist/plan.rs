@@ -1,0 +1,184 @@
+//! Chooses the operations that leave the loop of a job, and the blocks in which their values fit.
+
+use super::record::{MOST_STEPS, Outline, Source, Step};
+use crate::MAX_RANK;
+use crate::cpu::pool;
+use crate::engine::raw::RawView;
+
+/// The bytes of the stack for a block's values. Its [other buffers](crate::cpu::flat::Program::stack_bytes)
+/// are smaller by more than that.
+pub const ROOM: usize = 24 << 10;
+/// Each array of values is padded to a multiple of so many, which is whole registers and cache lines.
+pub const PADDING: usize = 64;
+/// A value that is used fewer times saves less than its own loop and its stream take.
+const FEWEST_USES: usize = 4;
+/// Roughly, the nanoseconds that it takes to start a block, and then each of its steps.
+const BLOCK_NANOSECONDS: usize = 450;
+const STEP_NANOSECONDS: usize = 70;
+/// Roughly, the instructions that it takes to bring a value to a loop and back.
+const TRIP_COST: u32 = 5;
+
+/// The members of a set of bits, from the lowest.
+pub fn members(mut set: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let member = (set != 0).then(|| set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        member
+    })
+}
+
+/// About the fewest elements of a job that repay its [`Plan`].
+#[inline]
+pub fn least_len(outline: &Outline) -> usize {
+    let nanoseconds = BLOCK_NANOSECONDS + STEP_NANOSECONDS * outline.len;
+    pool::elements_in(nanoseconds, outline.cost.saturating_sub(TRIP_COST))
+}
+
+/// What becomes of each step. A *slot* is an array in the room.
+pub struct Plan<'a> {
+    pub steps: &'a [Step],
+    /// For each step, a bit for each axis along which it varies.
+    axes: [u8; MOST_STEPS],
+    /// For each step, itself and all that it depends on.
+    needs: [u64; MOST_STEPS],
+    /// The steps whose values the loop is given.
+    pub given: u64,
+    /// The steps that the loop still computes or loads, if it is not given them.
+    pub kept: u64,
+    /// The shape of a whole block.
+    pub block: [usize; MAX_RANK],
+    pub slot_bytes: usize,
+    /// Roughly, the instructions that the loop saves for each element.
+    pub saved: u32,
+}
+
+impl<'a> Plan<'a> {
+    /// None unless it pays, for inputs that broadcast to a shape that is not empty.
+    pub fn new(
+        steps: &'a [Step],
+        wanted: u64,
+        inputs: &[&RawView],
+        shape: &[usize],
+    ) -> Option<Self> {
+        let (axes, needs, mut block) = ([0; MOST_STEPS], [0; MOST_STEPS], [1; MAX_RANK]);
+        block[..shape.len()].copy_from_slice(shape);
+        let mut plan =
+            Self { steps, axes, needs, given: 0, kept: wanted, block, slot_bytes: 0, saved: 0 };
+        plan.trace(inputs, shape);
+        plan.choose(shape.iter().product());
+        if plan.given == 0 || !plan.pays() {
+            return None;
+        }
+        plan.cut()?;
+        plan.pays().then_some(plan)
+    }
+
+    fn trace(&mut self, inputs: &[&RawView], shape: &[usize]) {
+        for (id, step) in self.steps.iter().enumerate() {
+            self.needs[id] = 1 << id;
+            match step.source {
+                Source::Input(position) => {
+                    let layout = &inputs[usize::from(position)].layout;
+                    for (axis, &len) in shape.iter().enumerate() {
+                        let varies = len > 1 && layout.broadcast_stride(axis, shape.len()) != 0;
+                        self.axes[id] |= u8::from(varies) << axis;
+                    }
+                }
+                Source::Constant(_) => {}
+                Source::Applied(_, args) => {
+                    for arg in args.map(usize::from) {
+                        self.axes[id] |= self.axes[arg];
+                        self.needs[id] |= self.needs[arg];
+                    }
+                }
+            }
+        }
+    }
+
+    /// Goes back from what the loop wants, as far as the last costly steps that repeat.
+    fn choose(&mut self, len: usize) {
+        for (id, step) in self.steps.iter().enumerate().rev() {
+            match step.source {
+                _ if self.kept >> id & 1 == 0 => {}
+                _ if step.number.is_some() && self.len(id) <= len / FEWEST_USES => {
+                    (self.given, self.kept) = (self.given | 1 << id, self.kept ^ 1 << id);
+                }
+                Source::Applied(_, [a, b, c]) => self.kept |= 1 << a | 1 << b | 1 << c,
+                _ => {}
+            }
+        }
+        self.saved = members(self.skipped()).map(|id| self.steps[id].cost_with(0)).sum();
+    }
+
+    /// Halves the block until its values fit the room, along the outermost axis of the most numerous.
+    fn cut(&mut self) -> Option<()> {
+        let mut slots = 0;
+        self.schedule(|_, slot, _| slots = slots.max(slot + 1));
+        let needs = members(self.given).fold(0, |all, id| all | self.needs[id]);
+        let size = members(needs).map(|id| self.steps[id].dtype.size()).max()?;
+        let most = ROOM / slots / size / PADDING * PADDING;
+        loop {
+            let largest = members(self.given).max_by_key(|&id| self.len(id))?;
+            if self.len(largest) <= most {
+                self.slot_bytes = self.len(largest).next_multiple_of(PADDING) * size;
+                return Some(());
+            }
+            let axis = members(self.axes[largest].into()).find(|&axis| self.block[axis] > 1)?;
+            let half = self.block[axis].div_ceil(2);
+            // Whole passes leave a row no ragged end.
+            self.block[axis] =
+                if half > 2 * PADDING { half.next_multiple_of(PADDING) } else { half };
+        }
+    }
+
+    /// Whether a whole block takes less time so.
+    fn pays(&self) -> bool {
+        let nanoseconds = |given: usize| {
+            let needs = self.needs[given];
+            let cost = members(needs).map(|id| self.steps[id].cost_with(TRIP_COST)).sum();
+            STEP_NANOSECONDS * needs.count_ones() as usize + pool::estimate(self.len(given), cost)
+        };
+        let saved = self.saved.saturating_sub(TRIP_COST);
+        pool::estimate(self.block.iter().product(), saved)
+            > BLOCK_NANOSECONDS + members(self.given).map(nanoseconds).sum::<usize>()
+    }
+
+    /// The costly steps that the loop does not compute: those that it is given, and those that only they need.
+    pub fn skipped(&self) -> u64 {
+        let numbered = |id: &usize| self.steps[*id].number.is_some();
+        (0..self.steps.len()).filter(numbered).fold(0, |all, id| all | 1 << id) & !self.kept
+    }
+
+    /// The shape of the values that a step has in a block of this shape.
+    pub fn shape_of(&self, id: usize, block: &[usize; MAX_RANK]) -> [usize; MAX_RANK] {
+        std::array::from_fn(|axis| if self.axes[id] >> axis & 1 == 1 { block[axis] } else { 1 })
+    }
+
+    fn len(&self, id: usize) -> usize {
+        members(self.axes[id].into()).map(|axis| self.block[axis]).product()
+    }
+
+    /// Visits the steps that each given one needs, in order and ending with itself. `visit` has that
+    /// given step and the one to compute, the slot for its values, and the slot of each earlier step.
+    pub fn schedule(&self, mut visit: impl FnMut([usize; 2], usize, &[u8; MOST_STEPS])) {
+        let (mut slots, mut taken) = ([0; MOST_STEPS], 0u64);
+        for given in members(self.given) {
+            let needs = self.needs[given];
+            let args = |id: usize| match self.steps[id].source {
+                Source::Applied(_, [a, b, c]) => 1u64 << a | 1 << b | 1 << c,
+                _ => 0,
+            };
+            for id in members(needs) {
+                let later = members(needs >> id >> 1).fold(0, |all, k| all | args(id + 1 + k));
+                let slots_of = |steps: u64| members(steps).fold(0, |all, k| all | 1 << slots[k]);
+                let (spent, size) = (args(id) & !later, self.steps[id].dtype.size());
+                // Larger elements would overwrite those that are still to be read.
+                let same = members(spent).find(|&arg| self.steps[arg].dtype.size() == size);
+                let slot = same.map_or(taken.trailing_ones() as usize, |arg| slots[arg].into());
+                taken = taken & !slots_of(spent) | 1 << slot;
+                visit([given, id], slot, &slots);
+                slots[id] = slot as u8;
+            }
+        }
+    }
+}
