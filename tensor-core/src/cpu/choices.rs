@@ -31,7 +31,23 @@ pub fn is_narrow(program: &Program<'_>, facts: &Facts, plan: &Plan) -> bool {
     let has_copies = || (0..plan.walks.len()).any(|position| is_strided(program, plan, position));
     let overlaps =
         facts.cost < LONG_FROM && program.fits(columns) && (program.can_repeat || !has_copies());
-    columns < 8 || (is_ragged && columns < 2 * program.lanes && !overlaps)
+    columns < 8
+        || (is_ragged
+            && columns < 2 * program.lanes
+            && !overlaps
+            && !has_dear_copies(program, plan))
+}
+
+/// Whether joining rows of one to two passes would cost more in copies than it saves in their overlap.
+fn has_dear_copies(program: &Program<'_>, plan: &Plan) -> bool {
+    let [.., _, columns] = *plan.shape() else { return false };
+    let has_gaps = |walk: &&Walk| {
+        let grid = Grid::first_of(plan, walk);
+        grid.across == 1 && !grid.is_dense_or_repeated(columns)
+    };
+    let copies = cost_with_copies(0, plan.walks.iter().filter(has_gaps).count() as u32) as usize;
+    program.fits(columns)
+        && copies * columns > program.cost as usize * (2 * program.lanes - columns)
 }
 
 /// Roughly, the nanoseconds that a job takes on one core.

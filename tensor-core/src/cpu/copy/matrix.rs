@@ -48,8 +48,18 @@ impl Task for MatrixCopy {
 // Inlining gives these the instruction set. In a debug build it would only make one huge frame.
 impl MatrixCopy {
     #[inline(always)]
-    fn transposed(self) -> Self {
+    pub(super) fn transposed(self) -> Self {
         Self { rows: self.columns, columns: self.rows, from: self.from.t(), to: self.to.t() }
+    }
+
+    /// Whether it is one that the compiler vectorises best: of whole registers, or of a few planes.
+    #[inline(always)]
+    pub(super) fn is_vectorised(&self, size: usize) -> bool {
+        match (self.rows, self.from.down, self.from.across) {
+            (1, _, across) => matches!(across, -1..=2),
+            (_, _, 1) => self.columns * size == 16,
+            _ => false,
+        }
     }
 
     /// Picks a loop in which the strides and narrow widths are constants, so that it vectorises.

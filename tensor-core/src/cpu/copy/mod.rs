@@ -2,9 +2,11 @@
 
 mod gather;
 mod matrix;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod pick;
 mod short;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-mod shuffle;
+mod spread;
 #[cfg(target_arch = "x86_64")]
 mod stepped;
 pub(super) mod transpose;
@@ -137,9 +139,39 @@ unsafe fn copy_matrix(isa: Supported, size: usize, axes: [Axis; 2], from: *mut u
             return stepped::copy(size, &matrix);
         }
         #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-        if shuffle::suits(isa, size, &matrix) {
-            shuffle::copy_most(size, &mut matrix);
+        if isa.lanes() > 1 && !matrix.is_vectorised(size) {
+            shuffle_most(size, &mut matrix);
         }
         isa.enter(&matrix, &isa, size)
     }
+}
+
+/// Copies all but the last few rows if shuffles suit them, and leaves the rest in `matrix`.
+///
+/// # Safety
+/// As [`copy_box`], on a processor with AVX2 or NEON.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+unsafe fn shuffle_most(size: usize, matrix: &mut MatrixCopy) {
+    let tall = match *matrix {
+        MatrixCopy { rows: 1, columns, from, to } => {
+            let as_column = |side: Matrix| Matrix { down: side.across, across: 1, ..side };
+            MatrixCopy { rows: columns, columns: 1, from: as_column(from), to: as_column(to) }
+        }
+        tall => tall,
+    };
+    // SAFETY: passed on from the caller. It is the same elements.
+    let done = unsafe {
+        if spread::suits(size, &tall) {
+            spread::copy_most(size, &tall)
+        } else if let Some(groups) = pick::Groups::of(size, &tall) {
+            groups.copy_most(size, &tall)
+        } else {
+            return;
+        }
+    };
+    let rest = |side: Matrix| Matrix { ptr: side.at::<u8>(done * size, 0), ..side };
+    let rest =
+        MatrixCopy { rows: tall.rows - done, from: rest(tall.from), to: rest(tall.to), ..tall };
+    *matrix = if matrix.rows == 1 { rest.transposed() } else { rest };
 }
