@@ -79,6 +79,60 @@ fn stepped_rows_of_every_size_are_copied_without_their_gaps() {
     for_every_size!(steps_agree);
 }
 
+fn channels_agree<T: Element>(value: impl Fn(usize) -> T) {
+    for (pitch, rows) in [(2, 65), (3, 700), (4, 601), (5, 300), (9, 601)] {
+        let at = |i: usize, j: usize| value(1 + (i * pitch + j) % 250);
+        let x = Vec::from_iter((0..rows * pitch).map(|k| at(0, k)));
+        let (x, old, last) = (Tensor::from_vec([rows, pitch], x).unwrap(), value(0), pitch - 1);
+        let (tail, evens) = (x.slice(s![.., 1..]), x.slice(s![.., ..;2]));
+        for (view, row, column) in [
+            (x.slice(s![.., last..]), 1, [last, 0]),
+            (x.slice(s![.., ..1]).flip(0), -1, [0, 0]),
+            (x.slice(s![.., last..]).broadcast_to([rows, 3]), 1, [last, 0]),
+            (tail, 1, [1, 1]),
+            (tail.flip(0).flip(1), -1, [last, usize::MAX]),
+            (evens.flip(0), -1, [0, 2]),
+        ] {
+            let picked = |i: usize, j: usize| {
+                at(
+                    if row > 0 { i } else { rows - 1 - i },
+                    column[0].wrapping_add(j.wrapping_mul(column[1])),
+                )
+            };
+            writes(view.dims().unwrap(), 1, old, |y| y.assign(view), picked);
+        }
+    }
+}
+
+#[test]
+fn some_channels_of_many_pixels_are_packed() {
+    for_every_size!(channels_agree);
+}
+
+#[test]
+fn outputs_that_take_turns_in_a_row_are_written_together_or_apart() {
+    on_every_isa(|| {
+        let x = Tensor::<i32>::iota(5000).into_shape([5000, 1]).unwrap();
+        for (width, is_swapped) in [(2, false), (2, true), (3, false), (3, true), (4, false)] {
+            let work = |all: &mut ViewMut<i32>| {
+                let (mut a, rest) = all.view_mut().split_at(1, 1).unwrap();
+                let (mut b, rest) = rest.split_at(1, 1).unwrap();
+                if is_swapped {
+                    tensor! { b += 2 * x; a += x; }
+                } else if width > 2 {
+                    let mut c = rest.into_slice_mut(s![.., ..1]);
+                    tensor! { a += x; b += 2 * x; c += 3 * x; }
+                } else {
+                    tensor! { a += x; b += 2 * x; }
+                }
+            };
+            let written = if is_swapped { 2 } else { width.min(3) };
+            let expected = |i: usize, j: usize| 7 + (usize::from(j < written) * (j + 1) * i) as i32;
+            writes([5000, width], 3, 7, work, expected);
+        }
+    })
+}
+
 fn sums_agree(shape @ [rows, columns]: [usize; 2], offset: usize) {
     let x = Tensor::<i64>::iota(rows * columns).into_shape(shape).unwrap();
     let (row, column) = (Tensor::<i32>::iota(columns), Tensor::<i32>::iota(rows));

@@ -219,13 +219,35 @@ impl Worker<'_> {
         let shape = &region.shape[..plan.shape().len()];
         while self.buffered != 0 {
             let position = program.inputs + self.buffered.trailing_zeros() as usize;
-            self.buffered &= self.buffered - 1;
-            let walk = &plan.walks[position];
-            let buffer = self.scratch.wrapping_add(self.buffers[position].start);
-            let from = Strided { ptr: buffer, strides: &dense_strides(shape) };
-            let to = Strided { ptr: region.start(walk, shape.len()), strides: &walk.strides };
-            // SAFETY: the kernel filled the buffer, and the region is within the output.
-            unsafe { copy_box(program.isa, walk.size, shape, from, to) };
+            let (walk, Buffer { start, bytes, .. }) =
+                (&plan.walks[position], &self.buffers[position]);
+            let (rank, count) = (shape.len(), self.interleaved_from(position));
+            self.buffered &= !((u64::MAX >> (64 - count)) << (position - program.inputs));
+            let (mut lens, mut from, mut to) = (region.shape, dense_strides(shape), walk.strides);
+            if count > 1 {
+                (lens[rank], from[rank], to[rank]) = (count, (bytes / walk.size) as isize, 1);
+            }
+            let from = Strided { ptr: self.scratch.wrapping_add(*start), strides: &from };
+            let to = Strided { ptr: region.start(walk, rank), strides: &to };
+            // SAFETY: the kernel filled those buffers, and the region is within each of their outputs.
+            unsafe {
+                copy_box(program.isa, walk.size, &lens[..rank + usize::from(count > 1)], from, to)
+            };
         }
+    }
+
+    /// How many buffered outputs from this position on take turns to fill each row, as the parts of complex
+    /// numbers do, or else 1. Those are copied together, in whole registers.
+    fn interleaved_from(&self, position: usize) -> usize {
+        let Tiling { program, plan, .. } = self.tiling;
+        let (first, rank) = (&plan.walks[position], plan.shape().len());
+        let count @ 2..=4 = first.strides[rank - 1] as usize else { return 1 };
+        let follows = |k: usize| {
+            let wanted = Walk { ptr: first.ptr.wrapping_add(k * first.size), ..*first };
+            plan.walks.get(position + k) == Some(&wanted)
+                && self.buffered >> (position + k - program.inputs) & 1 == 1
+                && self.buffers[position + k].bytes == self.buffers[position].bytes
+        };
+        if rank < MAX_RANK && (1..count).all(follows) { count } else { 1 }
     }
 }
