@@ -316,3 +316,19 @@ fn broadcast_and_transposed_operands_are_fused() {
         }
     }
 }
+
+/// The few points are the same in every tile but the last, which is narrower.
+#[test]
+fn distances_from_many_points_to_a_few_match_a_plain_loop() {
+    for [many, few, len] in [[1003, 5, 2], [700, 16, 3], [40, 31, 3], [900, 40, 3], [900, 3, 3]] {
+        let whole = |len, seed| (0..len).map(|i| (i * seed % 23) as f32).collect::<Vec<_>>();
+        let x = Tensor::from_vec([many, 1, len], whole(many * len, 7)).unwrap();
+        let c = Tensor::from_vec([few, len], whole(few * len, 5)).unwrap();
+        let formula = (&x - &c).square();
+        let groups = naive::groups(&formula.eval().to_vec(), &[many, few, len], &[2]);
+        let sums = Vec::from_iter(groups.iter().map(|group| naive::sum(group) as f32));
+        assert_eq!(formula.sum_axes([2]).to_vec(), sums);
+        let positions = Vec::from_iter(groups.iter().map(|group| naive::argmax(group)));
+        assert_eq!(formula.argmax_axis(2).to_vec(), positions);
+    }
+}

@@ -27,6 +27,7 @@ pub fn arrange(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) -> usize {
     if pack_reduced(plan, inputs, loops.lanes)
         || pack_kept(plan, inputs, loops)
         || suits_mixed_columns(plan, inputs, loops)
+        || pack_pairs(plan, inputs, loops)
     {
         return plan.shape().len() - 3;
     }
@@ -65,6 +66,21 @@ fn pack_kept(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) -> bool {
     if suits {
         plan.move_axis(matrices, last - 1);
         plan.move_axis(rows - usize::from(rows > matrices), last - 2);
+    }
+    suits
+}
+
+/// Packs the two kept axes before a short reduced one, if the second is short too, as for the distances from
+/// many points to a few. Going along the first alone would scatter the results.
+fn pack_pairs(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) -> bool {
+    let [ref outer @ .., many, few, len] = *plan.shape() else { return false };
+    let first = outer.len();
+    let suits = [0, 1, 2].map(|k| is_reduced(plan, inputs, first + k)) == [false, false, true]
+        && len < FEW_COLUMNS
+        && (FEW_COLUMNS + 1..loops.lanes).contains(&few)
+        && many >= loops.lanes;
+    if suits {
+        plan.move_axis(first + 2, first);
     }
     suits
 }

@@ -50,6 +50,7 @@ impl Tiling<'_> {
                     self.buffer_len,
                 ),
                 streams: &mut streams,
+                copied: None,
             })
         });
     }
@@ -64,6 +65,8 @@ pub(super) struct Worker<'t> {
     /// A slot for each input.
     buffers: States,
     streams: &'t mut [Stream],
+    /// The tile that the streams are of, if tiles are copied. A broadcast input is often the same in the next.
+    copied: Option<Tile>,
 }
 
 impl Worker<'_> {
@@ -73,10 +76,17 @@ impl Worker<'_> {
         let Tiling { loops, isa, plan, form: Form { direction, reading, row_axis, .. }, .. } =
             *self.tiling;
         let (Tile { rows, columns, .. }, mut buffers) = (*tile, self.buffers);
-        for position in 0..self.streams.len() {
-            let buffer = buffers.next_slot(plan.walks[position].size);
-            // SAFETY: the tile is in the job, and the buffer is this input's.
-            self.streams[position] = unsafe { self.stream(tile, position, buffer) };
+        let alike =
+            self.copied.as_ref().filter(|last| (last.rows, last.columns) == (rows, columns));
+        for (position, walk) in plan.walks[..self.streams.len()].iter().enumerate() {
+            let buffer = buffers.next_slot(walk.size);
+            if alike.is_none_or(|last| last.offset(walk) != tile.offset(walk)) {
+                // SAFETY: the tile is in the job, and the buffer is this input's.
+                self.streams[position] = unsafe { self.stream(tile, position, buffer) };
+            }
+        }
+        if reading == Reading::Copied {
+            self.copied = Some(*tile);
         }
         let (walk, column_axis) = (&plan.walks[plan.walks.len() - 1], plan.shape().len() - 1);
         let positions = [tile.offset(walk), walk.strides[row_axis], walk.strides[column_axis]];
