@@ -14,6 +14,7 @@ fn check_forms<F: Format>(model: &Model) {
     assert_eq!(m.to_csr().unwrap(), model.build());
     assert_eq!(m.to_csc().unwrap(), model.build());
     assert_eq!(m.to_csc().unwrap().is_pattern(), model.is_pattern);
+    assert_eq!(m.iter().size_hint().1, Some(m.nnz()));
     assert!(m.iter().all(|(row, column, value)| model.cells()[row][column] == Some(value)));
     for (i, &element) in dense.iter().enumerate() {
         assert_eq!(m.get([i / model.shape[1], i % model.shape[1]]).unwrap(), element);

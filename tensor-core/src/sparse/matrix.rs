@@ -146,7 +146,7 @@ impl<T: SparseElement, F: Format> Sparse<T, F> {
     /// The row, column and value of each entry, in the order of the storage.
     pub fn iter(&self) -> impl Iterator<Item = (usize, usize, T)> {
         let values = self.values().as_slice();
-        let entries = self.positions().enumerate();
+        let entries = self.positions().take(self.nnz()).enumerate();
         entries.map(move |(entry, [row, column])| (row, column, value_of(values, entry)))
     }
 }
