@@ -105,6 +105,23 @@ pub(super) fn with_setting<T: Copy, R>(
     work()
 }
 
+/// Evaluates `$simd` with `$S` as the SIMD back end of an instruction set, or else `$portable`.
+macro_rules! by_back_end {
+    ($isa:expr, $S:ident => $simd:expr, $portable:expr) => {
+        by_back_end!(@ $isa, $S, $simd, $portable; "aarch64" Neon, "x86_64" Avx2, "x86_64" Avx512)
+    };
+    (@ $isa:expr, $S:ident, $simd:expr, $portable:expr; $($arch:literal $Name:ident),*) => {
+        match $isa {
+            $(#[cfg(target_arch = $arch)]
+            Isa::$Name => {
+                type $S = lanes::$Name;
+                $simd
+            })*
+            _ => $portable,
+        }
+    };
+}
+
 /// An instruction set that this processor is known to have.
 #[derive(Clone, Copy, Debug)]
 pub struct Supported(Isa);
@@ -155,15 +172,7 @@ impl Supported {
     /// The `LANES` of the back end that [`enter`](Self::enter) gives a task.
     #[inline]
     pub fn lanes(self) -> usize {
-        match self.0 {
-            #[cfg(target_arch = "aarch64")]
-            Isa::Neon => lanes::Neon::LANES,
-            #[cfg(target_arch = "x86_64")]
-            Isa::Avx2 => lanes::Avx2::LANES,
-            #[cfg(target_arch = "x86_64")]
-            Isa::Avx512 => lanes::Avx512::LANES,
-            _ => lanes::Scalar::LANES,
-        }
+        by_back_end!(self.0, S => S::LANES, lanes::Scalar::LANES)
     }
 
     /// The `HAS_PARTS` of that back end.
@@ -212,15 +221,11 @@ impl Supported {
     pub unsafe fn enter<K: Task>(self, task: &K, shared: &K::Shared, own: K::Own) -> K::Output {
         // SAFETY: the processor has this instruction set, and the caller answers for the task.
         unsafe {
-            match self.0 {
-                #[cfg(target_arch = "aarch64")]
-                Isa::Neon => lanes::Neon::new_unchecked().enter(task, shared, own),
-                #[cfg(target_arch = "x86_64")]
-                Isa::Avx2 => lanes::Avx2::new_unchecked().enter(task, shared, own),
-                #[cfg(target_arch = "x86_64")]
-                Isa::Avx512 => lanes::Avx512::new_unchecked().enter(task, shared, own),
-                _ => lanes::Scalar.enter(task, shared, own),
-            }
+            by_back_end!(
+                self.0,
+                S => S::new_unchecked().enter(task, shared, own),
+                lanes::Scalar.enter(task, shared, own)
+            )
         }
     }
 
@@ -238,17 +243,7 @@ impl Supported {
         own: K::Own,
     ) {
         // SAFETY: as above.
-        unsafe {
-            match self.0 {
-                #[cfg(target_arch = "aarch64")]
-                Isa::Neon => lanes::Neon::new_unchecked().enter(task, shared, own),
-                #[cfg(target_arch = "x86_64")]
-                Isa::Avx2 => lanes::Avx2::new_unchecked().enter(task, shared, own),
-                #[cfg(target_arch = "x86_64")]
-                Isa::Avx512 => lanes::Avx512::new_unchecked().enter(task, shared, own),
-                _ => {}
-            }
-        }
+        unsafe { by_back_end!(self.0, S => S::new_unchecked().enter(task, shared, own), ()) }
     }
 }
 
