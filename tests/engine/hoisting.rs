@@ -14,7 +14,7 @@ fn noise<T: Float>(shape: &[usize], seed: usize) -> Tensor<T> {
 
 /// The shape of a result, and of two operands that it repeats. The last three need several blocks.
 const SHAPES: [[&[usize]; 3]; 7] = [
-    [&[96, 128], &[96, 1], &[128]],
+    [&[96, 256], &[96, 1], &[256]],
     [&[700, 21], &[700, 1], &[]],
     [&[3, 17, 301], &[17, 1], &[3, 1, 301]],
     [&[12_001], &[1], &[]],

@@ -6,6 +6,8 @@ use std::mem::MaybeUninit;
 pub const STACK_BYTES: usize = 64 << 10;
 /// The most that work inside another large frame should take.
 pub const MEDIUM_BYTES: usize = 19 << 10;
+/// The padded pass of two dozen operands, which may be inside the largest frame.
+const MODEST_BYTES: usize = 7 << 10;
 const SMALL_BYTES: usize = 2 << 10;
 
 /// Bytes that fill a cache line.
@@ -34,7 +36,9 @@ pub fn with_inner_scratch(bytes: usize, work: impl FnOnce(*mut u8)) {
 }
 
 fn with_large_scratch(bytes: usize, work: &mut dyn FnMut(*mut u8)) {
-    if bytes <= MEDIUM_BYTES {
+    if bytes <= MODEST_BYTES {
+        on_stack::<{ MODEST_BYTES / 64 }>(work);
+    } else if bytes <= MEDIUM_BYTES {
         on_stack::<{ MEDIUM_BYTES / 64 }>(work);
     } else if bytes <= STACK_BYTES {
         on_stack::<{ STACK_BYTES / 64 }>(work);
@@ -48,7 +52,7 @@ fn on_heap(bytes: usize, work: impl FnOnce(*mut u8)) {
     work(Vec::<Line>::with_capacity(bytes.div_ceil(64)).as_mut_ptr().cast());
 }
 
-/// Out of line, and in two sizes, because entering a large frame touches each of its pages.
+/// Out of line, and in a few sizes, because entering a large frame touches each of its pages.
 #[inline(never)]
 fn on_stack<const LINES: usize>(work: &mut dyn FnMut(*mut u8)) {
     work(MaybeUninit::<[Line; LINES]>::uninit().as_mut_ptr().cast());

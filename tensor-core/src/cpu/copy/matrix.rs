@@ -52,16 +52,6 @@ impl MatrixCopy {
         Self { rows: self.columns, columns: self.rows, from: self.from.t(), to: self.to.t() }
     }
 
-    /// Whether it is one that the compiler vectorises best: of whole registers, or of a few planes.
-    #[inline(always)]
-    pub(super) fn is_vectorised(&self, size: usize) -> bool {
-        match (self.rows, self.from.down, self.from.across) {
-            (1, _, across) => matches!(across, -1..=2),
-            (_, _, 1) => self.columns * size == 16,
-            _ => false,
-        }
-    }
-
     /// Picks a loop in which the strides and narrow widths are constants, so that it vectorises.
     #[cfg_attr(not(debug_assertions), inline(always))]
     unsafe fn copy<E: Copy, const CHUNK: usize>(self, isa: Supported) {

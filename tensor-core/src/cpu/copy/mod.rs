@@ -139,7 +139,7 @@ unsafe fn copy_matrix(isa: Supported, size: usize, axes: [Axis; 2], from: *mut u
             return stepped::copy(size, &matrix);
         }
         #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-        if isa.lanes() > 1 && !matrix.is_vectorised(size) {
+        if isa.lanes() > 1 {
             shuffle_most(size, &mut matrix);
         }
         isa.enter(&matrix, &isa, size)
@@ -154,6 +154,8 @@ unsafe fn copy_matrix(isa: Supported, size: usize, axes: [Axis; 2], from: *mut u
 #[inline(always)]
 unsafe fn shuffle_most(size: usize, matrix: &mut MatrixCopy) {
     let tall = match *matrix {
+        // The compiler vectorises these.
+        MatrixCopy { rows: 1, from: Matrix { across: -1..=2, .. }, .. } => return,
         MatrixCopy { rows: 1, columns, from, to } => {
             let as_column = |side: Matrix| Matrix { down: side.across, across: 1, ..side };
             MatrixCopy { rows: columns, columns: 1, from: as_column(from), to: as_column(to) }

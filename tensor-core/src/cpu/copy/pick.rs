@@ -11,7 +11,7 @@ const WINDOW: usize = size_of::<Register>();
 /// With more for each store, moving each element by itself is as fast.
 const MOST_WINDOWS: usize = 4;
 /// A shorter column is copied in the time that it takes to start, and so are so many elements for each
-/// further window.
+/// window of a source with gaps.
 const FEWEST_BYTES: usize = 4 * WINDOW;
 const ELEMENTS_FOR_WINDOW: usize = 192;
 
@@ -32,9 +32,15 @@ impl Groups {
     pub fn of(size: usize, &MatrixCopy { rows, columns, from, to }: &MatrixCopy) -> Option<Self> {
         let (row_bytes, [down, across]) =
             (columns * size, [from.down, from.across].map(isize::unsigned_abs));
-        let is_near = (1..=MOST_WINDOWS * WINDOW).contains(&down) && across <= WINDOW;
+        // A window has more than one element.
+        let is_near = (1..=MOST_WINDOWS * WINDOW).contains(&down)
+            && (if columns == 1 { down } else { across }) < WINDOW >> size.ilog2()
+            && across <= WINDOW;
         let is_packing = (to.down, to.across) == (columns as isize, 1) && row_bytes <= WINDOW;
-        if !is_packing || !is_near || rows * size < FEWEST_BYTES || cfg!(miri) {
+        let is_gapless = (down, across) == (columns, 1);
+        // Other loops take such a row in one store too.
+        let is_whole = row_bytes == WINDOW && across <= 1 && !(is_gapless && from.across < 0);
+        if !is_packing || !is_near || is_whole || rows * size < FEWEST_BYTES || cfg!(miri) {
             return None;
         }
         let group = usize::from(WINDOW as u8 / row_bytes as u8);
@@ -45,8 +51,8 @@ impl Groups {
             false => (last.max(0) + 1) * size as isize - reach,
         };
         let spare = (reach as u32).div_ceil((down * size) as u32) as usize;
-        let most =
-            MOST_WINDOWS.min(group * columns - 1).min(1 + rows * columns / ELEMENTS_FOR_WINDOW);
+        let repaid = usize::from(is_gapless) + rows * columns / ELEMENTS_FOR_WINDOW;
+        let most = MOST_WINDOWS.min(group * columns - 1).min(repaid);
         (windows <= most && spare.max(group) < rows).then(|| Self {
             rows: group,
             windows,

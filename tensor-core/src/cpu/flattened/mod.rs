@@ -21,7 +21,7 @@ const SHORTEST_REPEAT: usize = 256;
 /// Fewer long rows than this would not repay their copy.
 const FEWEST_ROWS: usize = 8;
 /// Smaller matrices are better packed several to a tile.
-const SMALLEST_STACKED: usize = 2 << 10;
+pub const SMALLEST_STACKED: usize = 2 << 10;
 /// Smaller ones start sooner in place.
 const SMALLEST_OVERLAPPING: usize = 16 << 10;
 /// About the most elements in a block, which is what a thread takes, and goes through forwards.

@@ -2,12 +2,14 @@
 //!
 //! In `x * (variance + 1e-5).rsqrt()` the root has one value for each row, but only the layouts tell. So
 //! the loop can load the result of such an operation from a stream of its own, in place of computing it.
-//! [`record`](mod@record) lists the steps that may lead there, and the [`plan`] chooses among them. For one
+//! [`record`](mod@record) lists the steps that may lead there, and the [`plan`] chooses among them, unless that
+//! is too much of a [`detour`]. For one
 //! [`block`] of the job at a time, [`apply`] computes them and the loop runs [`rewired`]. The operations are
 //! the same, and so are the bits.
 
 mod apply;
 mod block;
+mod detour;
 mod plan;
 mod record;
 mod rewired;
@@ -114,19 +116,14 @@ unsafe fn run_recorded(
     }
     // Whatever the formula, the loop that hoists is that of a long one.
     let cost = facts.cost.saturating_sub(plan.saved).max(1);
-    let facts = &Facts { cost: cost.max(LONG_FROM), ..*facts };
-    let program = &Program {
-        kernel,
-        light: None,
-        masked: None,
-        lanes: pass_len(facts, program.isa.lanes()),
-        cost,
-        inputs: kernel.inputs,
-        takes_spaced: false,
-        is_nested: true,
-        bytes: touched_bytes(job),
-        ..*program
-    };
+    let (usual, facts) = ((program, facts), &Facts { cost: cost.max(LONG_FROM), ..*facts });
+    let lanes = pass_len(facts, program.isa.lanes());
+    let long = Program { light: None, masked: None, lanes, cost, takes_spaced: false, ..*program };
+    if !plan.pays(detour::cost(job, [usual, (&long, facts)])) {
+        return false;
+    }
+    let (inputs, bytes) = (kernel.inputs, touched_bytes(job));
+    let program = &Program { kernel, inputs, is_nested: true, bytes, ..long };
     let counts = shape.iter().zip(plan.block).map(|(len, most)| len.div_ceil(most));
     let (blocks, len) = (counts.product(), job.outputs[0].layout.len());
     let nanoseconds = pool::estimate(len, cost);

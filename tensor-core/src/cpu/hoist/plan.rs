@@ -13,7 +13,7 @@ pub const PADDING: usize = 64;
 /// A value that is used fewer times saves less than its own loop and its stream take.
 const FEWEST_USES: usize = 4;
 /// Roughly, the nanoseconds that it takes to start a block, and then each of its steps.
-const BLOCK_NANOSECONDS: usize = 450;
+const BLOCK_NANOSECONDS: usize = 650;
 const STEP_NANOSECONDS: usize = 70;
 /// Roughly, the instructions that it takes to bring a value to a loop and back.
 const TRIP_COST: u32 = 5;
@@ -66,11 +66,11 @@ impl<'a> Plan<'a> {
             Self { steps, axes, needs, given: 0, kept: wanted, block, slot_bytes: 0, saved: 0 };
         plan.trace(inputs, shape);
         plan.choose(shape.iter().product());
-        if plan.given == 0 || !plan.pays() {
+        if plan.given == 0 || !plan.pays(0) {
             return None;
         }
         plan.cut()?;
-        plan.pays().then_some(plan)
+        plan.pays(0).then_some(plan)
     }
 
     fn trace(&mut self, inputs: &[&RawView], shape: &[usize]) {
@@ -131,14 +131,14 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Whether a whole block takes less time so.
-    fn pays(&self) -> bool {
+    /// Whether a whole block takes less time so, if its loop takes so many `more` instructions for each element.
+    pub fn pays(&self, more: u32) -> bool {
         let nanoseconds = |given: usize| {
             let needs = self.needs[given];
             let cost = members(needs).map(|id| self.steps[id].cost_with(TRIP_COST)).sum();
             STEP_NANOSECONDS * needs.count_ones() as usize + pool::estimate(self.len(given), cost)
         };
-        let saved = self.saved.saturating_sub(TRIP_COST);
+        let saved = self.saved.saturating_sub(TRIP_COST + more);
         pool::estimate(self.block.iter().product(), saved)
             > BLOCK_NANOSECONDS + members(self.given).map(nanoseconds).sum::<usize>()
     }
