@@ -133,7 +133,7 @@ fn operands_with_any_strides_leave_the_loop() {
     let stretched = table.slice(s![7]).broadcast_to([150, 150]);
     let (column, row) = (table.slice(s![..;2, 5..6]), table.slice(s![3]).flip(0));
     for repeated in [column, row, table.slice(s![150.., 0]), stretched, stretched.t()] {
-        let formula = x.t() * repeated.exp();
+        let formula = &x * repeated.tanh();
         assert!(formula.eval() == formula.eval_unfused(), "{:?}", repeated.strides());
     }
 }

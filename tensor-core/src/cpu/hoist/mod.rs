@@ -3,9 +3,8 @@
 //! In `x * (variance + 1e-5).rsqrt()` the root has one value for each row, but only the layouts tell. So
 //! the loop can load the result of such an operation from a stream of its own, in place of computing it.
 //! [`record`](mod@record) lists the steps that may lead there, and the [`plan`] chooses among them, unless that
-//! is too much of a [`detour`]. For one
-//! [`block`] of the job at a time, [`apply`] computes them and the loop runs [`rewired`]. The operations are
-//! the same, and so are the bits.
+//! is too much of a [`detour`]. For one [`block`] of the job at a time, [`apply`] computes them and the loop runs
+//! [`rewired`]. The operations are the same, and so are the bits.
 
 mod apply;
 mod block;
