@@ -141,40 +141,45 @@ unsafe fn run_recorded(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::job::{Operands, PerOperand};
-    use crate::engine::nodes::Store;
-    use crate::{Cpu, Expr, Expression, Tensor};
+    use crate::engine::layout::Layout;
+    use crate::engine::nodes::{Call, Leaf, Store};
+    use crate::engine::raw::RawView;
+    use crate::{Cpu, DType};
     use std::marker::PhantomData;
+    use tensor_ir::op::{Exp, Mul, Recip, Sqrt};
 
-    /// The costly operations that are skipped, the inputs that are kept, and the shape of a block.
-    fn planned<N: Node>(
-        value: Expr<f32, Cpu, N>,
-        shape: [usize; 2],
-    ) -> Option<(u32, u64, [usize; 2])> {
-        let (node, result) =
-            (Store::<f32, N, 0>(*value.node(), PhantomData), Tensor::<f32>::zeros(shape));
-        let (mut inputs, mut steps) = (PerOperand::new(), [MaybeUninit::uninit(); MOST_STEPS]);
-        Operands::<Cpu>::collect(&node, &mut inputs, None, &[result.raw()]).unwrap();
+    /// For `exp(a) * (1 / sqrt(b))` of these shapes: the costly operations that are skipped, the inputs that are
+    /// kept, and the shape of a block.
+    fn planned(shapes: [[usize; 2]; 2]) -> Option<(u32, u64, [usize; 2])> {
+        let whole = [0, 1].map(|axis| shapes[0][axis].max(shapes[1][axis]));
+        let [a, b, result] = &[shapes[0], shapes[1], whole].map(|shape| RawView {
+            layout: Layout::row_major(&shape, DType::F32).unwrap(),
+            ..RawView::pending(DType::F32)
+        });
+        let [first, second] = [a, b].map(|view| Leaf::<f32, _>(view, &Cpu, PhantomData));
+        let (power, root) =
+            (Call::<Exp, f32, _>::new(first, (), ()), Call::<Sqrt, f32, _>::new(second, (), ()));
+        let product =
+            Call::<Mul, f32, _, _>::new(power, Call::<Recip, f32, _>::new(root, (), ()), ());
+        let (node, mut steps) =
+            (Store::<f32, _, 0>(product, PhantomData), [MaybeUninit::uninit(); MOST_STEPS]);
         let Outline { len, wanted, .. } = record(&node, &mut steps);
         // SAFETY: it wrote that many.
-        let plan = Plan::new(unsafe { steps[..len].assume_init_ref() }, wanted, &inputs, &shape)?;
-        let job = Job { inputs: &inputs, outputs: &[result.raw()], reads_old: 0 };
-        let kernel = Rewired::new(&node, &plan, &job);
+        let plan = Plan::new(unsafe { steps[..len].assume_init_ref() }, wanted, &[a, b], &whole)?;
+        let kernel =
+            Rewired::new(&node, &plan, &Job { inputs: &[a, b], outputs: &[result], reads_old: 0 });
         Some((kernel.skipped, kernel.kept_inputs, [plan.block[0], plan.block[1]]))
     }
 
     /// The values are right either way, so only this shows that a job has lost the route.
     #[test]
     fn what_repeats_often_enough_leaves_the_loop() {
-        let [x, row, column] = [[100, 300], [1, 300], [100, 1]].map(Tensor::<f32>::ones);
-        let whole = [100, 300];
-        assert_eq!(planned(&x * column.sqrt().recip() * &row, whole), Some((0b11, 0b101, whole)));
-        assert_eq!(planned(x.exp() * row.ln() / column.sin(), whole), Some((0b110, 0b1, whole)));
-        assert_eq!(planned(x.exp() * &row, whole), None);
-        assert_eq!(planned(&x * (&row * &column).exp(), whole), None);
-
-        let [x, column] = [[20_000, 8], [20_000, 1]].map(Tensor::<f32>::ones);
-        assert_eq!(planned(&x * column.exp(), [20_000, 8]), Some((1, 1, [5056, 8])));
-        assert_eq!(planned(x.slice(crate::s![.., ..3]) * column.exp(), [20_000, 3]), None);
+        let [whole, row, column] = [[100, 300], [1, 300], [100, 1]];
+        assert_eq!(planned([whole, column]), Some((0b110, 0b01, whole)));
+        assert_eq!(planned([row, whole]), Some((0b001, 0b10, whole)));
+        assert_eq!(planned([row, column]), Some((0b111, 0b00, whole)));
+        assert_eq!(planned([whole, whole]), None);
+        assert_eq!(planned([[20_000, 1], [20_000, 8]]), Some((0b001, 0b10, [5056, 8])));
+        assert_eq!(planned([[20_000, 1], [20_000, 3]]), None);
     }
 }
