@@ -120,24 +120,22 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         } else if are_dense && count <= MOST_OPERANDS && is_small {
             program.run_flat(streams[..count].assume_init_mut(), len);
         } else {
-            run_laid_out(&program, const { &N::FACTS }, job, job, is_small);
+            run_laid_out(&program, const { &N::FACTS }, job, is_small);
         }
     }
     Ok(())
 }
 
-/// Runs a job, which is a part of `whole` or all of it.
-///
 /// # Safety
 /// The job is valid, and is that of the program, which has these facts.
 pub(super) unsafe fn run_laid_out(
     program: &Program<'_>,
     facts: &Facts,
     job: &Job<'_>,
-    whole: &Job<'_>,
     is_small: bool,
 ) {
-    let bytes = if is_small { program.bytes } else { touched_bytes(whole) };
+    // A nested program runs one block of a job, and has already counted the whole.
+    let bytes = if is_small || program.is_nested { program.bytes } else { touched_bytes(job) };
     let suits_matrices = !program.copies_halves && (is_small || !is_far(bytes));
     // SAFETY: passed on from the caller.
     unsafe {
@@ -283,7 +281,7 @@ mod tests {
         };
         let job = Job { inputs: &[&views[0], &views[1]], outputs: &[&views[2]], reads_old: 0 };
         // SAFETY: each view is within a vector of its own.
-        unsafe { run_laid_out(&program, &facts, &job, &job, bytes < Footprint::CORE_BYTES) };
+        unsafe { run_laid_out(&program, &facts, &job, bytes < Footprint::CORE_BYTES) };
         loops.0.map(AtomicUsize::into_inner)
     }
 

@@ -74,6 +74,13 @@ pub struct Pass<S, K = Plain> {
     stores_beneath: bool,
 }
 
+/// Runs operations on registers, with no operands.
+#[inline(always)]
+pub fn machine<S: Simd>(isa: S) -> Pass<S> {
+    // SAFETY: no node is run on it.
+    unsafe { Pass::new(isa, &[], 0, 0, 0, Extent::new(1, 1, Steps::Adjacent)) }
+}
+
 impl<S: Simd> Pass<S> {
     /// # Safety
     /// It is used for one run of one node, which has `loads` loads. `streams` outlives it, and is as
@@ -89,13 +96,6 @@ impl<S: Simd> Pass<S> {
     ) -> Self {
         // SAFETY: passed on from the caller.
         unsafe { Self::sharing(isa, streams, loads, [row, column, 0], extent) }
-    }
-
-    /// One that only runs operations on registers.
-    #[inline(always)]
-    pub fn without_streams(isa: S) -> Self {
-        // SAFETY: no node is run on it.
-        unsafe { Self::new(isa, &[], 0, 0, 0, Extent::new(1, 1, Steps::Adjacent)) }
     }
 
     /// Keeps the first `repeated` lanes from a user's closure, which sees them in another pass.

@@ -54,7 +54,7 @@ pub(super) fn reads_padding(windows: &Windows, patch: &Patch) -> bool {
 
 /// Whether no two windows meet, and each is so wide that a tap would use little of a cache line.
 fn are_apart(windows: &Windows) -> bool {
-    windows.axes[2].size > 3 && windows.axes.iter().all(|slide| slide.extent(1) <= slide.stride)
+    windows.axes[2].size > 3 && !windows.can_overlap()
 }
 
 /// The windows of a patch of `x`, as `[images, channels, cell.., patch..]`.

@@ -119,6 +119,11 @@ pub(super) struct Windows {
 }
 
 impl Windows {
+    /// Whether a window reaches past the start of the next, along some axis.
+    pub fn can_overlap(&self) -> bool {
+        self.axes.iter().any(|slide| slide.extent(1) > slide.stride)
+    }
+
     /// The range of all the windows along each axis.
     pub fn all(&self) -> [Range<usize>; 3] {
         self.outputs().map(|len| 0..len)

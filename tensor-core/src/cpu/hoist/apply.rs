@@ -1,7 +1,7 @@
 //! The loops of single steps. They are the plainest there can be, and all formulas share them.
 
 use crate::cpu::isa::Supported;
-use crate::cpu::pass::Pass;
+use crate::cpu::pass::{Pass, machine};
 use std::marker::PhantomData;
 use tensor_ir::lanes::{Simd, Task, opaque};
 use tensor_ir::op::Op;
@@ -38,7 +38,7 @@ impl<B: Body> Task for Loop<B> {
 
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, arrays: &Arrays, (): ()) {
-        let (pass, mut lane) = (Pass::without_streams(isa), 0);
+        let (pass, mut lane) = (machine(isa), 0);
         while lane < arrays.len {
             // SAFETY: passed on from the caller.
             unsafe { B::run(&pass, arrays, lane) };

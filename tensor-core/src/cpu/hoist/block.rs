@@ -91,7 +91,7 @@ impl<'a> Block<'a> {
         let is_small =
             len < pool::shared_from(program.cost) && program.bytes < Footprint::CORE_BYTES;
         // SAFETY: those are the block's parts of the operands, and the values that the kernel is given.
-        unsafe { run_laid_out(program, facts, &Job { inputs, outputs, ..*job }, job, is_small) }
+        unsafe { run_laid_out(program, facts, &Job { inputs, outputs, ..*job }, is_small) }
     }
 
     /// Writes the values of a step, row-major in a shape that has all its axes, and pads them.

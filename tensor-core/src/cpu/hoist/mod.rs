@@ -107,10 +107,13 @@ unsafe fn run_recorded(
     facts: &Facts,
     job: &Job<'_>,
 ) -> bool {
+    if program.isa.lanes() == 1 {
+        return false;
+    }
     let shape = job.outputs[0].shape();
     let Some(plan) = &Plan::new(steps, wanted, job.inputs, shape) else { return false };
     let kernel = &Rewired::new(program.kernel, plan, job);
-    if program.isa.lanes() == 1 || kernel.inputs + job.outputs.len() > MOST_OPERANDS {
+    if kernel.inputs + job.outputs.len() > MOST_OPERANDS {
         return false;
     }
     // Whatever the formula, the loop that hoists is that of a long one.

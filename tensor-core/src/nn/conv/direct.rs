@@ -46,7 +46,7 @@ impl<'a> Direct<'a> {
     /// For [`forward`](Self::forward) and [`backward_weight`](Self::backward_weight).
     pub fn by_filters<R>(conv: &'a Convolution) -> Result<Option<Self>> {
         let ([channels, filters], axes) = (conv.in_each_group(), conv.windows.axes);
-        if filters >= MANY_FILTERS && axes.iter().all(|slide| slide.extent(1) <= slide.stride) {
+        if filters >= MANY_FILTERS && !conv.windows.can_overlap() {
             return Ok(None);
         }
         let each = channels.saturating_mul(conv.spacing()).saturating_add(filters);

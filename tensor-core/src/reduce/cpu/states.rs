@@ -1,5 +1,7 @@
 //! Arrays of a reducer's states, and the loops on them, which are compiled once for each reducer.
 
+pub use crate::cpu::pass::machine;
+
 use crate::DType;
 use crate::cpu::isa::Supported;
 use crate::cpu::pass::Pass;
@@ -83,12 +85,6 @@ impl<S: Simd> Sink<S::Reg> for Cursor<S> {
         // SAFETY: see the type.
         unsafe { self.isa.store::<T>(self.states.next_slot(size_of::<T>()).cast(), value) }
     }
-}
-
-/// Runs operations on registers, with no operands.
-#[inline(always)]
-pub fn machine<S: Simd>(isa: S) -> Pass<S> {
-    Pass::without_streams(isa)
 }
 
 /// Work on an array of states. Each kind rounds its lengths up to whole registers.
