@@ -20,12 +20,16 @@ use tensor_ir::{Machine, Type, cast};
 /// A debug build always does: there every inlined value has its own place in the frame, and a few
 /// transcendental functions in one loop would overflow the stack.
 macro_rules! compactly {
-    ($isa:expr, $is_small:expr, $work:expr) => {
+    ($is_small:expr, $work:expr) => {
         if const { $is_small || cfg!(debug_assertions) } {
-            $isa.section(
-                #[inline(always)]
-                || $work,
-            )
+            #[allow(unused_unsafe, reason = "the work may have a block of its own")]
+            // SAFETY: it is in a method of a pass, whose back end proves the instructions.
+            unsafe {
+                S::Single::section(
+                    #[inline(always)]
+                    || $work,
+                )
+            }
         } else {
             $work
         }
@@ -174,7 +178,7 @@ impl<S: Simd, K: Kind> Pass<S, K> {
     pub unsafe fn put<T: Type>(&self, to: *mut T, value: S::Reg) {
         let isa = self.isa;
         // SAFETY: the caller's promise.
-        compactly!(isa, true, unsafe { isa.store::<T>(to, value) })
+        compactly!(true, unsafe { isa.store::<T>(to, value) })
     }
 
     /// Loads a register from anywhere.
@@ -185,7 +189,7 @@ impl<S: Simd, K: Kind> Pass<S, K> {
     pub unsafe fn get<T: Type>(&self, from: *const T) -> S::Reg {
         let isa = self.isa;
         // SAFETY: the caller's promise.
-        compactly!(isa, true, unsafe { isa.load::<T>(from) })
+        compactly!(true, unsafe { isa.load::<T>(from) })
     }
 
     /// The stream of an output, whose step the optimiser then knows.
@@ -269,36 +273,30 @@ impl<S: Simd, K: Kind> Pass<S, K> {
         let (isa, from) = (self.isa, stream.at(self.row, self.column).cast());
         // A rare branch would keep a call of any size.
         // SAFETY: the caller's promise.
-        compactly!(isa, false, unsafe { isa.load_spaced::<T, STEP>(from) })
+        compactly!(false, unsafe { isa.load_spaced::<T, STEP>(from) })
     }
-}
 
-/// # Safety
-/// As [`Simd::store`] and [`beneath`]. If it `is_read`, the output is initialised.
-#[inline(always)]
-unsafe fn store_beneath<S: Simd, T: Type>(
-    isa: S,
-    to: *mut T,
-    shared: usize,
-    is_read: bool,
-    value: S::Reg,
-) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        // Such elements can wait in registers as they are.
-        if const { size_of::<T>() >= 4 } && is_read {
-            let neighbour = to.add(shared).sub(S::LANES);
-            let kept = isa.load::<T>(neighbour);
-            isa.store::<T>(to, value);
-            isa.store::<T>(neighbour, kept);
-        } else {
-            beneath(
-                to,
-                S::LANES,
-                shared,
-                #[inline(always)]
-                || isa.store::<T>(to, value),
-            );
+    /// # Safety
+    /// As [`Simd::store`] and [`beneath`]. If it `is_read`, the output is initialised.
+    #[inline(always)]
+    unsafe fn put_beneath<T: Type>(&self, to: *mut T, is_read: bool, value: S::Reg) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            // Such elements can wait in registers as they are.
+            if const { size_of::<T>() >= 4 } && is_read {
+                let neighbour = to.add(self.repeated).sub(S::LANES);
+                let kept = self.get::<T>(neighbour);
+                self.put(to, value);
+                self.put(neighbour, kept);
+            } else {
+                beneath(
+                    to,
+                    S::LANES,
+                    self.repeated,
+                    #[inline(always)]
+                    || self.put(to, value),
+                );
+            }
         }
     }
 }
@@ -313,7 +311,7 @@ impl<S: Simd, K: Kind> Machine for Pass<S, K> {
 
     #[inline(always)]
     fn literal<T: Type>(&self, word: u64) -> S::Reg {
-        compactly!(self.isa, true, self.isa.constant::<T>(word))
+        compactly!(true, self.isa.constant::<T>(word))
     }
 
     #[inline(always)]
@@ -326,9 +324,7 @@ impl<S: Simd, K: Kind> Machine for Pass<S, K> {
             // SAFETY: the extent says so.
             unsafe { self.hoisted::<T>() }
         } else if const { matches!(O::CODE, OpCode::Sqrt) } && self.extent.spares_divider {
-            compactly!(
-                self.isa,
-                false,
+            compactly!(false,
                 if const { size_of::<T>() == 8 } {
                     S::F64::from_reg(args[0]).sqrt_without_divider().into_reg()
                 } else {
@@ -336,18 +332,18 @@ impl<S: Simd, K: Kind> Machine for Pass<S, K> {
                 }
             )
         } else {
-            compactly!(self.isa, O::CODE.signature().cost <= 6, O::apply::<S, T>(args))
+            compactly!(O::CODE.signature().cost <= 6, O::apply::<S, T>(args))
         }
     }
 
     #[inline(always)]
     fn select<T: Type>(&self, mask: S::Reg, yes: S::Reg, no: S::Reg) -> S::Reg {
-        compactly!(self.isa, true, cast::select::<S, T>(mask, yes, no))
+        compactly!(true, cast::select::<S, T>(mask, yes, no))
     }
 
     #[inline(always)]
     fn cast<From: Type, To: Type>(&self, value: S::Reg) -> S::Reg {
-        compactly!(self.isa, false, cast::cast::<S, From, To>(self.isa, value))
+        compactly!(false, cast::cast::<S, From, To>(self.isa, value))
     }
 }
 
@@ -402,7 +398,7 @@ impl<'n, S: Simd, K: Kind> Evaluator<'n> for Pass<S, K> {
 
     #[inline(always)]
     fn scalar<T: Type>(&self, word: u64) -> S::Reg {
-        compactly!(self.isa, true, self.isa.constant::<T>(word))
+        compactly!(true, self.isa.constant::<T>(word))
     }
 
     #[inline(always)]
@@ -422,10 +418,9 @@ impl<'n, S: Simd, K: Kind> Evaluator<'n> for Pass<S, K> {
             let is_cached = self.read_outputs.get() >> output & 1 == 1;
             if const { S::LANES > 1 } && self.stores_beneath {
                 rarely();
-                let (isa, shared) = (self.isa, self.repeated);
-                compactly!(isa, false, store_beneath::<S, T>(isa, to, shared, is_cached, value));
+                self.put_beneath(to, is_cached, value);
             } else if const { S::LANES > 1 } && !is_cached && self.extent.bypass_cache {
-                compactly!(self.isa, true, self.isa.stream::<T>(to, value));
+                compactly!(true, self.isa.stream::<T>(to, value));
             } else {
                 if !is_cached {
                     self.look_ahead::<T, 1>(stream);
@@ -438,7 +433,7 @@ impl<'n, S: Simd, K: Kind> Evaluator<'n> for Pass<S, K> {
     /// The store rounds, so the cast need not.
     #[inline(always)]
     fn store_half<From: Type, T: Type>(&self, output: usize, value: S::Reg) -> S::Reg {
-        let value = compactly!(self.isa, false, cast::for_half::<S, From, T>(self.isa, value));
+        let value = compactly!(false, cast::for_half::<S, From, T>(self.isa, value));
         self.store::<T>(output, value);
         self.cast::<f32, T>(value)
     }

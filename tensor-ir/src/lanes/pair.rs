@@ -166,6 +166,7 @@ impl<S: Simd> Simd for Pair<S> {
     };
     const TURNED_ROWS: usize = S::TURNED_ROWS;
     type Double = Pair<Self>;
+    type Single = S::Single;
 
     inlined! {
         fn double(self) -> Pair<Self> { Pair(self) }
@@ -227,8 +228,9 @@ impl<S: Simd> Simd for Pair<S> {
     }
 
     #[inline(always)]
-    fn section<R>(self, work: impl FnOnce() -> R) -> R {
-        self.0.section(work)
+    unsafe fn section<R>(work: impl FnOnce() -> R) -> R {
+        // SAFETY: passed on from the caller.
+        unsafe { S::section(work) }
     }
 }
 

@@ -36,6 +36,7 @@ impl Lanes for Scalar {
 impl Simd for Scalar {
     const LANES: usize = 1;
     type Double = Self;
+    type Single = Self;
 
     #[inline(always)]
     fn double(self) -> Self {
@@ -100,7 +101,7 @@ impl Simd for Scalar {
     }
 
     #[inline]
-    fn section<R>(self, work: impl FnOnce() -> R) -> R {
+    unsafe fn section<R>(work: impl FnOnce() -> R) -> R {
         work()
     }
 }

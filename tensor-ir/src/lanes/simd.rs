@@ -31,6 +31,8 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     /// The same instruction set with twice the lanes, in independent registers, which hides the
     /// latency of a dependency chain. The portable back end is its own double.
     type Double: Simd;
+    /// The back end that this one doubles, however often, or else itself.
+    type Single: Simd;
 
     /// See [`Simd::Double`].
     fn double(self) -> Self::Double;
@@ -140,8 +142,12 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     unsafe fn enter<K: Task>(self, task: &K, shared: &K::Shared, own: K::Own) -> K::Output;
 
     /// Runs `work` in a function compiled for this instruction set, which the optimiser may inline
-    /// into `enter`. It keeps the frames of unoptimised builds small.
-    fn section<R>(self, work: impl FnOnce() -> R) -> R;
+    /// into `enter`. It keeps the frames of unoptimised builds small. Each call that forwards it adds to
+    /// the time that a loop takes to compile, so call that of [`Single`](Self::Single).
+    ///
+    /// # Safety
+    /// The processor has the instructions.
+    unsafe fn section<R>(work: impl FnOnce() -> R) -> R;
 }
 
 /// # Safety

@@ -69,8 +69,9 @@ fn sweep(row: &Row) -> Worst {
 
 fn vectorised(work: impl FnOnce()) {
     #[cfg(target_arch = "x86_64")]
-    if let Some(isa) = tensor_ir::lanes::Avx2::detect() {
-        return tensor_ir::lanes::Simd::section(isa, work);
+    if tensor_ir::lanes::Avx2::detect().is_some() {
+        // SAFETY: the processor has it.
+        return unsafe { <tensor_ir::lanes::Avx2 as tensor_ir::lanes::Simd>::section(work) };
     }
     work();
 }

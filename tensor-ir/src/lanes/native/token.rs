@@ -114,6 +114,7 @@ macro_rules! token {
         impl Simd for $Token {
             const LANES: usize = $lanes;
             type Double = Pair<Self>;
+            type Single = Self;
 
             inlined! {
                 fn double(self) -> Pair<Self> { Pair(self) }
@@ -292,10 +293,10 @@ macro_rules! token {
                 unsafe { enter(task, shared, own) }
             }
 
-            #[inline(always)]
-            fn section<R>(self, work: impl FnOnce() -> R) -> R {
-                // SAFETY: `self` proves the features.
-                unsafe { section(work) }
+            #[inline]
+            $(#[target_feature(enable = $feature)])*
+            unsafe fn section<R>(work: impl FnOnce() -> R) -> R {
+                work()
             }
         }
 
@@ -355,12 +356,6 @@ macro_rules! token {
             }
             // SAFETY: the caller meets the task's requirements.
             unsafe { task.run($Token(()), shared, own) }
-        }
-
-        #[inline]
-        $(#[target_feature(enable = $feature)])*
-        fn section<R>(work: impl FnOnce() -> R) -> R {
-            work()
         }
 
         /// Keeps a slow path out of the loop. It is apart from `run_rare` because rustc drops
