@@ -5,12 +5,12 @@ use super::choices::{bypasses_cache, estimate, gains_from_reversed_rows};
 use super::flat::Program;
 use super::flattened::Flattened;
 use super::isa::Supported;
-use super::kernel::{LONG_FROM, pass_len, takes_spaced};
+use super::kernel::{Kernel, LONG_FROM, pass_len, takes_spaced};
 use super::masked::MaskedKernel;
 use super::matrices::{self, MOST_OPERANDS};
-use super::order::{can_turn, goes_backwards};
+use super::order::{can_turn, goes_backwards, is_one_call};
 use super::overlap::distinct_inputs;
-use super::stream::Stream;
+use super::stream::{Extent, Steps, Stream};
 use super::tiling::{self, Tiling};
 use super::{Footprint, Tuning, bands, gathered, hoist, light, masked, pool, tiles};
 use crate::engine::copies::is_copy;
@@ -31,16 +31,23 @@ const fn is_light(facts: &Facts) -> bool {
     streams <= 6 && facts.cost as usize <= if facts.is_wide { 4 * streams } else { 2 * streams }
 }
 
-/// Intel's cores fill their first-level cache faster for a loop of half-width stores, above all for
-/// unaligned ones.
-#[inline(never)]
-fn for_light_work(isa: Supported, job: &Job<'_>) -> Supported {
-    let is_bound_by_stores = job.reads_old == 0 && job.outputs[0].dtype.size() >= 4;
-    if is_bound_by_stores && Tuning::current().has_distant_caches {
-        isa.at_most_avx2()
-    } else {
-        isa
+/// Whether a job is faster on AVX2 than on AVX-512.
+fn prefers_avx2(facts: &Facts, job: &Job<'_>, bytes: usize, are_dense: bool) -> bool {
+    let output = job.outputs[0];
+    let row = if are_dense { Some(output.layout.len()) } else { output.shape().last().copied() };
+    // These rows fill a pass of AVX2 but not one of AVX-512, or spare an update its overlap.
+    let suits_rows =
+        matches!(row, Some(16..32)) || (matches!(row, Some(48 | 80 | 112)) && !facts.can_repeat());
+    if suits_rows && facts.cost < LONG_FROM && pass_len(facts, 16) == 32 {
+        return true;
     }
+    // Intel's cores fill their first-level cache faster for a loop of half-width stores, above all for
+    // unaligned ones.
+    NARROWER_BYTES.contains(&bytes)
+        && is_light(facts)
+        && job.reads_old == 0
+        && output.dtype.size() >= 4
+        && Tuning::current().has_distant_caches
 }
 
 /// Runs a node's job. A small one whose operands are dense needs only the loop, so that much is
@@ -48,22 +55,23 @@ fn for_light_work(isa: Supported, job: &Job<'_>) -> Supported {
 ///
 /// # Safety
 /// `job` is that of `node`, and its invariants hold.
-#[inline]
+#[inline(always)]
 pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     assert!(job.inputs.len() == N::FACTS.loads && (job.reads_old == 0 || N::FACTS.reads_old));
-    let (mut isa, len) = (Supported::current()?, job.outputs[0].layout.len());
-    let (mut bytes, mut are_dense) = (0usize, true);
+    let Some(mut isa) = Supported::usable() else { return Supported::refusal() };
+    let (len, mut bytes, mut gaps) = (job.outputs[0].layout.len(), 0usize, 0);
     let mut streams = [const { MaybeUninit::uninit() }; MOST_OPERANDS];
     let (mut position, count) = (0, job.inputs.len() + job.outputs.len());
     // A plain loop, because iterators are calls in an unoptimised build.
     while position < count {
         let RawView { ptr, layout, dtype } = job.operand(position);
-        bytes = bytes.saturating_add(layout.len() * dtype.size());
-        are_dense &= layout.is_row_major() && layout.len() == len;
+        // Only the route depends on it.
+        bytes = bytes.wrapping_add(layout.len() * dtype.size());
+        gaps |= (layout.len() ^ len) | usize::from(!layout.is_row_major());
         streams[position % MOST_OPERANDS].write(Stream::flat(*ptr, dtype.size()));
         position += 1;
     }
-    let size = job.outputs[0].dtype.size();
+    let (are_dense, size) = (gaps == 0, job.outputs[0].dtype.size());
     let is_copy = is_copy(node) && job.inputs[0].dtype == job.outputs[0].dtype;
     let copies_halves = is_copy && size == 2;
     if const { masked::suits(&N::FACTS) && N::FACTS.loads + N::FACTS.stores <= MOST_OPERANDS }
@@ -77,24 +85,29 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         unsafe { node.run_masked(isa, streams[..count].assume_init_ref(), 1, len) };
         return Ok(());
     }
-    if const { is_light(&N::FACTS) } && NARROWER_BYTES.contains(&bytes) {
-        isa = for_light_work(isa, job);
+    if isa.has_parts() && prefers_avx2(const { &N::FACTS }, job, bytes, are_dense) {
+        isa = isa.at_most_avx2();
     }
-    if const { N::FACTS.cost < LONG_FROM && pass_len(&N::FACTS, 16) == 32 } {
-        let row = if are_dense { Some(&len) } else { job.outputs[0].shape().last() };
-        // These rows fill a pass of AVX2 but not one of AVX-512, or spare an update its overlap.
-        if matches!(row, Some(16..32))
-            || (!N::FACTS.can_repeat() && matches!(row, Some(48 | 80 | 112)))
-        {
-            isa = isa.at_most_avx2();
-        }
+    let lanes = pass_len(const { &N::FACTS }, isa.lanes());
+    let is_small =
+        len < const { pool::shared_from(N::FACTS.cost) } && bytes < Footprint::CORE_BYTES;
+    let is_flat = are_dense && is_small && count <= MOST_OPERANDS;
+    let may_hoist = const { hoist::suits(&N::FACTS) } && hoist::may_pay(node, len, are_dense);
+    if is_flat
+        && !(may_hoist || copies_halves)
+        && is_one_call(len, bytes, lanes, const { N::FACTS.can_repeat() })
+    {
+        let extent = Extent::new(1, len, Steps::Adjacent);
+        // SAFETY: as above.
+        unsafe { node.run_loop(isa, streams[..count].assume_init_ref(), &extent) };
+        return Ok(());
     }
     let program = Program {
         kernel: node,
         light: if const { light::suits(&N::FACTS) } { Some(node) } else { None },
         masked: if const { masked::suits(&N::FACTS) } { Some(node) } else { None },
         isa,
-        lanes: pass_len(&N::FACTS, isa.lanes()),
+        lanes,
         cost: N::FACTS.cost,
         inputs: N::FACTS.loads,
         reads_old: job.reads_old,
@@ -107,17 +120,14 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         is_nested: false,
         bytes,
     };
-    let is_small =
-        len < const { pool::shared_from(N::FACTS.cost) } && bytes < Footprint::CORE_BYTES;
-    // SAFETY: that many streams were written, and dense operands of one length pair up their
-    // elements in order.
+    // SAFETY: as above.
     unsafe {
-        if const { hoist::suits(&N::FACTS) } && hoist::run(node, &program, job, are_dense) {
+        if const { hoist::suits(&N::FACTS) } && may_hoist && hoist::run(node, &program, job) {
             return Ok(());
         }
         if are_dense && is_small && program.copies_halves {
             job.inputs[0].ptr.copy_to_nonoverlapping(job.outputs[0].ptr, len * size);
-        } else if are_dense && count <= MOST_OPERANDS && is_small {
+        } else if is_flat {
             program.run_flat(streams[..count].assume_init_mut(), len);
         } else {
             run_laid_out(&program, const { &N::FACTS }, job, is_small);
@@ -205,10 +215,8 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, bytes: 
 mod tests {
     use super::*;
     use crate::DType;
-    use crate::cpu::kernel::Kernel;
     use crate::cpu::light::Streams;
     use crate::cpu::spreading::{Spread, SpreadingKernel};
-    use crate::cpu::stream::Extent;
     use crate::cpu::turned::{Turn, TurnedKernel};
     use crate::engine::layout::Layout;
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

@@ -104,7 +104,7 @@ impl Program<'_> {
     /// # Safety
     /// As [`Kernel::run_loop`] for one row of `len` elements, but no padding is needed. The
     /// streams are adjacent.
-    #[inline]
+    #[inline(never)]
     pub unsafe fn run_flat(&self, streams: &mut [Stream], len: usize) {
         // SAFETY: passed on from the caller.
         unsafe {

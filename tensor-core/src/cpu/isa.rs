@@ -3,6 +3,7 @@
 use crate::error::or_panic;
 use crate::{Error, Result};
 use std::cell::Cell;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::sync::OnceLock;
 use std::thread::LocalKey;
@@ -10,6 +11,12 @@ use tensor_ir::lanes::{self, Simd, Task};
 
 /// Caps the instruction set for a whole process.
 const VARIABLE: &str = "TENSOR_ISA";
+
+/// Its value when it was first needed.
+fn variable() -> &'static OsStr {
+    static VALUE: OnceLock<OsString> = OnceLock::new();
+    VALUE.get_or_init(|| std::env::var_os(VARIABLE).unwrap_or_default())
+}
 
 /// An instruction set that kernels are compiled for. All of them give the same bits, except in
 /// matrix products, convolution and sparse products.
@@ -134,21 +141,35 @@ impl Supported {
     /// The one for work that starts on this thread.
     #[inline]
     pub fn current() -> Result<Self> {
-        static DEFAULT: OnceLock<Result<Supported, String>> = OnceLock::new();
-        if let Some(chosen) = CHOSEN.get() {
-            return Ok(chosen);
-        }
-        let default = DEFAULT.get_or_init(Self::from_environment);
-        default.as_ref().copied().map_err(|message| Error::Argument(message.clone()))
+        Self::usable().map_or_else(Self::refusal, Ok)
     }
 
-    fn from_environment() -> Result<Self, String> {
-        let value = std::env::var_os(VARIABLE).unwrap_or_default();
-        let name = value.to_string_lossy().trim().to_lowercase();
-        let named = Isa::ALL.into_iter().rfind(|isa| name.is_empty() || name == isa.to_string());
-        named.map(Self::at_most).ok_or_else(|| {
-            format!("{VARIABLE} is {value:?}, but must be portable, neon, avx2 or avx512")
-        })
+    /// As [`current`](Self::current), in less code. If there is none, [`refusal`](Self::refusal) says why.
+    #[inline(always)]
+    pub(super) fn usable() -> Option<Self> {
+        CHOSEN.get().or_else(Self::choose_default)
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(super) fn refusal<T>() -> Result<T> {
+        Err(Error::Argument(format!(
+            "{VARIABLE} is {:?}, but must be portable, neon, avx2 or avx512",
+            variable()
+        )))
+    }
+
+    /// Each thread does this once.
+    #[cold]
+    fn choose_default() -> Option<Self> {
+        static DEFAULT: OnceLock<Option<Supported>> = OnceLock::new();
+        CHOSEN.set(*DEFAULT.get_or_init(|| {
+            let name = variable().to_string_lossy().trim().to_lowercase();
+            let named =
+                Isa::ALL.into_iter().rfind(|isa| name.is_empty() || name == isa.to_string());
+            named.map(Self::at_most)
+        }));
+        CHOSEN.get()
     }
 
     /// Which one it is.

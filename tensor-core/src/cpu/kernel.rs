@@ -97,6 +97,7 @@ pub trait Kernel: Sync {
 }
 
 impl<N: Node> Kernel for N {
+    #[inline(never)]
     unsafe fn run_loop(&self, isa: Supported, streams: &[Stream], extent: &Extent) {
         let spares_divider =
             const { waits_for_divider(&N::FACTS) } && Tuning::current().has_slow_divider;

@@ -120,7 +120,7 @@ unsafe impl Backend for Cpu {
         unsafe { self.upload(from, to, bytes) }
     }
 
-    #[inline]
+    #[inline(always)]
     unsafe fn map<N: Node>(&self, node: &N, job: &Job<'_>) -> Result<()> {
         // SAFETY: the caller's promise is the driver's requirement.
         unsafe { driver::run(node, job) }

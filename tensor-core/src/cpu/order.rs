@@ -21,9 +21,19 @@ thread_local!(static WENT_FORWARDS: Cell<bool> = const { Cell::new(false) });
 /// jobs mostly share operands, and each then starts on the elements that the last one left in the cache.
 #[inline(always)]
 pub fn goes_backwards(bytes: usize) -> bool {
-    bytes >= SMALLEST_FIRST_LEVEL
-        && bytes >= Tuning::current().first_level_bytes
+    bytes >= SMALLEST_FIRST_LEVEL && turns_round(bytes)
+}
+
+fn turns_round(bytes: usize) -> bool {
+    bytes >= Tuning::current().first_level_bytes
         && WENT_FORWARDS.with(|went| went.replace(!went.get()))
+}
+
+/// Whether one row of a job that touches so many bytes is just one call of its loop.
+#[inline(always)]
+pub fn is_one_call(len: usize, bytes: usize, lanes: usize, can_repeat: bool) -> bool {
+    let has_near_end = can_repeat || len < FAR_END || len.is_multiple_of(lanes);
+    len >= lanes && bytes < SMALLEST_FIRST_LEVEL && has_near_end
 }
 
 /// Whether a job in so many pieces gains from going backwards. If threads keep their direction, a

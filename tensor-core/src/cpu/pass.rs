@@ -324,7 +324,8 @@ impl<S: Simd, K: Kind> Machine for Pass<S, K> {
             // SAFETY: the extent says so.
             unsafe { self.hoisted::<T>() }
         } else if const { matches!(O::CODE, OpCode::Sqrt) } && self.extent.spares_divider {
-            compactly!(false,
+            compactly!(
+                false,
                 if const { size_of::<T>() == 8 } {
                     S::F64::from_reg(args[0]).sqrt_without_divider().into_reg()
                 } else {

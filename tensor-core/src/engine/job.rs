@@ -78,19 +78,19 @@ impl<'a, D: Backend> Destination<'a, D> {
         for other in &all[1..] {
             device.check_same(other.device)?;
         }
-        for each in &all {
-            if let Some(shape) = each.unfit {
-                check_unfit(shape, each.view.dtype)?;
-            }
+        if all.iter().any(|each| each.unfit.is_some()) {
+            return Err(Self::refusal(&all));
         }
         Ok((device, all.map(|each| each.view)))
     }
-}
 
-/// Out of line, or every statement would compile a copy.
-#[cold]
-fn check_unfit(shape: &[usize], dtype: DType) -> Result<()> {
-    Layout::row_major(shape, dtype).map(drop)
+    /// Out of line, or every statement would compile a copy.
+    #[cold]
+    #[inline(never)]
+    fn refusal(all: &[Self]) -> Error {
+        let errors = |each: &Self| Layout::row_major(each.unfit?, each.view.dtype).err();
+        all.iter().find_map(errors).expect("no view can have an unfit shape")
+    }
 }
 
 /// Runs `node`, which stores to each destination by its position. It is out of line because a
@@ -195,14 +195,15 @@ pub(crate) fn check_shapes(inputs: &[&RawView], outputs: &[&RawView]) -> Result<
     let target = &outputs[0].layout;
     let mut are_equal = true;
     for operand in inputs.iter().chain(&outputs[1..]) {
-        are_equal &= operand.layout.same_shape(target);
+        are_equal &= operand.layout.same_small_shape(target);
     }
     if are_equal { Ok(()) } else { check_broadcasts(inputs, outputs) }
 }
 
 fn check_broadcasts(inputs: &[&RawView], outputs: &[&RawView]) -> Result<()> {
     let target = &outputs[0].layout;
-    let fits = inputs.iter().all(|input| input.layout.stretches_to(target))
+    let fits = (inputs.iter())
+        .all(|input| input.layout.same_shape(target) || input.layout.stretches_to(target))
         && outputs[1..].iter().all(|output| output.layout.same_shape(target));
     if fits { Ok(()) } else { Err(mismatch(inputs, outputs)) }
 }

@@ -222,6 +222,13 @@ impl Layout {
             && (self.rank <= 2 || differing(2..MAX_RANK) == 0)
     }
 
+    /// Whether the shapes are equal and have at most two axes, which takes little code to see.
+    #[inline(always)]
+    pub(super) fn same_small_shape(&self, other: &Self) -> bool {
+        (self.rank, self.shape[0], self.shape[1]) == (other.rank, other.shape[0], other.shape[1])
+            && other.rank <= 2
+    }
+
     /// The position of `axis`, which counts from the end if it is negative.
     #[inline]
     pub fn axis(&self, axis: isize) -> Result<usize> {

@@ -113,10 +113,12 @@ impl<K: Kernel> Job for Run<'_, K> {
 /// `K` in a function of its own: the only code that is compiled for each kernel.
 fn compiled<S: Simd, K: Kernel>(isa: S, args: &[S::Reg]) -> S::Reg {
     // SAFETY: `isa` proves the instructions.
-    unsafe { S::section(
-        #[inline(always)]
-        || K::apply(isa, args),
-    ) }
+    unsafe {
+        S::section(
+            #[inline(always)]
+            || K::apply(isa, args),
+        )
+    }
 }
 
 fn map<S: Simd>(

@@ -67,29 +67,19 @@ fn outline<N: Node>(node: &N) -> Outline {
     if fits { outline } else { Outline::default() }
 }
 
+/// Whether a job of a node that [`suits`] could gain.
+#[inline(always)]
+pub fn may_pay<N: Node>(node: &N, len: usize, are_dense: bool) -> bool {
+    let outline @ Outline { candidates, has_uniform, .. } = outline(node);
+    candidates != 0 && (has_uniform || !are_dense) && len >= plan::least_len(&outline)
+}
+
 /// Runs the job if hoisting pays, and says whether it did.
 ///
 /// # Safety
-/// The job is valid, and is that of the program, which is that of a node that [`suits`].
-#[inline(always)]
-pub unsafe fn run<N: Node>(
-    node: &N,
-    program: &Program<'_>,
-    job: &Job<'_>,
-    are_dense: bool,
-) -> bool {
-    let outline @ Outline { candidates, has_uniform, .. } = outline(node);
-    // SAFETY: passed on from the caller.
-    candidates != 0
-        && (has_uniform || !are_dense)
-        && job.outputs[0].layout.len() >= plan::least_len(&outline)
-        && unsafe { record_and_run(node, program, job) }
-}
-
-/// # Safety
-/// As [`run`].
+/// The job is valid, and is that of the program, which is that of a node for which it [`may_pay`].
 #[inline(never)]
-unsafe fn record_and_run<N: Node>(node: &N, program: &Program<'_>, job: &Job<'_>) -> bool {
+pub unsafe fn run<N: Node>(node: &N, program: &Program<'_>, job: &Job<'_>) -> bool {
     let mut steps = [MaybeUninit::uninit(); MOST_STEPS];
     let Outline { len, wanted, .. } = record(node, &mut steps);
     // SAFETY: passed on from the caller, and it wrote that many.
