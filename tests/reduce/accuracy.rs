@@ -26,7 +26,7 @@ fn ones_sum_exactly_past_2_to_the_24() {
 
 #[test]
 fn variance_of_short_rows_is_within_a_few_ulps() {
-    for columns in [20, 32, 64, 100] {
+    for columns in [16, 17, 20, 32, 47, 48, 64, 100] {
         let values = naive::noise(500 * columns);
         let variances = Tensor::from_vec([500, columns], values.clone()).unwrap().var_axes([1]);
         for (&got, row) in variances.iter().zip(values.chunks(columns)) {

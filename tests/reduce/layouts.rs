@@ -192,6 +192,22 @@ fn stacks_of_small_matrices_match_a_plain_loop_and_the_order_of_tiles() {
     check(&Case::dense(&[20, 9, 2, 40], &[1, 3]));
 }
 
+#[test]
+fn a_lone_small_matrix_has_the_order_of_tiles() {
+    for rows in (2..40).chain([63, 64, 65, 130, 511, 512]) {
+        for columns in 2..34 {
+            let x = Tensor::from_vec([rows, columns], naive::noise(rows * columns)).unwrap();
+            let (third, ones) = (&x / 3.0, Tensor::ones([columns]));
+            let (tiled, shape) = (third * &ones, x.shape());
+            assert_eq!(third.sum_axes([0]), tiled.sum_axes([0]), "{shape:?}");
+            assert_eq!(third.var_axes([0]), tiled.var_axes([0]), "{shape:?}");
+        }
+    }
+    for shape in [[2, 2], [4, 3], [16, 16], [40, 7], [9, 31]] {
+        check(&Case::dense(&shape, &[0]));
+    }
+}
+
 /// Their columns run through two axes. Some end with a tile that is narrower than a pass.
 #[test]
 fn packed_tiles_match_a_plain_loop_on_any_threads() {

@@ -6,6 +6,9 @@ use tensor_ir::Type;
 
 pub use crate::MAX_RANK;
 
+/// Most layouts have no more axes than this.
+const FEW_AXES: usize = MAX_RANK / 2;
+
 /// A shape with a stride, in elements, for each axis.
 ///
 /// # Invariants
@@ -119,11 +122,10 @@ impl Layout {
     #[inline]
     pub(crate) fn copy_over_scalar(&mut self, other: &Self) {
         debug_assert!(*self == Self::scalar());
-        const FEW: usize = MAX_RANK / 2;
-        self.shape[..FEW].copy_from_slice(&other.shape[..FEW]);
-        self.strides[..FEW].copy_from_slice(&other.strides[..FEW]);
+        self.shape[..FEW_AXES].copy_from_slice(&other.shape[..FEW_AXES]);
+        self.strides[..FEW_AXES].copy_from_slice(&other.strides[..FEW_AXES]);
         (self.len, self.rank, self.is_row_major) = (other.len, other.rank, other.is_row_major);
-        if other.rank() > FEW {
+        if other.rank() > FEW_AXES {
             *self = *other;
         }
     }
@@ -222,11 +224,11 @@ impl Layout {
             && (self.rank <= 2 || differing(2..MAX_RANK) == 0)
     }
 
-    /// Whether the shapes are equal and have at most two axes, which takes little code to see.
+    /// Whether the shapes are equal and have few axes, which takes little code to see.
     #[inline(always)]
     pub(super) fn same_small_shape(&self, other: &Self) -> bool {
-        (self.rank, self.shape[0], self.shape[1]) == (other.rank, other.shape[0], other.shape[1])
-            && other.rank <= 2
+        let is_same = |axis: usize| self.shape[axis] == other.shape[axis];
+        self.rank == other.rank && other.rank() <= FEW_AXES && (0..FEW_AXES).all(is_same)
     }
 
     /// The position of `axis`, which counts from the end if it is negative.

@@ -127,14 +127,24 @@ pub fn abreast(loops: &Loops<'_>, [rows, columns]: [usize; 2]) -> usize {
     if pays && !loops.is_indexed { count } else { 1 }
 }
 
+/// Whether a matrix has enough rows to go down its columns, even if those are few.
+fn is_tall(loops: &Loops<'_>, shape @ [rows, columns]: [usize; 2]) -> bool {
+    (columns >= ENOUGH_COLUMNS || abreast(loops, shape) > 1)
+        && rows >= if loops.prefers_short_runs { SMALL_PILE } else { loops.lanes }
+}
+
+/// Whether a lone matrix that is narrower than a pass goes down its columns, a row at a time.
+pub fn goes_by_rows(loops: &Loops<'_>, shape @ [rows, columns]: [usize; 2]) -> bool {
+    (columns >= rows || is_tall(loops, shape)) && abreast(loops, shape) == 1
+}
+
 /// Puts last the innermost axis that is long enough, or else the longest.
 fn choose_columns(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) {
     let (shape, last) = (plan.shape(), plan.shape().len() - 1);
     if let [.., rows, columns] = *shape
         && is_reduced(plan, inputs, last - 1)
         && !is_reduced(plan, inputs, last)
-        && (columns >= ENOUGH_COLUMNS || abreast(loops, [rows, columns]) > 1)
-        && rows >= if loops.prefers_short_runs { SMALL_PILE } else { loops.lanes }
+        && is_tall(loops, [rows, columns])
     {
         return;
     }

@@ -125,7 +125,12 @@ impl<'a> Loops<'a> {
             kernel: fold,
             combine: states::combine::<R>,
             lanes: R::LANES,
-            shortest_row: if R::State::COUNT > 1 && !R::PEEKS { 128 } else { R::LANES },
+            shortest_row: match (R::State::COUNT, R::Input::BYTES) {
+                _ if R::PEEKS => 48,
+                (2.., _) => 128,
+                (_, ..=4) => 32,
+                _ => R::LANES,
+            },
             cost: F::FACTS.cost.saturating_add(R::COST),
             waits_for_memory: const { kernel::waits_for_memory::<F>() },
             spills: const { spilled::suits::<F>() },

@@ -35,15 +35,20 @@ pub(super) fn of(job: &ReduceJob<'_>, loops: &Loops<'_>) -> Option<Lines> {
     let outer = pairs().take_while(|(own, whole)| own == whole).map(|axis| axis.0).product();
     let (lines, area) = (Lines { outer, len: job.count, inner }, job.count.saturating_mul(inner));
     let can_pad = || {
-        let repays_copy = outer >= FEWEST_NARROW && area * input_bytes(job) <= MOST_PADDED_BYTES;
         // Tiles would take other narrow matrices in another order.
-        !loops.calls_host && (inner > pass || (repays_copy && axes::packs(loops, lines)))
+        let keeps_order = || match outer {
+            1 => axes::goes_by_rows(loops, [lines.len, inner]),
+            _ => outer >= FEWEST_NARROW && axes::packs(loops, lines),
+        };
+        let can_copy = || area * input_bytes(job) <= MOST_PADDED_BYTES;
+        !loops.calls_host && (inner > pass || (can_copy() && keeps_order()))
     };
-    // The padding is computed too.
+    // The padding is computed too, as it is in the tile of a lone matrix.
     let narrowest = pass / 4 * if loops.cost < LONG_FROM { 1 } else { 3 };
     let suits = lines.len > 1
-        && (SMALLEST..=TILE).contains(&area)
-        && (narrowest..=BATCH).contains(&inner)
+        && (outer == 1 || (area >= SMALLEST && inner >= narrowest))
+        && area <= TILE
+        && (2..=BATCH).contains(&inner)
         && lines.count() == results.len()
         && are_dense(job.inputs, outer * area)
         && job.outputs.iter().all(|view| view.layout.is_row_major())
