@@ -73,7 +73,7 @@ impl Isa {
 /// Its name in `TENSOR_ISA`.
 impl fmt::Display for Isa {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+        f.pad(&format!("{self:?}").to_ascii_lowercase())
     }
 }
 
@@ -164,7 +164,7 @@ impl Supported {
     fn choose_default() -> Option<Self> {
         static DEFAULT: OnceLock<Option<Supported>> = OnceLock::new();
         CHOSEN.set(*DEFAULT.get_or_init(|| {
-            let name = variable().to_string_lossy().trim().to_lowercase();
+            let name = variable().to_string_lossy().trim().to_ascii_lowercase();
             let named =
                 Isa::ALL.into_iter().rfind(|isa| name.is_empty() || name == isa.to_string());
             named.map(Self::at_most)
