@@ -29,8 +29,12 @@ pub trait Slots {
         yes: Regs<Self, M>,
         no: Regs<Self, M>,
     ) -> Regs<Self, M>;
-    /// [`Simd::zip`] of each slot.
-    fn zip<S: Simd>(a: Self::Of<S::Reg>, b: Self::Of<S::Reg>) -> [Self::Of<S::Reg>; 2];
+    /// [`Simd::pair_up`] of each slot.
+    fn pair_up<S: Simd>(
+        a: Self::Of<S::Reg>,
+        b: Self::Of<S::Reg>,
+        half: usize,
+    ) -> [Self::Of<S::Reg>; 2];
 
     /// The type of each slot.
     #[inline]
@@ -88,8 +92,8 @@ impl<T: Element> Slots for T {
     }
 
     #[inline(always)]
-    fn zip<S: Simd>(a: S::Reg, b: S::Reg) -> [S::Reg; 2] {
-        S::zip::<T>(a, b)
+    fn pair_up<S: Simd>(a: S::Reg, b: S::Reg, half: usize) -> [S::Reg; 2] {
+        S::pair_up::<T>(a, b, half)
     }
 }
 
@@ -119,8 +123,8 @@ impl<T: Type> Slots for IfDouble<T> {
     }
 
     #[inline(always)]
-    fn zip<S: Simd>(a: S::Reg, b: S::Reg) -> [S::Reg; 2] {
-        S::zip::<f64>(a, b)
+    fn pair_up<S: Simd>(a: S::Reg, b: S::Reg, half: usize) -> [S::Reg; 2] {
+        S::pair_up::<f64>(a, b, half)
     }
 }
 
@@ -162,9 +166,9 @@ macro_rules! tuple_slots {
             }
 
             #[inline(always)]
-            fn zip<S: Simd>(a: Self::Of<S::Reg>, b: Self::Of<S::Reg>) -> [Self::Of<S::Reg>; 2] {
-                let zipped = ($($S::zip::<S>(a.$i, b.$i),)*);
-                [($(zipped.$i[0],)*), ($(zipped.$i[1],)*)]
+            fn pair_up<S: Simd>(a: Self::Of<S::Reg>, b: Self::Of<S::Reg>, half: usize) -> [Self::Of<S::Reg>; 2] {
+                let paired = ($($S::pair_up::<S>(a.$i, b.$i, half),)*);
+                [($(paired.$i[0],)*), ($(paired.$i[1],)*)]
             }
         }
     };

@@ -40,6 +40,15 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     /// The lanes of two values of type `T` in turn, `a0 b0 a1 b1 ..`, cut into two values again.
     fn zip<T: Type>(a: Self::Reg, b: Self::Reg) -> [Self::Reg; 2];
 
+    /// A step in merging the lanes of each of `LANES` values, which starts with `half` at `LANES / 2`. Given
+    /// what is left of values `k` and `k + half`, it gives their lanes `i`, and in the same places their
+    /// lanes `i + half`. After the step for 1, value `k` is in lane `k`. Until then, the places depend on the
+    /// back end, but not on `T`.
+    #[inline(always)]
+    fn pair_up<T: Type>(a: Self::Reg, b: Self::Reg, _half: usize) -> [Self::Reg; 2] {
+        Self::zip::<T>(a, b)
+    }
+
     /// Reads `LANES` elements, widening them to their form in a register.
     ///
     /// # Safety

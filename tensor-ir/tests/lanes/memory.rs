@@ -126,6 +126,43 @@ fn zip_takes_lanes_in_turn() {
     each_back_end(&mut ZipEachType);
 }
 
+/// Each lane starts with its own number, and keeps that of the first lane that it has met.
+fn pair_up<S: Simd, T: Type>(isa: S) {
+    let words = |value: S::Reg| {
+        let mut lanes = vec![T::from_word(0); S::LANES];
+        // SAFETY: it has `LANES` elements.
+        unsafe { isa.store(lanes.as_mut_ptr(), value) };
+        Vec::from_iter(lanes.iter().map(|lane| lane.to_word() as usize))
+    };
+    let numbers = Vec::from_iter((0..S::LANES * S::LANES).map(|n| T::from_word(n as u64)));
+    // SAFETY: each row has `LANES` elements.
+    let mut rows =
+        Vec::from_iter(numbers.chunks(S::LANES).map(|row| unsafe { isa.load(row.as_ptr()) }));
+    while let half @ 1.. = rows.len() / 2 {
+        for k in 0..half {
+            let [low, high] = S::pair_up::<T>(rows[k], rows[k + half], half);
+            assert_eq!(Vec::from_iter(words(low).iter().map(|n| n + half)), words(high));
+            rows[k] = low;
+        }
+        rows.truncate(half);
+    }
+    assert_eq!(words(rows[0]), Vec::from_iter((0..S::LANES).map(|k| k * S::LANES)));
+}
+
+#[test]
+fn pairing_up_leaves_each_value_in_its_own_lane() {
+    struct PairUp;
+
+    impl Job for PairUp {
+        fn on<S: Simd>(&mut self, isa: S) {
+            pair_up::<S, i32>(isa);
+            pair_up::<S, i64>(isa);
+        }
+    }
+
+    each_back_end(&mut PairUp);
+}
+
 fn spaced<S: Simd, T: Type, const STEP: isize>(isa: S) {
     // It ends at the last element that is read, so that a memory checker would see any other.
     let span = STEP.unsigned_abs() * (S::LANES - 1);

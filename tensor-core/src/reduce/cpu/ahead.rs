@@ -5,7 +5,10 @@ use super::turns::Turns;
 use super::{Inputs, Loops};
 use crate::cpu::Tuning;
 use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_staggered};
+use crate::cpu::pass::rarely;
 use crate::cpu::stream::Stream;
+use crate::device::fold::{Fold, Reducer};
+use tensor_ir::lanes::Simd;
 
 /// The fewest elements that a loop fetches ahead of itself, pass by pass and series by series.
 const LEAD: [usize; 2] = [2 << 10, 1 << 10];
@@ -104,16 +107,20 @@ impl Ahead {
         cost >= 10
     }
 
-    /// Fetches the next `len` elements, which take at most `lines` lines.
+    /// Fetches the elements of a pass of a fold.
     #[inline(always)]
-    pub(super) fn fetch_pass(&mut self, len: usize, lines: usize) {
+    pub(super) fn fetch_pass<F: Fold, S: Simd>(&mut self) {
+        if const { !Self::suits(F::FACTS.cost.saturating_add(F::Reducer::COST)) } {
+            rarely();
+        }
+        let lines = const { S::LANES * if F::FACTS.is_wide { 8 } else { 4 } / CACHE_LINE };
         let mut line = 0;
         while line < lines {
             prefetch(self.starts[0].wrapping_add(CACHE_LINE * line));
             prefetch(self.starts[1].wrapping_add(CACHE_LINE * line));
             line += 1;
         }
-        self.skip(len);
+        self.skip(S::LANES);
     }
 
     /// Fetches as much as the next `len` elements take.

@@ -2,16 +2,15 @@
 
 use super::ahead::{Ahead, Aid};
 use super::states::{Byte, States, machine};
-use super::{bytewise, spilled, turns};
-use crate::cpu::cache::CACHE_LINE;
+use super::{bytewise, short_rows, spilled, turns};
 use crate::cpu::fused::Fused;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
-use crate::cpu::pass::{Pass, rarely};
+use crate::cpu::pass::Pass;
 use crate::cpu::stream::{Extent, Steps, Stream};
 use crate::device::fold::{Fold, Reducer};
-use crate::device::slots::Slots;
-use tensor_ir::lanes::{Simd, Task, opaque};
+use crate::device::slots::{Regs, Slots};
+use tensor_ir::lanes::{Simd, Task};
 use tensor_ir::{Machine, op};
 
 /// The most [`Reducer::LANES`].
@@ -43,6 +42,19 @@ pub fn lanes_between<S: Simd>(isa: S, part: usize, [start, end]: [usize; 2]) -> 
         m.op::<op::Ge, i32>(&[lanes, m.literal::<i32>(start as u64)]),
         m.op::<op::Lt, i32>(&[lanes, m.literal::<i32>(end as u64)]),
     ])
+}
+
+/// Whether each lane of the ragged end of a row, from `part` on, has a column that no other pass has.
+#[inline(always)]
+pub fn lanes_of_tail<R: Reducer, S: Simd>(isa: S, part: usize, columns: usize) -> S::Reg {
+    let end = columns.min(R::LANES);
+    lanes_between(isa, part, [end - columns % R::LANES, end])
+}
+
+/// A run of no values. One that [peeks](Reducer::PEEKS) must begin again with its first.
+#[inline(always)]
+pub fn empty_run<R: Reducer, S: Simd>(isa: S) -> Regs<R::State, Pass<S>> {
+    R::begin(&machine(isa), R::Input::read(&mut Byte(isa, 0)))
 }
 
 /// Which axes of a matrix are reduced.
@@ -150,9 +162,7 @@ impl<F: Fold> Task for Fused<Folding, F> {
     }
 }
 
-/// Compiles the loop of a light fold twice more: for one plain row, and for several rows or one that it
-/// prefetches. Knowing so much halves the instructions before each row, which outnumber those of a
-/// short one.
+/// Compiles the loop of a light fold once more for one plain row, which halves the instructions before it.
 ///
 /// # Safety
 /// As [`Kernel::sweep`].
@@ -163,25 +173,20 @@ unsafe fn sweep_matrix<F: Fold, S: Simd>(fold: &F, isa: S, streams: &[Stream], s
     // SAFETY: passed on from the caller.
     unsafe {
         if const { S::LANES == 1 || cfg!(debug_assertions) } {
-            fold_matrix::<F, F::Reducer, _, false>(fold, isa, streams, sweep);
+            fold_matrix(fold, isa, streams, sweep);
         } else if const { F::FACTS.cost < LONG_FROM && !spills_states::<F>() }
             && direction != Direction::DownColumns
             && rows == 1
             && !aid.prefetches()
         {
             let row = Sweep { rows: 1, direction: Direction::AlongRows, aid: Aid::None, ..general };
-            fold_matrix::<F, F::Reducer, _, false>(fold, isa, streams, row);
-        } else if const { F::FACTS.cost < LONG_FROM && <F::Reducer as Reducer>::State::COUNT == 1 }
-            && direction == Direction::AlongRows
-            && match aid {
-                Aid::None => true,
-                Aid::Prefetch(ahead) => rows > 1 || !ahead.is_in_series,
-                Aid::Turns(_) => false,
-            }
+            fold_matrix(fold, isa, streams, row);
+        } else if const { short_rows::is_compiled::<F, F::Reducer>() }
+            && short_rows::suits::<F, _>(&sweep)
         {
-            fold_matrix::<F, F::Reducer, _, true>(fold, isa, streams, general);
+            short_rows::sweep(fold, isa, streams, sweep);
         } else {
-            fold_matrix::<F, F::Reducer, _, false>(fold, isa, streams, general);
+            fold_matrix(fold, isa, streams, general);
         }
     }
 }
@@ -196,21 +201,16 @@ pub fn carried(run: usize, last_run: usize) -> usize {
 /// Where `S` has fewer lanes than the reducer, it goes over the matrix once for each part of them.
 ///
 /// # Safety
-/// As [`Kernel::sweep`]. If `IS_ROWS`, the sweep is along its rows.
+/// As [`Kernel::sweep`].
 #[inline(always)]
-unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
-    fold: &F,
-    isa: S,
-    streams: &[Stream],
-    sweep: Sweep,
-) where
+unsafe fn fold_matrix<F, R, S>(fold: &F, isa: S, streams: &[Stream], sweep: Sweep)
+where
     F: Fold<Reducer = R>,
     R: Reducer,
     S: Simd,
 {
     assert!(const { S::LANES <= R::LANES && R::LANES <= MOST_STATES && R::RUN >= LEAST_RUN });
     let Sweep { rows, columns, direction, positions, states, aid, .. } = sweep;
-    let direction = if IS_ROWS { Direction::AlongRows } else { direction };
     let [origin, per_row, per_column] = positions;
     let m = machine(isa);
     let is_down = direction == Direction::DownColumns;
@@ -226,18 +226,16 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
     };
     let (mut ahead, turns) = match aid {
         Aid::Prefetch(ahead) => (ahead, None),
-        Aid::Turns(turns) if const { !IS_ROWS && turns::are_compiled::<F>() } => {
-            (Ahead::NOTHING, Some(turns))
-        }
+        Aid::Turns(turns) if const { turns::are_compiled::<F>() } => (Ahead::NOTHING, Some(turns)),
         _ => (Ahead::NOTHING, None),
     };
     let (turn, pitch) =
         turns.map_or((R::RUN, R::LANES), |turns| (turns.passes, turns.spacing * R::LANES));
-    let (level, tail_end) = (groups * pitch, columns - last_column);
+    let level = groups * pitch;
     let last_run = lines * (whole_steps.div_ceil(R::RUN) + steps - whole_steps) - 1;
     // Runs of one length are folded in a series, with little work between them to hold up the loads.
     // It has one run of each group, or else consecutive runs of the only group.
-    let is_alone = !IS_ROWS && groups == 1;
+    let is_alone = groups == 1;
     let (next_row, next_column) = match is_alone {
         true => (R::RUN * row_step, R::RUN * column_step),
         false => (1 - row_step, R::LANES - column_step),
@@ -245,7 +243,6 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
 
     let is_in_series = const { waits_for_memory::<F>() } && ahead.is_in_series;
     let fetches_passes = ahead.size != 0 && !is_in_series;
-    let widest_lines = const { S::LANES * if F::FACTS.is_wide { 8 } else { 4 } / CACHE_LINE };
     let has_bytes = const { S::LANES > 1 && bytewise::suits::<F, R>() }
         && streams[..F::FACTS.loads].iter().all(|stream| stream.step == 1);
     // The constant keeps that loop out of the code of other folds.
@@ -258,7 +255,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
     let mut part = 0;
     while part < R::LANES {
         let lanes = lane_numbers(isa, part);
-        let counts_in_tail = lanes_between(isa, part, [tail_end - columns % R::LANES, tail_end]);
+        let counts_in_tail = lanes_of_tail::<R, S>(isa, part, columns);
         // Below `lane`, earlier runs have left a level of states for each bit of their count.
         let (mut line, mut step, mut run, mut lane) = (0, 0, 0, part);
         while line < lines {
@@ -275,7 +272,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
             let (mut carries, mut done) = (carried(run, last_run), 0);
             loop {
                 let column = if nominal < last_column { nominal } else { last_column };
-                let (mut state, mut k) = (R::begin(&m, R::Input::read(&mut Byte(isa, 0))), done);
+                let (mut state, mut k) = (empty_run::<R, S>(isa), done);
                 let end = if turns.is_some() { len.min(done + turn) } else { len };
                 if done > 0 {
                     // SAFETY: its last turn left it there.
@@ -293,10 +290,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
                     loop {
                         let (row, at) = (row + k * row_step, column + part + k * column_step);
                         if fetches_passes {
-                            if const { !Ahead::suits(F::FACTS.cost.saturating_add(R::COST)) } {
-                                rarely();
-                            }
-                            ahead.fetch_pass(S::LANES, widest_lines);
+                            ahead.fetch_pass::<F, S>();
                         }
                         let extent = Extent::new(rows, columns.max(at), sweep.steps);
                         let loads = F::FACTS.loads;
@@ -309,8 +303,7 @@ unsafe fn fold_matrix<F, R, S, const IS_ROWS: bool>(
                         }
                         state = R::accumulate(&m, state, values, m.literal::<i32>(k as u64));
                         k += 1;
-                        // Unrolling would cost a short row more than it saves.
-                        if end == if IS_ROWS { opaque(k) } else { k } {
+                        if k == end {
                             break;
                         }
                     }

@@ -1,6 +1,6 @@
 //! Reductions on the CPU.
 //!
-//! [`kernel`] folds a matrix into states, and [`states`] merges and finishes those. [`dense`] hands
+//! [`kernel`] or [`short_rows`] folds a matrix into states, and [`states`] merges and finishes those. [`dense`] hands
 //! them rows of adjacent elements, and [`stacks`] small matrices. Any other job gets a [`form`], is cut up by
 //! [`tiling`] and run by [`tiles`], with a [`worker`] on each thread.
 //! The reducer fixes the number of lanes and the layouts fix the rest, so neither the instruction
@@ -16,6 +16,7 @@ mod form;
 mod inputs;
 mod kernel;
 mod scan;
+mod short_rows;
 mod sort;
 mod spilled;
 mod stacks;

@@ -304,9 +304,10 @@ unsafe fn merged_rows<R: Reducer, S: Simd>(
             while row < half && row < rows {
                 let own = spare.skip(row * pitch);
                 let other = if row + half < rows { own.skip(half * pitch) } else { own };
-                let [low, high] = R::State::zip::<S>(
+                let [low, high] = R::State::pair_up::<S>(
                     own.load::<R::State, S>(isa),
                     other.load::<R::State, S>(isa),
+                    half,
                 );
                 own.store::<R::State, S>(isa, R::merge(&m, low, high));
                 row += 1;

@@ -57,6 +57,7 @@ token! {
     two_to_bf16: two_to_bf16;
     turned_wide: Avx2::turned_wide;
     permuted: permuted;
+    exchanged: exchanged;
 }
 
 /// As [`round_to_bf16`], but in 16-bit lanes, which take both values at once.
@@ -332,6 +333,17 @@ inlined! {
     fn high_words(a: Vector) -> Vector { proven!(_mm256_srli_epi64::<32>(a)) }
     fn zip_halves(a: Vector, b: Vector) -> [Vector; 2] {
         proven!([_mm256_permute2x128_si256::<0x20>(a, b), _mm256_permute2x128_si256::<0x31>(a, b)])
+    }
+    // Swaps the odd blocks of so many bytes in `a` with the even ones in `b`. That takes half the shuffles of a zip.
+    fn exchanged(a: Vector, b: Vector, bytes: usize) -> [Vector; 2] {
+        match bytes {
+            16 => zip_halves(a, b),
+            8 => proven!([_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b)]),
+            _ => proven!([
+                _mm256_blend_epi32::<0xaa>(a, _mm256_slli_epi64::<32>(b)),
+                _mm256_blend_epi32::<0xaa>(_mm256_srli_epi64::<32>(a), b),
+            ]),
+        }
     }
     fn swap_middle(a: Vector) -> Vector { proven!(_mm256_permute4x64_epi64::<SWAP_MIDDLE>(a)) }
 }

@@ -7,7 +7,8 @@
 /// `_high` rows move 16 bits to and from the high half of each lane. The `evens_` rows read every
 /// other element from an address, and the function `turned` does the work of `load_turned`.
 /// `two_to_bf16` rounds two values to one `Vector`, and `turned_wide` turns half the runs of
-/// `load_turned_wide`. `permuted` gives one `Vector` of `permute`.
+/// `load_turned_wide`. `permuted` gives one `Vector` of `permute`, and `exchanged` serves `pair_up`
+/// where masks are vectors.
 /// The `_masked` rows move the lanes that a mask has, of a `Vector`, `Halves` and `Bytes`, at an
 /// address. They need a function `first_lanes` for the masks of a part.
 macro_rules! token {
@@ -25,6 +26,7 @@ macro_rules! token {
         evens_32: $evens_32:expr; evens_64: $evens_64:expr;
         finish_streams: $finish_streams:expr;
         $(two_to_bf16: $two_to_bf16:path;)? $(turned_wide: $turned_wide:path;)? $(permuted: $permuted:path;)?
+        $(exchanged: $exchanged:path;)?
         $(load_masked: [$load_words:path, $load_halves:path, $load_bytes:path];
         store_masked: [$store_words:path, $store_halves:path, $store_bytes:path];)?
     ) => {
@@ -207,6 +209,18 @@ macro_rules! token {
                         crate::lanes::simd::write_apart::<Self, T, STREAM>(self, to, values);
                     }
                 }
+            })?
+
+            $(#[inline(always)]
+            fn pair_up<T: Type>(a: Reg, b: Reg, half: usize) -> [Reg; 2] {
+                let (low, high) = if const { size_of::<T>() < 8 } {
+                    ($exchanged(a.low, b.low, 4 * half), [BLANK.high; 2])
+                } else if 2 * half == $lanes {
+                    ([a.low, a.high], [b.low, b.high])
+                } else {
+                    ($exchanged(a.low, b.low, 8 * half), $exchanged(a.high, b.high, 8 * half))
+                };
+                [Reg { low: low[0], high: high[0], ..BLANK }, Reg { low: low[1], high: high[1], ..BLANK }]
             })?
 
             $(const TURNS_WIDE: bool = true;
