@@ -26,12 +26,14 @@ use std::ops::Range;
 const NARROWER_BYTES: Range<usize> = 96 << 10..512 << 10;
 
 /// Whether a formula has few operands, and about one operation for each at most.
+#[inline]
 const fn is_light(facts: &Facts) -> bool {
     let streams = facts.loads + facts.stores;
     streams <= 6 && facts.cost as usize <= if facts.is_wide { 4 * streams } else { 2 * streams }
 }
 
 /// Whether a job is faster on AVX2 than on AVX-512.
+#[inline(always)]
 fn prefers_avx2(facts: &Facts, job: &Job<'_>, bytes: usize, are_dense: bool) -> bool {
     let output = job.outputs[0];
     let row = if are_dense { Some(output.layout.len()) } else { output.shape().last().copied() };
@@ -41,13 +43,14 @@ fn prefers_avx2(facts: &Facts, job: &Job<'_>, bytes: usize, are_dense: bool) -> 
     if suits_rows && facts.cost < LONG_FROM && pass_len(facts, 16) == 32 {
         return true;
     }
-    // Intel's cores fill their first-level cache faster for a loop of half-width stores, above all for
-    // unaligned ones.
-    NARROWER_BYTES.contains(&bytes)
-        && is_light(facts)
-        && job.reads_old == 0
-        && output.dtype.size() >= 4
-        && Tuning::current().has_distant_caches
+    is_light(facts) && NARROWER_BYTES.contains(&bytes) && gains_from_narrow_stores(job)
+}
+
+/// Intel's cores fill their first-level cache faster for a loop of half-width stores, above all for
+/// unaligned ones.
+#[inline(never)]
+fn gains_from_narrow_stores(job: &Job<'_>) -> bool {
+    job.reads_old == 0 && job.outputs[0].dtype.size() >= 4 && Tuning::current().has_distant_caches
 }
 
 /// Runs a node's job. A small one whose operands are dense needs only the loop, so that much is
@@ -65,7 +68,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     // A plain loop, because iterators are calls in an unoptimised build.
     while position < count {
         let RawView { ptr, layout, dtype } = job.operand(position);
-        // Only the route depends on it.
+        // It only chooses among routes, so wrapping would do no harm.
         bytes = bytes.wrapping_add(layout.len() * dtype.size());
         gaps |= (layout.len() ^ len) | usize::from(!layout.is_row_major());
         streams[position % MOST_OPERANDS].write(Stream::flat(*ptr, dtype.size()));

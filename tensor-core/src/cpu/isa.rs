@@ -77,6 +77,7 @@ impl fmt::Display for Isa {
     }
 }
 
+// A thread that has chosen none is given the default when it first needs one.
 thread_local!(pub(super) static CHOSEN: Cell<Option<Supported>> = const { Cell::new(None) });
 
 /// Runs `work` with the best available instruction set that is no higher than `isa`, for all

@@ -7,7 +7,8 @@
 use crate::Result;
 use crate::cpu::buffer::{collected, zeroed};
 use crate::cpu::pool::share_pieces;
-use crate::device::sparse::structure::{Structure, accumulate};
+use crate::device::sparse::groups::{Groups, accumulate};
+use crate::device::sparse::structure::Structure;
 
 /// Dealing writes to each bucket's ends at once, and those should all stay in the cache.
 const MOST_BUCKETS: usize = 256;
@@ -107,19 +108,16 @@ pub(super) fn assemble<V: Payload>(
     let lines_each = lines.div_ceil(wanted).next_power_of_two();
     let shift = lines_each.trailing_zeros();
 
-    let mut starts = vec![0u32; lines.div_ceil(lines_each) + 1];
-    lines_given.iter().for_each(|&line| starts[(line >> shift) + 1] += 1);
-    accumulate(&mut starts);
-    let mut next = starts.clone();
+    let mut groups =
+        Groups::new(lines.div_ceil(lines_each), lines_given.iter().map(|&line| line >> shift))?;
     let (mut dealt_lines, mut indices, mut payloads) = (zeroed(len)?, zeroed(len)?, zeroed(len)?);
     for (&line, (index, payload)) in lines_given.iter().zip(others_given) {
-        let place = next[line >> shift] as usize;
-        next[line >> shift] += 1;
+        let place = groups.place(line >> shift);
         dealt_lines[place] = (line & (lines_each - 1)) as u32;
         (indices[place], payloads[place]) = (index as u32, payload);
     }
 
-    let mut offsets = zeroed::<u32>(lines + 1)?;
+    let (starts, mut offsets) = (groups.into_starts(), zeroed::<u32>(lines + 1)?);
     let (mut indices_left, mut payloads_left) = (&mut indices[..], &mut payloads[..]);
     let buckets =
         offsets[1..].chunks_mut(lines_each).zip(starts.windows(2)).map(|(counts, ends)| {

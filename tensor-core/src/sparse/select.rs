@@ -3,7 +3,8 @@
 use super::compressed::Compressed;
 use super::{Format, Sparse, SparseElement};
 use crate::cpu::buffer::{collected, reserved, zeroed};
-use crate::device::sparse::structure::{SHORT_LINE, Structure, accumulate, check_count};
+use crate::device::sparse::groups::{Groups, accumulate};
+use crate::device::sparse::structure::{SHORT_LINE, Structure, check_count};
 use crate::{Device, Error, Result};
 use std::iter::once;
 use std::ops::{Bound, Range, RangeBounds};
@@ -171,19 +172,16 @@ impl Wanted {
     fn new(ids: &[usize], structure: &Structure) -> Result<Self> {
         let shift = (structure.width() / structure.nnz().max(1) + 1).next_power_of_two().ilog2();
         let bucket = |id: usize| ((id as u64) >> shift) as usize;
-        // A counting sort. Counts sit two places on, so that the cursors end up as the starts.
-        let (mut starts, mut pairs) =
-            (zeroed(bucket(structure.width()) + 3)?, zeroed(ids.len() + 1)?);
-        ids.iter().for_each(|&id| starts[bucket(id) + 2] += 1);
-        accumulate(&mut starts);
+        let mut groups =
+            Groups::new(bucket(structure.width()) + 1, ids.iter().map(|&id| bucket(id)))?;
+        let mut pairs = zeroed(ids.len() + 1)?;
         for (&id, new) in ids.iter().zip(0..u32::MAX) {
-            let next = &mut starts[bucket(id) + 1];
-            (pairs[*next as usize], *next) = ((id as u32, new), *next + 1);
+            pairs[groups.place(bucket(id))] = (id as u32, new);
         }
         if shift > 0 {
             pairs[..ids.len()].sort_unstable();
         }
-        Ok(Self { pairs, starts, shift })
+        Ok(Self { pairs, starts: groups.into_starts(), shift })
     }
 
     /// The pairs that start with `index`.

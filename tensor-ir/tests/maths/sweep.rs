@@ -67,6 +67,7 @@ fn sweep(row: &Row) -> Worst {
     worst
 }
 
+#[allow(unsafe_code)]
 fn vectorised(work: impl FnOnce()) {
     #[cfg(target_arch = "x86_64")]
     if tensor_ir::lanes::Avx2::detect().is_some() {

@@ -1,5 +1,6 @@
 //! What a device implements for sparse matrices. Everything else is written once, on top of it.
 
+pub(crate) mod groups;
 pub(crate) mod hints;
 pub(crate) mod resident;
 pub(crate) mod structure;

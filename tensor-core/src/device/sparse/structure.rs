@@ -3,6 +3,7 @@
 //! A *line* is a row of a CSR matrix or a column of a CSC one, and an *index* is a place along a
 //! line. An *entry* is numbered by its place in the storage.
 
+use super::groups::Groups;
 use super::hints::Hints;
 use crate::cpu::buffer::zeroed;
 use crate::{Error, Result};
@@ -147,21 +148,16 @@ impl Structure {
         &self,
         payload: impl Fn(usize) -> V,
     ) -> Result<(Self, Vec<V>)> {
-        // Counts sit two places on, so that the cursors end up as the offsets.
-        let mut offsets = zeroed::<u32>(self.width() + 2)?;
-        self.indices.iter().for_each(|&index| offsets[index as usize + 2] += 1);
-        accumulate(&mut offsets);
-        let (mut indices, mut payloads) = (zeroed(self.nnz())?, zeroed(self.nnz())?);
-        let (cursors, lines, moved) = (&mut offsets[1..], &mut indices[..], &mut payloads[..]);
+        let mut groups =
+            Groups::new(self.width(), self.indices.iter().map(|&index| index as usize))?;
+        let (mut lines, mut payloads) = (zeroed(self.nnz())?, zeroed(self.nnz())?);
         for line in 0..self.lines() {
             for (entry, &index) in self.entries(line).zip(self.line(line)) {
-                let next = &mut cursors[index as usize];
-                let place = std::mem::replace(next, *next + 1) as usize;
-                (lines[place], moved[place]) = (line as u32, payload(entry));
+                let place = groups.place(index as usize);
+                (lines[place], payloads[place]) = (line as u32, payload(entry));
             }
         }
-        offsets.pop();
-        Ok((Self::new(self.lines(), offsets, indices), payloads))
+        Ok((Self::new(self.lines(), groups.into_starts(), lines), payloads))
     }
 
     /// How many indices of a line are below a bound.
@@ -191,13 +187,4 @@ pub(crate) fn lines_of_entries(offsets: &[u32]) -> Result<Vec<usize>> {
         *line = latest;
     }
     Ok(lines)
-}
-
-/// Turns counts into running totals.
-pub(crate) fn accumulate(counts: &mut [u32]) {
-    let mut total = 0;
-    for count in counts {
-        total += *count;
-        *count = total;
-    }
 }
