@@ -101,7 +101,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         && is_one_call(len, bytes, lanes, const { N::FACTS.can_repeat() })
     {
         let extent = Extent::new(1, len, Steps::Adjacent);
-        // SAFETY: as above.
+        // SAFETY: as for the masked loop, and the row has a whole pass.
         unsafe { node.run_loop(isa, streams[..count].assume_init_ref(), &extent) };
         return Ok(());
     }
@@ -123,7 +123,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         is_nested: false,
         bytes,
     };
-    // SAFETY: as above.
+    // SAFETY: the job is valid and is that of the program. The streams are as for the masked loop.
     unsafe {
         if const { hoist::suits(&N::FACTS) } && may_hoist && hoist::run(node, &program, job) {
             return Ok(());

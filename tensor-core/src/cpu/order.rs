@@ -29,7 +29,7 @@ fn turns_round(bytes: usize) -> bool {
         && WENT_FORWARDS.with(|went| went.replace(!went.get()))
 }
 
-/// Whether one row of a job that touches so many bytes is just one call of its loop.
+/// Whether a job is a row that [`Program::run`] would give to the loop as it is, so that it needs no program.
 #[inline(always)]
 pub fn is_one_call(len: usize, bytes: usize, lanes: usize, can_repeat: bool) -> bool {
     let has_near_end = can_repeat || len < FAR_END || len.is_multiple_of(lanes);

@@ -12,8 +12,6 @@ const BUFFERED_TILE: usize = 4 << 10;
 const ROWS: usize = 128;
 /// The most rows in a tile that is transposed.
 const BUFFERED_ROWS: usize = 32;
-/// The same for a variance of short lines, which would otherwise be one run and lose accuracy.
-const SHORT_RUN: usize = 4;
 /// Rows of a wide tile that is reduced down its columns: as many as the prefetcher can follow.
 const ROWS_DOWN: usize = 16;
 /// The most columns in such a tile, each of which has a state.
@@ -97,12 +95,7 @@ impl Form {
                 ((BUFFERED_TILE / all_columns).clamp(1, BUFFERED_ROWS), BUFFERED_TILE)
             }
             Reading::Copied => {
-                let is_cut = is_down
-                    && loops.prefers_short_runs
-                    && self.packed_width.is_none()
-                    && (loops.lanes..loops.shortest_row).contains(&all_rows);
-                let rows = if is_cut { SHORT_RUN } else { BUFFERED_ROWS };
-                (rows, power_of_two(BUFFERED_TILE / all_rows.min(rows)))
+                (BUFFERED_ROWS, power_of_two(BUFFERED_TILE / all_rows.min(BUFFERED_ROWS)))
             }
             Reading::InPlace if is_down => {
                 // Byte lanes take a few rows at a time by themselves.

@@ -2,7 +2,7 @@
 
 use super::ahead::{Ahead, Aid};
 use super::states::{Byte, States, machine};
-use super::{bytewise, short_rows, spilled, turns};
+use super::{bytewise, rows, spilled, turns};
 use crate::cpu::fused::Fused;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
@@ -162,7 +162,12 @@ impl<F: Fold> Task for Fused<Folding, F> {
     }
 }
 
-/// Compiles the loop of a light fold once more for one plain row, which halves the instructions before it.
+/// Whether the general loop is compiled once more for one plain row, which halves the instructions before that.
+const fn has_own_row<F: Fold>() -> bool {
+    F::FACTS.cost < LONG_FROM && !spills_states::<F>() && !rows::takes_long_rows::<F, F::Reducer>()
+}
+
+/// Chooses the loop.
 ///
 /// # Safety
 /// As [`Kernel::sweep`].
@@ -174,17 +179,17 @@ unsafe fn sweep_matrix<F: Fold, S: Simd>(fold: &F, isa: S, streams: &[Stream], s
     unsafe {
         if const { S::LANES == 1 || cfg!(debug_assertions) } {
             fold_matrix(fold, isa, streams, sweep);
-        } else if const { F::FACTS.cost < LONG_FROM && !spills_states::<F>() }
+        } else if const { rows::is_compiled::<F, F::Reducer>() }
+            && rows::sweep(fold, isa, streams, sweep)
+        {
+            // That was all.
+        } else if const { has_own_row::<F>() }
             && direction != Direction::DownColumns
             && rows == 1
             && !aid.prefetches()
         {
             let row = Sweep { rows: 1, direction: Direction::AlongRows, aid: Aid::None, ..general };
             fold_matrix(fold, isa, streams, row);
-        } else if const { short_rows::is_compiled::<F, F::Reducer>() }
-            && short_rows::suits::<F, _>(&sweep)
-        {
-            short_rows::sweep(fold, isa, streams, sweep);
         } else {
             fold_matrix(fold, isa, streams, general);
         }

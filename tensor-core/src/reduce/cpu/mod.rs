@@ -1,6 +1,6 @@
 //! Reductions on the CPU.
 //!
-//! [`kernel`] or [`short_rows`] folds a matrix into states, and [`states`] merges and finishes those. [`dense`] hands
+//! [`kernel`] or [`rows`] folds a matrix into states, and [`states`] merges and finishes those. [`dense`] hands
 //! them rows of adjacent elements, and [`stacks`] small matrices. Any other job gets a [`form`], is cut up by
 //! [`tiling`] and run by [`tiles`], with a [`worker`] on each thread.
 //! The reducer fixes the number of lanes and the layouts fix the rest, so neither the instruction
@@ -15,8 +15,8 @@ pub(super) mod dense;
 mod form;
 mod inputs;
 mod kernel;
+mod rows;
 mod scan;
-mod short_rows;
 mod sort;
 mod spilled;
 mod stacks;
@@ -126,12 +126,7 @@ impl<'a> Loops<'a> {
             kernel: fold,
             combine: states::combine::<R>,
             lanes: R::LANES,
-            shortest_row: match (R::State::COUNT, R::Input::BYTES) {
-                _ if R::PEEKS => 48,
-                (2.., _) => 128,
-                (_, ..=4) => 32,
-                _ => R::LANES,
-            },
+            shortest_row: const { shortest_row::<R>() },
             cost: F::FACTS.cost.saturating_add(R::COST),
             waits_for_memory: const { kernel::waits_for_memory::<F>() },
             spills: const { spilled::suits::<F>() },
@@ -211,6 +206,18 @@ impl<'a> Loops<'a> {
             self.sweep(isa, streams, &sweep);
             (self.combine)(isa, &sweep.states, &Work::FinishRows { len: rows, results });
         }
+    }
+}
+
+/// See [`Loops::shortest_row`].
+const fn shortest_row<R: Reducer>() -> usize {
+    match (R::State::COUNT, R::Input::BYTES) {
+        // Transposed, a row would be one long run.
+        _ if R::PEEKS => R::LANES,
+        (2.., _) => 128,
+        // Narrow elements are cheap to transpose, even if their states are wide and so have fewer lanes.
+        (_, ..=4) => kernel::MOST_STATES,
+        _ => R::LANES,
     }
 }
 
