@@ -38,6 +38,18 @@ proptest! {
     }
 }
 
+/// An optimised build has loops of its own for these. The runs of a row wait in the states of the next ones.
+#[test]
+fn rows_of_any_number_of_runs_match_a_plain_loop() {
+    const RUN: usize = 32 * 32;
+    let lengths = (1..=8).flat_map(|runs| [0, 1, 32, 45].map(|more| runs * RUN + more));
+    for columns in lengths.chain([32, 33, 63, 64, 100, RUN - 1]) {
+        for rows in [1, 2, 9] {
+            check(&Case::dense(&[rows, columns], &[1]));
+        }
+    }
+}
+
 /// Each is padded by the next, unless they outnumber their columns and are transposed.
 #[test]
 fn rows_narrower_than_a_pass_match_a_plain_loop() {
