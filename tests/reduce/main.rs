@@ -4,6 +4,7 @@
 mod isas;
 
 mod accuracy;
+mod broadcasts;
 mod layouts;
 mod lines;
 mod naive;

@@ -101,12 +101,6 @@ impl<S: Simd> Pass<S> {
         // SAFETY: passed on from the caller.
         unsafe { Self::sharing(isa, streams, loads, [row, column, 0], extent) }
     }
-
-    /// Keeps the first `repeated` lanes from a user's closure, which sees them in another pass.
-    #[inline(always)]
-    pub fn skipping(self, repeated: usize) -> Self {
-        Self { repeated, ..self }
-    }
 }
 
 impl<S: Simd, K: Kind> Pass<S, K> {
@@ -139,6 +133,12 @@ impl<S: Simd, K: Kind> Pass<S, K> {
             repeated: shared,
             stores_beneath: shared != 0,
         }
+    }
+
+    /// Keeps the first `repeated` lanes from a user's closure, which sees them in another pass.
+    #[inline(always)]
+    pub fn skipping(self, repeated: usize) -> Self {
+        Self { repeated, ..self }
     }
 
     /// Moves past the next input, and gives the address of its stream.

@@ -62,6 +62,12 @@ pub struct ReduceJob<'a> {
 }
 
 impl ReduceJob<'_> {
+    /// How many values there are in all.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.count * self.outputs[0].layout.len()
+    }
+
     /// Plans the inputs, then the outputs, then a walk whose offsets are the row-major positions
     /// among the reduced axes, or 0 unless `is_indexed`.
     ///

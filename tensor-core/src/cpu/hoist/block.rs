@@ -1,36 +1,39 @@
-//! Computes the hoisted values of one block of a job, on the stack, and then runs the block.
+//! Computes the hoisted values of one block of a job.
 
 use super::MOST_OPERANDS;
 use super::apply::Arrays;
-use super::plan::{Plan, ROOM, members};
+use super::plan::Plan;
 use super::record::Source;
-use super::rewired::Rewired;
-use crate::MAX_RANK;
 use crate::cpu::copy::{Strided, copy_box, dense_strides};
-use crate::cpu::driver::run_laid_out;
-use crate::cpu::flat::Program;
 use crate::cpu::isa::Supported;
-use crate::cpu::scratch::Line;
-use crate::cpu::{Footprint, pool};
-use crate::engine::job::Job;
-use crate::engine::node::Facts;
 use crate::engine::raw::RawView;
+use crate::{DType, MAX_RANK};
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
+
+/// Some operands of a block.
+pub type Views = SmallVec<[RawView; MOST_OPERANDS]>;
 
 /// A box of a job.
 pub struct Block<'a> {
     plan: &'a Plan<'a>,
-    job: &'a Job<'a>,
+    /// Those of the job.
+    inputs: &'a [&'a RawView],
     rank: usize,
     origin: [usize; MAX_RANK],
     shape: [usize; MAX_RANK],
 }
 
 impl<'a> Block<'a> {
-    /// The one with this row-major number.
-    pub fn new(plan: &'a Plan<'a>, job: &'a Job<'a>, mut number: usize) -> Self {
-        let (whole, mut origin, mut shape) = (job.outputs[0].shape(), [0; MAX_RANK], plan.block);
+    /// The one with this row-major number, of a job of the `whole` shape.
+    #[inline]
+    pub fn new(
+        plan: &'a Plan<'a>,
+        inputs: &'a [&'a RawView],
+        whole: &[usize],
+        mut number: usize,
+    ) -> Self {
+        let (mut origin, mut shape) = ([0; MAX_RANK], plan.block);
         for (axis, &len) in whole.iter().enumerate().rev() {
             if shape[axis] < len {
                 let count = len.div_ceil(shape[axis]);
@@ -38,7 +41,7 @@ impl<'a> Block<'a> {
                 shape[axis] = shape[axis].min(len - origin[axis]);
             }
         }
-        Self { plan, job, rank: whole.len(), origin, shape }
+        Self { plan, inputs, rank: whole.len(), origin, shape }
     }
 
     /// The address of an operand's first element in it, and the operand's strides.
@@ -51,47 +54,32 @@ impl<'a> Block<'a> {
         (view.address(offset), strides)
     }
 
+    /// Pushes an operand's part of it.
+    pub fn push_part(&self, views: &mut Views, view: &RawView) {
+        let (ptr, strides) = self.place_of(view);
+        push(views, ptr, view.dtype, &self.shape[..self.rank], &strides);
+    }
+
+    /// Computes the values that the loop is given, and pushes them.
+    ///
     /// # Safety
-    /// The program is that of the kernel, which is of this plan and this valid job. Nothing else is running
-    /// the block.
-    #[inline(never)]
-    pub unsafe fn run(&self, program: &Program<'_>, facts: &Facts, kernel: &Rewired<'_>) {
-        let Self { plan, job, rank, .. } = *self;
-        let mut room = MaybeUninit::<[Line; ROOM / size_of::<Line>()]>::uninit();
-        let room = room.as_mut_ptr().cast::<u8>();
-        let mut views = SmallVec::<[RawView; MOST_OPERANDS]>::new();
-        let push = |views: &mut SmallVec<[RawView; _]>,
-                    dtype,
-                    shape: &[usize],
-                    (ptr, strides): (_, [isize; _])| {
-            views.push(RawView { ptr, ..RawView::pending(dtype) });
-            let (view, axes) =
-                (views.last_mut().expect("it was just pushed"), shape.iter().copied());
-            let axes = axes.zip(strides).take(rank);
-            view.layout.set_axes(axes, dtype).expect("it is no larger than the job");
-        };
+    /// The inputs are readable, and are those of the plan. `room` has its [bytes](Plan::bytes), aligned
+    /// to a cache line. The back end has SIMD.
+    pub unsafe fn push_values(&self, views: &mut Views, isa: Supported, room: *mut u8) {
+        let Self { plan, rank, .. } = *self;
+        let at = |slot: usize| room.wrapping_add(slot * plan.slot_bytes);
+        let (mut latest, mut shape) = (None, [1; MAX_RANK]);
         plan.schedule(|[given, id], slot, slots| {
-            let (shape, at) = (plan.shape_of(given, &self.shape), |slot| slot * plan.slot_bytes);
-            let to = room.wrapping_add(at(slot));
+            if latest.replace(given) != Some(given) {
+                shape = plan.shape_of(given, &self.shape);
+            }
             // SAFETY: the plan cut the block so that its slots fit the room, and has filled the arguments'.
-            unsafe {
-                self.compute(program.isa, id, &shape, to, |arg| room.add(at(slots[arg].into())))
-            };
+            unsafe { self.compute(isa, id, &shape, at(slot), |arg| at(slots[arg].into())) };
             if id == given {
-                push(&mut views, plan.steps[id].dtype, &shape, (to, dense_strides(&shape)));
+                let shape = &shape[..rank];
+                push(views, at(slot), plan.steps[id].dtype, shape, &dense_strides(shape));
             }
         });
-        let kept = members(kernel.kept_inputs).map(|position| job.inputs[position]);
-        for view in kept.chain(job.outputs.iter().copied()) {
-            push(&mut views, view.dtype, &self.shape, self.place_of(view));
-        }
-        let views = SmallVec::<[_; MOST_OPERANDS]>::from_iter(&views);
-        let (inputs, outputs) = views.split_at(program.inputs);
-        let len = outputs[0].layout.len();
-        let is_small =
-            len < pool::shared_from(program.cost) && program.bytes < Footprint::CORE_BYTES;
-        // SAFETY: those are the block's parts of the operands, and the values that the kernel is given.
-        unsafe { run_laid_out(program, facts, &Job { inputs, outputs, ..*job }, is_small) }
     }
 
     /// Writes the values of a step, row-major in a shape that has all its axes, and pads them.
@@ -113,7 +101,7 @@ impl<'a> Block<'a> {
         unsafe {
             match step.source {
                 Source::Input(position) => {
-                    let (ptr, strides) = self.place_of(self.job.inputs[usize::from(position)]);
+                    let (ptr, strides) = self.place_of(self.inputs[usize::from(position)]);
                     let from = Strided { ptr, strides: &strides };
                     copy_box(
                         isa,
@@ -136,6 +124,14 @@ impl<'a> Block<'a> {
             }
         }
     }
+}
+
+/// In place, because moving a new view stalls the processor.
+fn push(views: &mut Views, ptr: *mut u8, dtype: DType, shape: &[usize], strides: &[isize]) {
+    views.push(RawView { ptr, ..RawView::pending(dtype) });
+    let view = views.last_mut().expect("it was just pushed");
+    let axes = shape.iter().copied().zip(strides.iter().copied());
+    view.layout.set_axes(axes, dtype).expect("it is no larger than the job");
 }
 
 /// # Safety

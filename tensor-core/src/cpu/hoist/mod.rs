@@ -2,37 +2,35 @@
 //!
 //! In `x * (variance + 1e-5).rsqrt()` the root has one value for each row, but only the layouts tell. So
 //! the loop can load the result of such an operation from a stream of its own, in place of computing it.
-//! [`record`](mod@record) lists the steps that may lead there, and the [`plan`] chooses among them, unless that
-//! is too much of a [`detour`]. For one [`block`] of the job at a time, [`apply`] computes them and the loop runs
-//! [`rewired`]. The operations are the same, and so are the bits.
+//! [`record`](mod@record) lists the steps that may lead there, and the [`plan`] chooses among them. For one
+//! [`block`] of the job at a time, [`apply`] computes them and the loop runs [`rewired`]. The operations are the
+//! same, and so are the bits. A [`map`] does that unless it is too much of a [`detour`].
 
 mod apply;
 mod block;
 mod detour;
+mod map;
 mod plan;
 mod record;
 mod rewired;
 mod sweep;
 
-pub use sweep::{has_own_loop, sweep};
+pub use block::{Block, Views};
+pub(super) use map::run;
+pub use plan::{Plan, members};
+pub use rewired::Rewired;
+pub use sweep::{has_one_costly, has_own_loop, sweep};
 
-use super::driver::touched_bytes;
-use super::flat::Program;
-use super::kernel::{LONG_FROM, pass_len};
-use super::pool;
+use super::kernel::LONG_FROM;
 use crate::Node;
-use crate::engine::job::Job;
 use crate::engine::node::Facts;
-use block::Block;
-use plan::Plan;
-use record::{MOST_STEPS, Outline, Step, record};
-use rewired::Rewired;
+use record::{MOST_STEPS, Outline, record};
 use std::mem::MaybeUninit;
 use tensor_ir::Type;
 use tensor_ir::op::Op;
 
 /// The most loads and stores of a formula, and the most operands of a block.
-const MOST_OPERANDS: usize = 24;
+pub const MOST_OPERANDS: usize = 24;
 
 /// Whether an operation takes much longer than a load.
 pub const fn is_costly<O: Op, T: Type>() -> bool {
@@ -74,61 +72,13 @@ pub fn may_pay<N: Node>(node: &N, len: usize, are_dense: bool) -> bool {
     candidates != 0 && (has_uniform || !are_dense) && len >= plan::least_len(&outline)
 }
 
-/// Runs the job if hoisting pays, and says whether it did.
-///
-/// # Safety
-/// The job is valid, and is that of the program, which is that of a node for which it [`may_pay`].
-#[inline(never)]
-pub unsafe fn run<N: Node>(node: &N, program: &Program<'_>, job: &Job<'_>) -> bool {
+/// Lends `work` a plan for a node that [`suits`], which is yet to be [built](Plan::build).
+#[inline(always)]
+pub fn with_plan<N: Node, R>(node: &N, work: impl FnOnce(&mut Plan<'_>) -> R) -> R {
     let mut steps = [MaybeUninit::uninit(); MOST_STEPS];
     let Outline { len, wanted, .. } = record(node, &mut steps);
-    // SAFETY: passed on from the caller, and it wrote that many.
-    unsafe {
-        run_recorded(steps[..len].assume_init_ref(), wanted, program, const { &N::FACTS }, job)
-    }
-}
-
-/// # Safety
-/// As [`run`], for the node that has these steps and facts.
-unsafe fn run_recorded(
-    steps: &[Step],
-    wanted: u64,
-    program: &Program<'_>,
-    facts: &Facts,
-    job: &Job<'_>,
-) -> bool {
-    if program.isa.lanes() == 1 {
-        return false;
-    }
-    let shape = job.outputs[0].shape();
-    let Some(plan) = &Plan::new(steps, wanted, job.inputs, shape) else { return false };
-    let kernel = &Rewired::new(program.kernel, plan, job);
-    if kernel.inputs + job.outputs.len() > MOST_OPERANDS {
-        return false;
-    }
-    // Whatever the formula, the loop that hoists is that of a long one.
-    let cost = facts.cost.saturating_sub(plan.saved).max(1);
-    let (usual, facts) = ((program, facts), &Facts { cost: cost.max(LONG_FROM), ..*facts });
-    let lanes = pass_len(facts, program.isa.lanes());
-    let long = Program { light: None, masked: None, lanes, cost, takes_spaced: false, ..*program };
-    if !plan.pays(detour::cost(job, [usual, (&long, facts)])) {
-        return false;
-    }
-    let (inputs, bytes) = (kernel.inputs, touched_bytes(job));
-    let program = &Program { kernel, inputs, is_nested: true, bytes, ..long };
-    let counts = shape.iter().zip(plan.block).map(|(len, most)| len.div_ceil(most));
-    let (blocks, len) = (counts.product(), job.outputs[0].layout.len());
-    let nanoseconds = pool::estimate(len, cost);
-    // Otherwise they share each block.
-    let takes_blocks = blocks >= 4 * pool::participants(nanoseconds);
-    let work = |numbers: std::ops::Range<usize>| {
-        for number in pool::in_turn(numbers, program.is_backwards) {
-            // SAFETY: passed on from the caller, and each block is run once.
-            unsafe { Block::new(plan, job, number).run(program, facts, kernel) };
-        }
-    };
-    pool::share(blocks, if takes_blocks { nanoseconds } else { 0 }, &work);
-    true
+    // SAFETY: it wrote that many.
+    work(&mut Plan::new(unsafe { steps[..len].assume_init_ref() }, wanted))
 }
 
 #[cfg(test)]
@@ -145,7 +95,7 @@ mod tests {
     /// kept, and the shape of a block.
     fn planned(shapes: [[usize; 2]; 2]) -> Option<(u32, u64, [usize; 2])> {
         let whole = [0, 1].map(|axis| shapes[0][axis].max(shapes[1][axis]));
-        let [a, b, result] = &[shapes[0], shapes[1], whole].map(|shape| RawView {
+        let [a, b] = &shapes.map(|shape| RawView {
             layout: Layout::row_major(&shape, DType::F32).unwrap(),
             ..RawView::pending(DType::F32)
         });
@@ -154,14 +104,13 @@ mod tests {
             (Call::<Exp, f32, _>::new(first, (), ()), Call::<Sqrt, f32, _>::new(second, (), ()));
         let product =
             Call::<Mul, f32, _, _>::new(power, Call::<Recip, f32, _>::new(root, (), ()), ());
-        let (node, mut steps) =
-            (Store::<f32, _, 0>(product, PhantomData), [MaybeUninit::uninit(); MOST_STEPS]);
-        let Outline { len, wanted, .. } = record(&node, &mut steps);
-        // SAFETY: it wrote that many.
-        let plan = Plan::new(unsafe { steps[..len].assume_init_ref() }, wanted, &[a, b], &whole)?;
-        let kernel =
-            Rewired::new(&node, &plan, &Job { inputs: &[a, b], outputs: &[result], reads_old: 0 });
-        Some((kernel.skipped, kernel.kept_inputs, [plan.block[0], plan.block[1]]))
+        let node = &Store::<f32, _, 0>(product, PhantomData);
+        with_plan(node, |plan| {
+            plan.build(&[a, b], &whole, map::ROOM).then(|| {
+                let kernel = Rewired::new(node, plan, [2, 1]);
+                (kernel.skipped, kernel.kept_inputs, [plan.block[0], plan.block[1]])
+            })
+        })
     }
 
     /// The values are right either way, so only this shows that a job has lost the route.

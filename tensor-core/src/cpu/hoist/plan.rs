@@ -5,9 +5,6 @@ use crate::MAX_RANK;
 use crate::cpu::pool;
 use crate::engine::raw::RawView;
 
-/// The bytes of the stack for a block's values. Its [other buffers](crate::cpu::flat::Program::stack_bytes)
-/// are smaller by more than that.
-pub const ROOM: usize = 24 << 10;
 /// Each array of values is padded to a multiple of so many, which is whole registers and cache lines.
 pub const PADDING: usize = 64;
 /// A value that is used fewer times saves less than its own loop and its stream take.
@@ -48,29 +45,49 @@ pub struct Plan<'a> {
     /// The shape of a whole block.
     pub block: [usize; MAX_RANK],
     pub slot_bytes: usize,
+    /// The bytes of all the slots.
+    pub bytes: usize,
     /// Roughly, the instructions that the loop saves for each element.
     pub saved: u32,
+    /// Roughly, the nanoseconds that a block takes before its loop.
+    delay: usize,
 }
 
 impl<'a> Plan<'a> {
-    /// None unless it pays, for inputs that broadcast to a shape that is not empty.
-    pub fn new(
-        steps: &'a [Step],
-        wanted: u64,
-        inputs: &[&RawView],
-        shape: &[usize],
-    ) -> Option<Self> {
-        let (axes, needs, mut block) = ([0; MOST_STEPS], [0; MOST_STEPS], [1; MAX_RANK]);
-        block[..shape.len()].copy_from_slice(shape);
-        let mut plan =
-            Self { steps, axes, needs, given: 0, kept: wanted, block, slot_bytes: 0, saved: 0 };
-        plan.trace(inputs, shape);
-        plan.choose(shape.iter().product());
-        if plan.given == 0 || !plan.pays(0) {
-            return None;
+    /// One that hoists nothing yet.
+    #[inline(always)]
+    pub fn new(steps: &'a [Step], wanted: u64) -> Self {
+        Self {
+            steps,
+            axes: [0; _],
+            needs: [0; _],
+            given: 0,
+            kept: wanted,
+            block: [1; _],
+            slot_bytes: 0,
+            bytes: 0,
+            saved: 0,
+            delay: 0,
         }
-        plan.cut()?;
-        plan.pays(0).then_some(plan)
+    }
+
+    /// Says whether it pays, for inputs that broadcast to a shape that is not empty, and so many bytes of `room`.
+    /// It fills `self`, which is too large to return cheaply.
+    pub fn build(&mut self, inputs: &[&RawView], shape: &[usize], room: usize) -> bool {
+        self.block = std::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(1));
+        self.trace(inputs, shape);
+        self.choose(shape.iter().product());
+        if self.given == 0 || self.cut(room).is_none() {
+            return false;
+        }
+        let nanoseconds = |given: usize| {
+            let add =
+                |(steps, cost), id: usize| (steps + 1, cost + self.steps[id].cost_with(TRIP_COST));
+            let (steps, cost) = members(self.needs[given]).fold((0, 0), add);
+            STEP_NANOSECONDS * steps + pool::estimate(self.len(given), cost)
+        };
+        self.delay = BLOCK_NANOSECONDS + members(self.given).map(nanoseconds).sum::<usize>();
+        self.pays(0)
     }
 
     fn trace(&mut self, inputs: &[&RawView], shape: &[usize]) {
@@ -106,21 +123,24 @@ impl<'a> Plan<'a> {
                 Source::Applied(_, [a, b, c]) => self.kept |= 1 << a | 1 << b | 1 << c,
                 _ => {}
             }
+            if step.number.is_some() && self.kept >> id & 1 == 0 {
+                self.saved += step.cost_with(0);
+            }
         }
-        self.saved = members(self.skipped()).map(|id| self.steps[id].cost_with(0)).sum();
     }
 
     /// Halves the block until its values fit the room, along the outermost axis of the most numerous.
-    fn cut(&mut self) -> Option<()> {
+    fn cut(&mut self, room: usize) -> Option<()> {
         let mut slots = 0;
         self.schedule(|_, slot, _| slots = slots.max(slot + 1));
         let needs = members(self.given).fold(0, |all, id| all | self.needs[id]);
         let size = members(needs).map(|id| self.steps[id].dtype.size()).max()?;
-        let most = ROOM / slots / size / PADDING * PADDING;
+        let most = room / slots / size / PADDING * PADDING;
         loop {
             let largest = members(self.given).max_by_key(|&id| self.len(id))?;
             if self.len(largest) <= most {
                 self.slot_bytes = self.len(largest).next_multiple_of(PADDING) * size;
+                self.bytes = slots * self.slot_bytes;
                 return Some(());
             }
             let axis = members(self.axes[largest].into()).find(|&axis| self.block[axis] > 1)?;
@@ -133,20 +153,21 @@ impl<'a> Plan<'a> {
 
     /// Whether a whole block takes less time so, if its loop takes so many `more` instructions for each element.
     pub fn pays(&self, more: u32) -> bool {
-        let nanoseconds = |given: usize| {
-            let needs = self.needs[given];
-            let cost = members(needs).map(|id| self.steps[id].cost_with(TRIP_COST)).sum();
-            STEP_NANOSECONDS * needs.count_ones() as usize + pool::estimate(self.len(given), cost)
-        };
         let saved = self.saved.saturating_sub(TRIP_COST + more);
-        pool::estimate(self.block.iter().product(), saved)
-            > BLOCK_NANOSECONDS + members(self.given).map(nanoseconds).sum::<usize>()
+        pool::estimate(self.block.iter().product(), saved) > self.delay
     }
 
-    /// The costly steps that the loop does not compute: those that it is given, and those that only they need.
-    pub fn skipped(&self) -> u64 {
-        let numbered = |id: &usize| self.steps[*id].number.is_some();
-        (0..self.steps.len()).filter(numbered).fold(0, |all, id| all | 1 << id) & !self.kept
+    /// Whether each given value has the strides of all its inputs, other than those of one element.
+    pub fn keeps_strides(&self, inputs: &[&RawView]) -> bool {
+        members(self.given).all(|given| {
+            members(self.needs[given]).all(|id| match self.steps[id].source {
+                Source::Input(position) if self.axes[id] != 0 => {
+                    self.axes[id] == self.axes[given]
+                        && inputs[usize::from(position)].layout.is_row_major()
+                }
+                _ => true,
+            })
+        })
     }
 
     /// The shape of the values that a step has in a block of this shape.

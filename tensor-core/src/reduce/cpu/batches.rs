@@ -1,17 +1,11 @@
-//! What the routes for row-major inputs share: their streams, and batches of adjacent results.
+//! Shares out batches of adjacent results, for the routes that need no plan.
 
 use super::states::{REGISTER_LANES, Results, States};
 use super::{Aid, Inputs, Loops, output_bytes};
-use crate::cpu::cache::CACHE_LINE;
 use crate::cpu::pool;
-use crate::cpu::scratch::{with_inner_scratch, with_scratch};
-use crate::cpu::stream::Stream;
+use crate::cpu::scratch::with_scratch;
 use crate::device::reduce::ReduceJob;
-use crate::engine::raw::RawView;
-use smallvec::SmallVec;
 use std::ops::Range;
-
-pub(super) type Streams = SmallVec<[Stream; 32]>;
 
 /// How a job is cut up. A unit is a row or a matrix.
 pub(super) struct Batches {
@@ -66,53 +60,4 @@ impl Batches {
             })
         });
     }
-}
-
-#[inline(always)]
-pub(super) fn are_dense(inputs: &[&RawView], len: usize) -> bool {
-    let mut are_dense = true;
-    for view in inputs {
-        are_dense &= view.layout.is_row_major() && view.layout.len() == len;
-    }
-    are_dense
-}
-
-/// Pushes the stream of each input, as rows of `columns` elements from number `first` on.
-#[inline(always)]
-pub(super) fn push_streams(
-    streams: &mut Streams,
-    inputs: &[&RawView],
-    first: usize,
-    columns: usize,
-) {
-    for view in inputs {
-        let (step, ptr) = (view.dtype.size(), view.address((first * columns) as isize));
-        streams.push(Stream { ptr, step, row_stride: (columns * step) as isize });
-    }
-}
-
-/// Lends `work` a copy of each stream's `len` elements, with `padding` zeros after them. Each row is
-/// then the padding of the one before.
-///
-/// # Safety
-/// Each stream has that many adjacent elements.
-#[inline(never)]
-pub(super) unsafe fn with_padding(
-    streams: &mut [Stream],
-    len: usize,
-    padding: usize,
-    work: &dyn Fn(&[Stream]),
-) {
-    let room = |stream: &Stream| ((len + padding) * stream.step).next_multiple_of(CACHE_LINE);
-    with_inner_scratch(streams.iter().map(room).sum(), |mut free| {
-        for stream in &mut *streams {
-            // SAFETY: the scratch has this room for each, and zeros are elements of every type.
-            unsafe {
-                free.add(len * stream.step).write_bytes(0, padding * stream.step);
-                stream.ptr.copy_to_nonoverlapping(free, len * stream.step);
-            }
-            (stream.ptr, free) = (free, free.wrapping_add(room(stream)));
-        }
-        work(streams);
-    });
 }

@@ -1,8 +1,8 @@
 //! Goes down the columns of a matrix of any width, and merges the columns that have one result.
 
-use super::batches::with_padding;
 use super::kernel::{Direction, MOST_STATES, Sweep};
 use super::states::{REGISTER_LANES, Results, States, Work};
+use super::streams::with_padding;
 use super::{Aid, Loops};
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::isa::Supported;
@@ -30,14 +30,13 @@ pub unsafe fn reduce_columns<F: Fold>(
     fold: &F,
     isa: Supported,
     streams: &[Stream],
-    Extent { rows, columns, steps, .. }: Extent,
+    Extent { rows, columns, .. }: Extent,
     (spare, bytes): (*mut u8, usize),
     results: Results<'_>,
 ) {
     let (loops, states) = (Loops::of(fold), States::new(spare, capacity_for([rows, columns])));
     assert!(states.capacity * loops.state_bytes <= bytes);
-    let (direction, aid) = (Direction::DownColumns, Aid::None);
-    let all = Sweep { rows, columns, direction, steps, positions: [0, 1, 0], states, aid };
+    let all = Sweep::new([rows, columns], Direction::DownColumns, states, Aid::None);
     // SAFETY: the caller's promise, and the states have their room.
     unsafe {
         sweep(&loops, isa, streams, &all);

@@ -1,16 +1,17 @@
-//! Reduces the last axes of row-major inputs, which needs no plan and no tiles.
+//! Reduces the last axes of row-major inputs, or the rows of small matrices, which needs no plan and no tiles.
 
-use super::batches::{Batches, Streams, are_dense, push_streams, with_padding};
+use super::batches::Batches;
 use super::form::TILE;
 use super::kernel::Direction;
 use super::states::{REGISTER_LANES, Results, States};
+use super::streams::{Rows, Streams, are_dense, push_streams, with_padding};
 use super::turns::{self, Turns};
 use super::{Ahead, Aid, Inputs, Loops, input_bytes};
 use crate::Result;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
 use crate::cpu::scratch::with_scratch;
-use crate::cpu::stream::{Extent, Steps, Stream};
+use crate::cpu::stream::Stream;
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::ReduceJob;
 use crate::device::slots::{Slots, Source};
@@ -26,27 +27,30 @@ const FAR_BATCH: usize = 4 << 10;
 /// The most bytes of rows that are copied to be padded, beside the stack that states take.
 const MOST_PADDED_BYTES: usize = 8 << 10;
 
-/// Whether each result comes from one row of adjacent elements, and the rows suit the loops. A
+/// The rows, if each result comes from one and they suit the loops. A
 /// row longer than a tile may be worth sharing among threads.
 #[inline]
-pub(super) fn fits(job: &ReduceJob<'_>, loops: &Loops<'_>) -> bool {
+pub(super) fn of<'a>(job: &ReduceJob<'a>, loops: &Loops<'_>) -> Option<Rows<'a>> {
     let results = &job.outputs[0].layout;
     let kept = results.shape().iter().zip(job.shape).take_while(|(own, whole)| own == whole);
-    let len = results.len() * job.count;
     // Tiles transpose narrow rows that outnumber their columns, and so sum them in another order.
     let is_transposed = job.count < loops.shortest_row && results.len() > job.count;
-    job.count <= TILE
+    let suits = job.count <= TILE
         && !is_transposed
-        && (job.count >= loops.lanes || len.saturating_mul(input_bytes(job)) <= MOST_PADDED_BYTES)
+        && (job.count >= loops.lanes
+            || job.len().saturating_mul(input_bytes(job)) <= MOST_PADDED_BYTES)
         && kept.map(|(len, _)| len).product::<usize>() == results.len()
-        && are_dense(job.inputs, len)
-        && job.outputs.iter().all(|view| view.layout.is_row_major())
+        && job.outputs.iter().all(|view| view.layout.is_row_major());
+    if !suits {
+        return None;
+    }
+    Rows::dense(job, job.count).or_else(|| Rows::broadcast(job, job.count, loops.lanes))
 }
 
 /// # Safety
-/// The job is valid for the loops, and [`fits`].
+/// The job is valid for the loops, and is [`of`] these rows.
 #[inline(never)]
-pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) {
+pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>, all: &Rows<'_>) {
     let (units, inputs) = (job.outputs[0].layout.len(), Inputs::of(job));
     let turns = Turns::of(loops, inputs, job.count).filter(|_| units >= turns::MANY_ROWS);
     let is_far = inputs.are_far(job.count) && loops.cost < LONG_FROM;
@@ -58,11 +62,19 @@ pub(super) unsafe fn run(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>)
     let (capacity, _) = loops.room_for_rows([batch, job.count]);
     let aid = Aid::of(turns, || Ahead::pays_for(loops, inputs, Direction::AlongRows, job.count));
     let work = |rows: Range<usize>, states: States, results: Results<'_>| {
-        let (shape, mut streams) = ([rows.len(), job.count], Streams::new());
-        push_streams(&mut streams, job.inputs, rows.start, job.count);
-        let aid = aid.with(|| Ahead::of_matrix(loops, streams.iter().copied(), shape));
+        let shape = [rows.len(), job.count];
         // SAFETY: these rows are in each operand, and the arrays were sized for a batch.
-        unsafe { reduce_rows(loops, isa, &mut streams, shape, aid, states, results) };
+        unsafe {
+            all.with_streams(
+                isa,
+                rows,
+                #[inline(always)]
+                move |streams| {
+                    let aid = aid.with(|| Ahead::of_matrix(loops, streams.iter().copied(), shape));
+                    reduce_rows(loops, isa, streams, shape, aid, states, results);
+                },
+            );
+        }
     };
     // SAFETY: passed on from the caller.
     unsafe { Batches { units, batch, width: 1, capacity, aid }.run(loops, job, inputs, work) }
@@ -119,15 +131,14 @@ unsafe fn reduce_rows(
     states: States,
     results: Results<'_>,
 ) {
-    let extent = Extent::new(rows, columns, Steps::Spread);
     // SAFETY: passed on from the caller.
     unsafe {
         if columns >= loops.lanes {
-            loops.reduce_rows(isa, streams, extent, aid, states, results);
+            loops.reduce_rows(isa, streams, [rows, columns], aid, states, results);
         } else {
             let loops = *loops;
             with_padding(streams, rows * columns, loops.lanes, &move |streams| {
-                loops.reduce_rows(isa, streams, extent, Aid::None, states, results)
+                loops.reduce_rows(isa, streams, [rows, columns], Aid::None, states, results)
             });
         }
     }

@@ -2,11 +2,12 @@
 
 use super::ahead::{Ahead, Aid};
 use super::states::{Byte, States, machine};
-use super::{bytewise, rows, spilled, turns};
+use super::{bytewise, hoisted, rows, spilled, turns};
 use crate::cpu::fused::Fused;
+use crate::cpu::hoist::has_one_costly;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
-use crate::cpu::pass::Pass;
+use crate::cpu::pass::{Kind, Pass, Plain, Spared};
 use crate::cpu::stream::{Extent, Steps, Stream};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::slots::{Regs, Slots};
@@ -87,7 +88,7 @@ impl Direction {
 ///
 /// Columns are taken `LANES` at a time. If they do not divide evenly the last pass steps back, so
 /// as to end at the last column, and the lanes that it repeats mean nothing. Only rows narrower
-/// than one pass need padding.
+/// than one pass need padding. Inputs may be [spread](Steps::Spread).
 #[derive(Clone, Copy)]
 pub struct Sweep {
     /// At least 1.
@@ -95,13 +96,27 @@ pub struct Sweep {
     /// At least 1.
     pub columns: usize,
     pub direction: Direction,
-    /// At most [`Steps::Spread`].
-    pub steps: Steps,
     /// The position of the first element, and its change for each row and for each column.
     pub positions: [usize; 3],
     /// Where the states go. It needs room for them [`Direction::levels`] times.
     pub states: States,
     pub aid: Aid,
+    /// See [`Extent::hoisted`].
+    pub hoisted: u32,
+}
+
+impl Sweep {
+    /// That of a whole job's matrix, or of some of its lines.
+    #[inline(always)]
+    pub fn new(
+        [rows, columns]: [usize; 2],
+        direction: Direction,
+        states: States,
+        aid: Aid,
+    ) -> Self {
+        let positions = if direction == Direction::DownColumns { [0, 1, 0] } else { [0, 0, 1] };
+        Self { rows, columns, direction, positions, states, aid, hoisted: 0 }
+    }
 }
 
 /// Whether a fold is a plain sum or the like, of so cheap a formula that it has no arithmetic to hide
@@ -130,14 +145,24 @@ impl<F: Fold> Kernel for F {
             if const { spilled::suits::<F>() } && spilled::sweep(self, isa, streams, sweep) {
                 return;
             }
-            isa.enter(Fused::<Folding, _>::of(self), streams, sweep)
+            isa.enter(Fused::<Folding<false>, _>::of(self), streams, sweep)
         }
     }
 }
 
-enum Folding {}
+/// A fold whose loop heeds [`Sweep::hoisted`]. Its usual loop would be slowed by the tests.
+pub struct Hoisting<F>(pub F);
 
-impl<F: Fold> Task for Fused<Folding, F> {
+impl<F: Fold> Kernel for Hoisting<F> {
+    unsafe fn sweep(&self, isa: Supported, streams: &[Stream], sweep: &Sweep) {
+        // SAFETY: the caller's promise, and only back ends with SIMD hoist.
+        unsafe { isa.enter_simd(Fused::<Folding<true>, _>::of(&self.0), streams, sweep) }
+    }
+}
+
+enum Folding<const HOISTS: bool> {}
+
+impl<F: Fold, const HOISTS: bool> Task for Fused<Folding<HOISTS>, F> {
     type Shared = [Stream];
     /// By address, like the extent of a map.
     type Own = *const Sweep;
@@ -148,16 +173,39 @@ impl<F: Fold> Task for Fused<Folding, F> {
 
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, streams: &[Stream], sweep: *const Sweep) {
+        let fold = &self.node;
         // SAFETY: passed on from the caller.
         unsafe {
-            let sweep = *sweep;
-            if const { 4 * S::LANES <= F::Reducer::LANES && !F::FACTS.is_wide } {
-                sweep_matrix(&self.node, isa.double().double(), streams, sweep);
-            } else if const { 2 * S::LANES <= F::Reducer::LANES } {
-                sweep_matrix(&self.node, isa.double(), streams, sweep);
+            let hoisted = if HOISTS { (*sweep).hoisted & hoisted::candidates(fold) } else { 0 };
+            let sweep = Sweep { hoisted, ..*sweep };
+            if const { HOISTS && has_one_costly(&F::FACTS) } {
+                sweep_widest::<_, _, Spared>(fold, isa, streams, sweep);
             } else {
-                sweep_matrix(&self.node, isa, streams, sweep);
+                sweep_widest::<_, _, Plain>(fold, isa, streams, sweep);
             }
+        }
+    }
+}
+
+/// Chooses the registers in a pass.
+///
+/// # Safety
+/// As [`Kernel::sweep`], for streams that suit a pass of this kind.
+#[inline(always)]
+unsafe fn sweep_widest<F: Fold, S: Simd, K: Kind>(
+    fold: &F,
+    isa: S,
+    streams: &[Stream],
+    sweep: Sweep,
+) {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if const { 4 * S::LANES <= F::Reducer::LANES && !F::FACTS.is_wide } {
+            sweep_matrix::<_, _, K>(fold, isa.double().double(), streams, sweep);
+        } else if const { 2 * S::LANES <= F::Reducer::LANES } {
+            sweep_matrix::<_, _, K>(fold, isa.double(), streams, sweep);
+        } else {
+            sweep_matrix::<_, _, K>(fold, isa, streams, sweep);
         }
     }
 }
@@ -172,15 +220,19 @@ const fn has_own_row<F: Fold>() -> bool {
 /// # Safety
 /// As [`Kernel::sweep`].
 #[inline(always)]
-unsafe fn sweep_matrix<F: Fold, S: Simd>(fold: &F, isa: S, streams: &[Stream], sweep: Sweep) {
+unsafe fn sweep_matrix<F: Fold, S: Simd, K: Kind>(
+    fold: &F,
+    isa: S,
+    streams: &[Stream],
+    sweep: Sweep,
+) {
     let Sweep { rows, direction, aid, .. } = sweep;
-    let general = Sweep { steps: Steps::Spread, ..sweep };
     // SAFETY: passed on from the caller.
     unsafe {
         if const { S::LANES == 1 || cfg!(debug_assertions) } {
-            fold_matrix(fold, isa, streams, sweep);
+            fold_matrix::<_, _, _, K>(fold, isa, streams, sweep);
         } else if const { rows::is_compiled::<F, F::Reducer>() }
-            && rows::sweep(fold, isa, streams, sweep)
+            && rows::sweep::<_, _, _, K>(fold, isa, streams, sweep)
         {
             // That was all.
         } else if const { has_own_row::<F>() }
@@ -188,10 +240,10 @@ unsafe fn sweep_matrix<F: Fold, S: Simd>(fold: &F, isa: S, streams: &[Stream], s
             && rows == 1
             && !aid.prefetches()
         {
-            let row = Sweep { rows: 1, direction: Direction::AlongRows, aid: Aid::None, ..general };
-            fold_matrix(fold, isa, streams, row);
+            let row = Sweep { rows: 1, direction: Direction::AlongRows, aid: Aid::None, ..sweep };
+            fold_matrix::<_, _, _, K>(fold, isa, streams, row);
         } else {
-            fold_matrix(fold, isa, streams, general);
+            fold_matrix::<_, _, _, K>(fold, isa, streams, sweep);
         }
     }
 }
@@ -208,14 +260,15 @@ pub fn carried(run: usize, last_run: usize) -> usize {
 /// # Safety
 /// As [`Kernel::sweep`].
 #[inline(always)]
-unsafe fn fold_matrix<F, R, S>(fold: &F, isa: S, streams: &[Stream], sweep: Sweep)
+unsafe fn fold_matrix<F, R, S, K>(fold: &F, isa: S, streams: &[Stream], sweep: Sweep)
 where
     F: Fold<Reducer = R>,
     R: Reducer,
     S: Simd,
+    K: Kind,
 {
     assert!(const { S::LANES <= R::LANES && R::LANES <= MOST_STATES && R::RUN >= LEAST_RUN });
-    let Sweep { rows, columns, direction, positions, states, aid, .. } = sweep;
+    let Sweep { rows, columns, direction, positions, states, aid, hoisted, .. } = sweep;
     let [origin, per_row, per_column] = positions;
     let m = machine(isa);
     let is_down = direction == Direction::DownColumns;
@@ -297,10 +350,13 @@ where
                         if fetches_passes {
                             ahead.fetch_pass::<F, S>();
                         }
-                        let extent = Extent::new(rows, columns.max(at), sweep.steps);
+                        let extent =
+                            Extent { hoisted, ..Extent::new(rows, columns.max(at), Steps::Spread) };
                         let loads = F::FACTS.loads;
                         // SAFETY: these lanes are in the matrix, or in its padding.
-                        let pass = unsafe { Pass::new(isa, streams, loads, row, at, extent) };
+                        let pass = unsafe {
+                            Pass::<S, K>::sharing(isa, streams, loads, [row, at, 0], extent)
+                        };
                         let values =
                             fold.values(&pass.skipping((nominal - column).saturating_sub(part)));
                         if const { R::PEEKS } && k == 0 {

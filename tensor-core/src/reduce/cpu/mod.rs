@@ -1,7 +1,7 @@
 //! Reductions on the CPU.
 //!
 //! [`kernel`] or [`rows`] folds a matrix into states, and [`states`] merges and finishes those. [`dense`] hands
-//! them rows of adjacent elements, and [`stacks`] small matrices. Any other job gets a [`form`], is cut up by
+//! them rows of adjacent elements, and [`stacks`] small matrices, as [`streams`]. Any other job gets a [`form`], is cut up by
 //! [`tiling`] and run by [`tiles`], with a [`worker`] on each thread.
 //! The reducer fixes the number of lanes and the layouts fix the rest, so neither the instruction
 //! set nor the threads can change a result.
@@ -13,6 +13,7 @@ mod bytewise;
 mod columns;
 pub(super) mod dense;
 mod form;
+mod hoisted;
 mod inputs;
 mod kernel;
 mod rows;
@@ -21,6 +22,7 @@ mod sort;
 mod spilled;
 mod stacks;
 mod states;
+mod streams;
 mod tiles;
 mod tiling;
 pub(super) mod top;
@@ -33,7 +35,7 @@ pub(crate) use sort::Selector;
 pub(crate) use states::{REGISTER_LANES, Results, States, finish_rows, machine};
 
 use crate::cpu::isa::Supported;
-use crate::cpu::stream::{Extent, Stream};
+use crate::cpu::stream::Stream;
 use crate::device::fold::{Fold, Reducer};
 use crate::device::reduce::{ReduceBackend, ReduceJob, ScanJob, SortJob};
 use crate::device::slots::{DTypes, Slots};
@@ -51,12 +53,12 @@ unsafe impl ReduceBackend for Cpu {
         let (loops, isa) = (Loops::of(fold), Supported::current()?);
         // SAFETY: the loops are those of the fold, for whose job the caller vouches.
         unsafe {
-            if dense::fits(job, &loops) {
-                dense::run(&loops, isa, job);
-                Ok(())
-            } else {
-                run_others(&loops, isa, job)
+            if const { hoisted::suits::<F>() }
+                && let Some(outcome) = hoisted::run(fold, &loops, isa, job)
+            {
+                return outcome;
             }
+            run_job(&loops, isa, job)
         }
     }
 
@@ -72,6 +74,21 @@ unsafe impl ReduceBackend for Cpu {
     }
 }
 
+/// # Safety
+/// The job is valid for the loops.
+#[inline]
+unsafe fn run_job(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) -> Result<()> {
+    // SAFETY: passed on from the caller.
+    unsafe {
+        if let Some(rows) = &dense::of(job, loops) {
+            dense::run(loops, isa, job, rows);
+            Ok(())
+        } else {
+            run_others(loops, isa, job)
+        }
+    }
+}
+
 /// Runs a job that is not dense rows.
 ///
 /// # Safety
@@ -80,8 +97,10 @@ unsafe impl ReduceBackend for Cpu {
 unsafe fn run_others(loops: &Loops<'_>, isa: Supported, job: &ReduceJob<'_>) -> Result<()> {
     // SAFETY: passed on from the caller.
     unsafe {
-        let Some(lines) = stacks::of(job, loops) else { return tiles::run(loops, isa, job) };
-        stacks::run(loops, isa, job, lines);
+        let Some((lines, rows)) = &stacks::of(job, loops) else {
+            return tiles::run(loops, isa, job);
+        };
+        stacks::run(loops, isa, job, *lines, rows);
     }
     Ok(())
 }
@@ -194,13 +213,12 @@ impl<'a> Loops<'a> {
         &self,
         isa: Supported,
         streams: &[Stream],
-        Extent { rows, columns, steps, .. }: Extent,
+        shape @ [rows, _]: [usize; 2],
         aid: Aid,
         states: States,
         results: Results<'_>,
     ) {
-        let direction = Direction::AlongRows;
-        let sweep = Sweep { rows, columns, direction, steps, positions: [0, 0, 1], states, aid };
+        let sweep = Sweep::new(shape, Direction::AlongRows, states, aid);
         // SAFETY: the caller's promise.
         unsafe {
             self.sweep(isa, streams, &sweep);

@@ -8,7 +8,7 @@ use super::bytewise;
 use super::kernel::{Direction, LEAST_RUN, Sweep, empty_run, lanes_of_tail, waits_for_memory};
 use super::states::{States, machine};
 use crate::cpu::kernel::LONG_FROM;
-use crate::cpu::pass::Pass;
+use crate::cpu::pass::{Kind, Pass};
 use crate::cpu::stream::{Extent, Steps, Stream};
 use crate::device::fold::{Fold, Reducer};
 use crate::device::slots::{Regs, Slots};
@@ -32,7 +32,7 @@ pub const fn takes_long_rows<F: Fold<Reducer = R>, R: Reducer>() -> bool {
 /// # Safety
 /// As [`Kernel::sweep`](super::kernel::Kernel::sweep), for a fold that [has this loop](is_compiled).
 #[inline(always)]
-pub unsafe fn sweep<F: Fold<Reducer = R>, R: Reducer, S: Simd>(
+pub unsafe fn sweep<F: Fold<Reducer = R>, R: Reducer, S: Simd, K: Kind>(
     fold: &F,
     isa: S,
     streams: &[Stream],
@@ -49,9 +49,9 @@ pub unsafe fn sweep<F: Fold<Reducer = R>, R: Reducer, S: Simd>(
     // SAFETY: passed on from the caller.
     unsafe {
         if columns / R::LANES <= most {
-            fold_rows::<F, R, S, true>(fold, isa, streams, sweep);
+            fold_rows::<F, R, S, K, true>(fold, isa, streams, sweep);
         } else if const { takes_long_rows::<F, R>() } && !is_in_series {
-            fold_rows::<F, R, S, false>(fold, isa, streams, sweep);
+            fold_rows::<F, R, S, K, false>(fold, isa, streams, sweep);
         } else {
             return false;
         }
@@ -62,11 +62,11 @@ pub unsafe fn sweep<F: Fold<Reducer = R>, R: Reducer, S: Simd>(
 /// # Safety
 /// As [`sweep`], along rows. If they `ARE_SHORT`, the whole passes of each are one run.
 #[inline(always)]
-unsafe fn fold_rows<F: Fold<Reducer = R>, R: Reducer, S: Simd, const ARE_SHORT: bool>(
+unsafe fn fold_rows<F: Fold<Reducer = R>, R: Reducer, S: Simd, K: Kind, const ARE_SHORT: bool>(
     fold: &F,
     isa: S,
     streams: &[Stream],
-    Sweep { rows, columns, states, aid, .. }: Sweep,
+    Sweep { rows, columns, states, aid, hoisted, .. }: Sweep,
 ) {
     let (m, last_column) = (machine(isa), columns.saturating_sub(R::LANES));
     let (whole, is_ragged) = ((columns / R::LANES).max(1), !columns.is_multiple_of(R::LANES));
@@ -89,7 +89,14 @@ unsafe fn fold_rows<F: Fold<Reducer = R>, R: Reducer, S: Simd, const ARE_SHORT: 
                     let mut state = empty_run::<R, S>(isa);
                     passes -= left;
                     loop {
-                        state = accumulate(fold, isa, streams, [row, column], &mut ahead, state);
+                        state = accumulate::<F, R, S, K>(
+                            fold,
+                            isa,
+                            (streams, hoisted),
+                            [row, column],
+                            &mut ahead,
+                            state,
+                        );
                         // Unrolling would cost a short run more than it saves.
                         let is_short = const { ARE_SHORT || R::RUN == LEAST_RUN };
                         left = if is_short { opaque(left - 1) } else { left - 1 };
@@ -112,7 +119,14 @@ unsafe fn fold_rows<F: Fold<Reducer = R>, R: Reducer, S: Simd, const ARE_SHORT: 
                     let (mut before, mut tail) = (R::identity(&m), state);
                     if last_column > 0 {
                         let (at, empty) = ([row, last_column + part], empty_run::<R, S>(isa));
-                        tail = accumulate(fold, isa, streams, at, &mut ahead, empty);
+                        tail = accumulate::<F, R, S, K>(
+                            fold,
+                            isa,
+                            (streams, hoisted),
+                            at,
+                            &mut ahead,
+                            empty,
+                        );
                         (before, tail) = (state, R::close(&m, tail, none, none));
                     }
                     tail = R::State::select(&m, counts_in_tail, tail, R::identity(&m));
@@ -152,10 +166,10 @@ unsafe fn merged_down<R: Reducer, S: Simd>(
 /// # Safety
 /// The streams have those lanes.
 #[inline(always)]
-unsafe fn accumulate<F: Fold<Reducer = R>, R: Reducer, S: Simd>(
+unsafe fn accumulate<F: Fold<Reducer = R>, R: Reducer, S: Simd, K: Kind>(
     fold: &F,
     isa: S,
-    streams: &[Stream],
+    (streams, hoisted): (&[Stream], u32),
     [row, column]: [usize; 2],
     ahead: &mut Ahead,
     run: Regs<R::State, Pass<S>>,
@@ -163,8 +177,10 @@ unsafe fn accumulate<F: Fold<Reducer = R>, R: Reducer, S: Simd>(
     if ahead.size != 0 {
         ahead.fetch_pass::<F, S>();
     }
-    let (m, extent) = (machine(isa), Extent::new(row + 1, column + S::LANES, Steps::Spread));
+    let extent = Extent { hoisted, ..Extent::new(row + 1, column + S::LANES, Steps::Spread) };
+    let m = machine(isa);
     // SAFETY: the caller's promise.
-    let pass = unsafe { Pass::new(isa, streams, F::FACTS.loads, row, column, extent) };
+    let pass =
+        unsafe { Pass::<S, K>::sharing(isa, streams, F::FACTS.loads, [row, column, 0], extent) };
     R::accumulate(&m, run, fold.values(&pass), m.literal::<i32>(0))
 }

@@ -4,9 +4,9 @@
 //! pass through the cache. The fold takes the values in the same order, so the bits are the same.
 
 use super::ahead::Aid;
-use super::batches::Streams;
 use super::form::TILE;
 use super::kernel::{Kernel, Sweep};
+use super::streams::Streams;
 use crate::Cpu;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::{self, pass_len};
@@ -104,9 +104,9 @@ impl Halves<'_> {
     }
 }
 
-/// Stores the value of a fold, in its compute type.
+/// Stores each value of a fold, in its compute type.
 #[derive(Clone, Copy)]
-struct Spill<F>(F);
+pub struct Spill<F>(pub F);
 
 node! {
     [F: Fold] Spill<F>, Facts { stores: 1, ..F::FACTS },

@@ -108,7 +108,7 @@ impl<'a> Tiling<'a> {
             Aid::of(turns, || can_fetch && Ahead::pays_for(loops, all_inputs, direction, run));
         let cost =
             loops.cost.saturating_add(if is_buffered { COPY_COST * inputs as u32 } else { 0 });
-        let nanoseconds = pool::estimate(job.count * job.outputs[0].layout.len(), cost)
+        let nanoseconds = pool::estimate(job.len(), cost)
             .saturating_add((piles * height / most_joined).saturating_mul(TILE_NANOSECONDS));
         let can_turn = !aid.prefetches() && loops.decisive.is_none();
         let mut tiling = Self {

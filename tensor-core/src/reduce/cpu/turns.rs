@@ -1,9 +1,9 @@
 //! Reads distant parts of a matrix [in turns](crate::cpu::turns), as maps do. Each part has states of
 //! its own, and no result changes.
 
-use super::batches::Streams;
 use super::kernel::{Direction, Sweep, spills_states};
 use super::states::Work;
+use super::streams::Streams;
 use super::{Aid, Inputs, Loops, bytewise};
 use crate::cpu::isa::Supported;
 use crate::cpu::stream::Stream;

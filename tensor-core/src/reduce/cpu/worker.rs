@@ -8,7 +8,7 @@ use super::{Aid, columns, output_bytes};
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::grid::Grid;
 use crate::cpu::scratch::with_scratch;
-use crate::cpu::stream::{Steps, Stream};
+use crate::cpu::stream::Stream;
 use crate::cpu::turns::PARTS;
 use crate::engine::job::PerOperand;
 
@@ -92,8 +92,7 @@ impl Worker<'_> {
         let positions = [tile.offset(walk), walk.strides[row_axis], walk.strides[column_axis]];
         let positions = positions.map(|p| p as usize);
         let aid = self.tiling.aid.with(|| self.tiling.ahead_of(tile));
-        let sweep =
-            Sweep { rows, columns, direction, steps: Steps::Spread, positions, states, aid };
+        let sweep = Sweep { positions, ..Sweep::new([rows, columns], direction, states, aid) };
         // SAFETY: every stream covers the tile, in place or padded in its buffer.
         unsafe {
             if let Reading::Abreast(count) = reading {
