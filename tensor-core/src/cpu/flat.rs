@@ -34,7 +34,7 @@ pub struct Program<'a> {
     pub copies_halves: bool,
     /// Whether its loop takes [`Steps::Spaced`].
     pub takes_spaced: bool,
-    /// Whether its loop [`broadcasts`], once [the rows are known](Self::for_rows_of).
+    /// Whether its loop reads columns in place. For most that [depends on the rows](Self::for_rows_of).
     pub broadcasts: bool,
     /// Whether to go from the last elements to the first.
     pub is_backwards: bool,
@@ -66,7 +66,7 @@ impl Program<'_> {
     /// The same program, which has these facts, for rows of this length.
     #[inline]
     pub fn for_rows_of(&self, facts: &Facts, columns: usize) -> Self {
-        Self { broadcasts: broadcasts(facts, columns), ..*self }
+        Self { broadcasts: self.broadcasts || broadcasts(facts, columns), ..*self }
     }
 
     /// Whether the loop reads an input in place, if its elements are of this size and so many

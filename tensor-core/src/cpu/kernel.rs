@@ -39,7 +39,8 @@ const fn has_plain_spread(facts: &Facts) -> bool {
 /// columns. If not, the value is first spread over a pass.
 #[inline]
 pub const fn broadcasts(facts: &Facts, columns: usize) -> bool {
-    takes_spaced(facts) && !(has_plain_spread(facts) && columns >= 128)
+    takes_spaced(facts)
+        && !(has_plain_spread(facts) && columns >= if facts.loads > 3 { 128 } else { 512 })
 }
 
 /// Whether a formula has a loop for spaced inputs that takes two passes of `lanes` lanes at once. On
@@ -156,14 +157,15 @@ impl<N: Node> Task for Fused<Map, N> {
         let spares_divider = const { waits_for_divider(&N::FACTS) } && spares;
         // SAFETY: passed on from the caller.
         unsafe {
-            let hoisted = (*extent).hoisted & hoist::candidates(node);
-            let kept = if const { hoist::has_own_loop(&N::FACTS) } { 0 } else { hoisted };
+            let outline = hoist::outline(node);
+            let hoisted = (*extent).hoisted & outline.candidates;
+            let kept = if const { hoist::has_only_own_loop(&N::FACTS) } { 0 } else { hoisted };
             let extent = Extent { spares_divider, hoisted: kept, ..*extent };
             // Always asking for a line costs less than a test for each stream in each pass.
             let lookahead =
                 const { prefetches(&N::FACTS) }.then_some(extent.lookahead.unwrap_or([0; 2]));
             let spread = Extent { steps: Steps::Spread, ..extent };
-            if const { hoist::has_own_loop(&N::FACTS) } && hoisted != 0 {
+            if const { hoist::has_own_loop(&N::FACTS) } && outline.is_spared_by(hoisted) {
                 hoist::sweep(node, two, streams, Extent { hoisted, ..extent });
             } else if const { bytewise::suits(&N::FACTS) } {
                 bytewise::sweep(node, streams, extent);

@@ -3,7 +3,7 @@
 use super::cache::{CACHE_LINE, prefetch_lines};
 use super::hoist::is_costly;
 use super::stream::{Extent, MAX_LANES, Steps, Stream, beneath, is_spaced};
-use crate::engine::node::Evaluator;
+use crate::engine::node::{Evaluator, is_long};
 use crate::engine::raw::RawView;
 use std::any::Any;
 use std::cell::Cell;
@@ -40,7 +40,7 @@ macro_rules! compactly {
 pub trait Kind {
     /// Whether its inputs may be [spaced](Steps::Spaced).
     const IS_SPACED: bool = false;
-    /// Whether all the costly operations were [hoisted](Extent::hoisted).
+    /// Whether all the long operations were [hoisted](Extent::hoisted). Of the spaced inputs, it takes columns.
     const IS_SPARED: bool = false;
 }
 
@@ -163,10 +163,14 @@ impl<S: Simd, K: Kind> Pass<S, K> {
     /// That was hoisted.
     #[inline(always)]
     unsafe fn hoisted<T: Type>(&self) -> S::Reg {
-        // SAFETY: it has its stream (`Pass::new`), which is adjacent or spread.
+        // SAFETY: it has its stream (`Pass::new`), which has the steps of an input.
         unsafe {
             let stream = *self.end.sub(self.costly.get() as usize);
-            self.get::<T::Register>(stream.at(self.row, self.column).cast())
+            if const { K::IS_SPARED } {
+                self.read_spared::<T::Register>(stream)
+            } else {
+                self.get::<T::Register>(stream.at(self.row, self.column).cast())
+            }
         }
     }
 
@@ -263,6 +267,24 @@ impl<S: Simd, K: Kind> Pass<S, K> {
     }
 
     /// # Safety
+    /// As [`read`](Self::read). If the extent is spaced, the stream may also be a column.
+    #[inline(always)]
+    unsafe fn read_spared<T: Type>(&self, stream: Stream) -> S::Reg {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if const { !is_spaced(size_of::<T>(), 0) }
+                || !matches!(self.extent.steps, Steps::Spaced)
+            {
+                self.read::<T>(stream)
+            } else if stream.step == 0 {
+                self.read_by::<T, 0>(stream)
+            } else {
+                self.read::<T>(Stream { step: size_of::<T>(), ..stream })
+            }
+        }
+    }
+
+    /// # Safety
     /// As [`read`](Self::read), for a stream whose elements are `STEP` apart.
     #[inline(always)]
     unsafe fn read_by<T: Type, const STEP: isize>(&self, stream: Stream) -> S::Reg {
@@ -316,7 +338,7 @@ impl<S: Simd, K: Kind> Machine for Pass<S, K> {
 
     #[inline(always)]
     fn op<O: Op, T: Type>(&self, args: &[S::Reg]) -> S::Reg {
-        if const { is_costly::<O, T>() && K::IS_SPARED } {
+        if const { is_long::<O, T>() && K::IS_SPARED } {
             self.next_op::<O, T>();
             // SAFETY: such a pass is told so.
             unsafe { self.hoisted::<T>() }
@@ -391,6 +413,8 @@ impl<'n, S: Simd, K: Kind> Evaluator<'n> for Pass<S, K> {
             }
             if const { K::IS_SPACED && is_spaced(size_of::<T>(), 0) } {
                 self.read_spaced::<T>(stream)
+            } else if const { K::IS_SPARED } {
+                self.read_spared::<T>(stream)
             } else {
                 self.read::<T>(stream)
             }

@@ -14,6 +14,9 @@ use crate::engine::plan::Plan;
 /// Roughly, the instructions that it takes to rewire the loop for a matrix, and to spread a value over a pass.
 const CALL_COST: usize = 2000;
 const SPREAD_COST: usize = 256;
+/// The same for each element, unless a long operation just becomes a load: a division had overlapped other work,
+/// and other loops test for it or are called for each few rows.
+pub const MARGIN: u32 = 3;
 
 /// Roughly, the instructions for each element that the second of two programs takes more for a job's layouts.
 /// Both have its inputs, and each comes with its facts.
@@ -37,6 +40,7 @@ pub fn cost(job: &Job<'_>, [usual, hoisting]: [(&Program<'_>, &Facts); 2]) -> u3
             (0, _) => 0,
             (_, 0) if packs => copy / 4,
             (_, 0) if is_packed => 2,
+            (_, 0) if hoisting.0.reads_in_place(grid.size, 0) => 0,
             (_, 0) => (SPREAD_COST / columns) as u32,
             _ => copy,
         }
@@ -46,5 +50,8 @@ pub fn cost(job: &Job<'_>, [usual, hoisting]: [(&Program<'_>, &Facts); 2]) -> u3
         (false, []) => 0,
         (false, _) => CALL_COST / (rows * columns),
     };
-    (0..plan.walks.len()).map(cost_of).sum::<u32>() + calls as u32
+    let is_plain_gain = hoisting.0.broadcasts && usual.1.long_ops > 0 && !is_packed;
+    (0..plan.walks.len()).map(cost_of).sum::<u32>()
+        + calls as u32
+        + if is_plain_gain { 0 } else { MARGIN }
 }

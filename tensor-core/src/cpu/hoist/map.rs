@@ -1,5 +1,6 @@
 //! Runs a map with its hoisted values, which it computes on the stack for one block at a time.
 
+use super::sweep::{has_only_own_loop, has_own_loop};
 use super::{Block, MOST_OPERANDS, Plan, Rewired, Views, detour, members, with_plan};
 use crate::Node;
 use crate::cpu::driver::{run_laid_out, touched_bytes};
@@ -39,14 +40,24 @@ unsafe fn run_planned(
         return false;
     }
     let kernel = &Rewired::new(program.kernel, plan, [job.inputs.len(), job.outputs.len()]);
-    if kernel.inputs + job.outputs.len() > MOST_OPERANDS {
+    let is_spared = has_own_loop(facts) && plan.outline.is_spared_by(kernel.skipped);
+    if kernel.inputs + job.outputs.len() > MOST_OPERANDS || (has_only_own_loop(facts) && !is_spared)
+    {
         return false;
     }
     // Whatever the formula, the loop that hoists is that of a long one.
     let cost = facts.cost.saturating_sub(plan.saved).max(1);
     let (usual, facts) = ((program, facts), &Facts { cost: cost.max(LONG_FROM), ..*facts });
     let lanes = pass_len(facts, program.isa.lanes());
-    let long = Program { light: None, masked: None, lanes, cost, takes_spaced: false, ..*program };
+    let long = Program {
+        light: None,
+        masked: None,
+        lanes,
+        cost,
+        takes_spaced: false,
+        broadcasts: is_spared,
+        ..*program
+    };
     if !plan.pays(detour::cost(job, [usual, (&long, facts)])) {
         return false;
     }

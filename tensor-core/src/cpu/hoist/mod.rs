@@ -18,13 +18,14 @@ mod sweep;
 pub use block::{Block, Views};
 pub(super) use map::run;
 pub use plan::{Plan, members};
+pub use record::Outline;
 pub use rewired::Rewired;
-pub use sweep::{has_one_costly, has_own_loop, sweep};
+pub use sweep::{has_only_own_loop, has_own_loop, sweep};
 
 use super::kernel::LONG_FROM;
 use crate::Node;
 use crate::engine::node::Facts;
-use record::{MOST_STEPS, Outline, record};
+use record::{MOST_STEPS, record};
 use std::mem::MaybeUninit;
 use tensor_ir::Type;
 use tensor_ir::op::Op;
@@ -45,24 +46,19 @@ const fn has_costly(facts: &Facts) -> bool {
 #[inline]
 pub const fn suits(facts: &Facts) -> bool {
     has_costly(facts)
-        && (facts.cost >= LONG_FROM || has_own_loop(facts))
+        && (facts.cost >= LONG_FROM || has_only_own_loop(facts))
         && !facts.calls_host
         && facts.loads + facts.stores <= MOST_OPERANDS
 }
 
-/// The operations of a node that some layouts would let leave its loop, as for
-/// [`Extent::hoisted`](super::stream::Extent::hoisted). It folds to a constant.
+/// What a node has to hoist. It folds to a constant.
 #[inline(always)]
-pub fn candidates<N: Node>(node: &N) -> u32 {
-    if const { suits(&N::FACTS) } { outline(node).candidates } else { 0 }
-}
-
-#[inline(always)]
-fn outline<N: Node>(node: &N) -> Outline {
-    let outline = record(node, &mut [MaybeUninit::uninit(); MOST_STEPS]);
-    // A derivative has operations that its facts do not count.
-    let fits = const { !sweep::has_one_costly(&N::FACTS) } || outline.costly == 1;
-    if fits { outline } else { Outline::default() }
+pub fn outline<N: Node>(node: &N) -> Outline {
+    if const { suits(&N::FACTS) } {
+        record(node, &mut [MaybeUninit::uninit(); MOST_STEPS])
+    } else {
+        Outline::default()
+    }
 }
 
 /// Whether a job of a node that [`suits`] could gain.
@@ -76,9 +72,9 @@ pub fn may_pay<N: Node>(node: &N, len: usize, are_dense: bool) -> bool {
 #[inline(always)]
 pub fn with_plan<N: Node, R>(node: &N, work: impl FnOnce(&mut Plan<'_>) -> R) -> R {
     let mut steps = [MaybeUninit::uninit(); MOST_STEPS];
-    let Outline { len, wanted, .. } = record(node, &mut steps);
+    let outline = record(node, &mut steps);
     // SAFETY: it wrote that many.
-    work(&mut Plan::new(unsafe { steps[..len].assume_init_ref() }, wanted))
+    work(&mut Plan::new(unsafe { steps[..outline.len].assume_init_ref() }, outline))
 }
 
 #[cfg(test)]

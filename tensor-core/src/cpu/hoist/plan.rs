@@ -1,5 +1,6 @@
 //! Chooses the operations that leave the loop of a job, and the blocks in which their values fit.
 
+use super::detour::MARGIN;
 use super::record::{MOST_STEPS, Outline, Source, Step};
 use crate::MAX_RANK;
 use crate::cpu::pool;
@@ -10,9 +11,10 @@ pub const PADDING: usize = 64;
 /// A value that is used fewer times saves less than its own loop and its stream take.
 const FEWEST_USES: usize = 4;
 /// Roughly, the nanoseconds that it takes to start a block, and then each of its steps.
-const BLOCK_NANOSECONDS: usize = 650;
-const STEP_NANOSECONDS: usize = 70;
-/// Roughly, the instructions that it takes to bring a value to a loop and back.
+const BLOCK_NANOSECONDS: usize = 480;
+const STEP_NANOSECONDS: usize = 35;
+/// Roughly, the instructions that it takes to bring a value to a loop, and to bring it there and back.
+const LOAD_COST: u32 = 2;
 const TRIP_COST: u32 = 5;
 
 /// The members of a set of bits, from the lowest.
@@ -28,12 +30,14 @@ pub fn members(mut set: u64) -> impl Iterator<Item = usize> {
 #[inline]
 pub fn least_len(outline: &Outline) -> usize {
     let nanoseconds = BLOCK_NANOSECONDS + STEP_NANOSECONDS * outline.len;
-    pool::elements_in(nanoseconds, outline.cost.saturating_sub(TRIP_COST))
+    let margin = if outline.long == 0 { MARGIN } else { 0 };
+    pool::elements_in(nanoseconds, outline.cost.saturating_sub(LOAD_COST + margin))
 }
 
 /// What becomes of each step. A *slot* is an array in the room.
 pub struct Plan<'a> {
     pub steps: &'a [Step],
+    pub outline: Outline,
     /// For each step, a bit for each axis along which it varies.
     axes: [u8; MOST_STEPS],
     /// For each step, itself and all that it depends on.
@@ -56,13 +60,14 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// One that hoists nothing yet.
     #[inline(always)]
-    pub fn new(steps: &'a [Step], wanted: u64) -> Self {
+    pub fn new(steps: &'a [Step], outline: Outline) -> Self {
         Self {
             steps,
+            outline,
             axes: [0; _],
             needs: [0; _],
             given: 0,
-            kept: wanted,
+            kept: outline.wanted,
             block: [1; _],
             slot_bytes: 0,
             bytes: 0,
@@ -153,7 +158,7 @@ impl<'a> Plan<'a> {
 
     /// Whether a whole block takes less time so, if its loop takes so many `more` instructions for each element.
     pub fn pays(&self, more: u32) -> bool {
-        let saved = self.saved.saturating_sub(TRIP_COST + more);
+        let saved = self.saved.saturating_sub(LOAD_COST + more);
         pool::estimate(self.block.iter().product(), saved) > self.delay
     }
 

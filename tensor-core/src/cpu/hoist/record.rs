@@ -5,7 +5,7 @@
 use super::apply::{self, Apply};
 use super::is_costly;
 use crate::Node;
-use crate::engine::node::Evaluator;
+use crate::engine::node::{Evaluator, is_long};
 use crate::engine::raw::RawView;
 use crate::engine::scope::Root;
 use std::any::Any;
@@ -60,13 +60,24 @@ pub struct Outline {
     /// The steps that are arguments of something else than a step.
     pub wanted: u64,
     /// How many costly operations it passed.
-    pub costly: usize,
+    costly: usize,
     /// Those, by their number, that some layouts would let leave the loop.
     pub candidates: u32,
     /// Roughly, their instructions for each element.
     pub cost: u32,
     /// Whether one of those needs no input at all.
     pub has_uniform: bool,
+    /// The long operations, by their number. The last bit stands for any more. Those of a derivative are not
+    /// all in its facts.
+    pub long: u64,
+}
+
+impl Outline {
+    /// Whether these operations, by their number, include all the long ones.
+    #[inline(always)]
+    pub fn is_spared_by(&self, hoisted: u32) -> bool {
+        hoisted != 0 && self.long & !u64::from(hoisted) == 0
+    }
 }
 
 /// Writes the steps of a node, which has no closure and no more loads than there is room for steps.
@@ -138,9 +149,10 @@ impl Recorder<'_> {
 
     /// Numbers a costly operation. The optimiser takes one on scalars out of the loop, unless it `branches`.
     #[inline]
-    fn number(&self, value: Value, branches: bool) {
+    fn number(&self, value: Value, is_long: bool, branches: bool) {
         let number = self.outline.get().costly;
-        self.outline.update(|outline| Outline { costly: number + 1, ..outline });
+        let long = self.outline.get().long | u64::from(is_long) << number.min(MOST_COSTLY);
+        self.outline.update(|outline| Outline { costly: number + 1, long, ..outline });
         if let Some(step) = value.step
             && number < MOST_COSTLY
             && (value.inputs != 0 || branches)
@@ -178,7 +190,8 @@ impl Machine for Recorder<'_> {
         let args = [args[0], args[1 % args.len()], args[2 % args.len()]];
         let value = self.apply(apply::op::<O, T::Register>, args, dtype, cost);
         if const { is_costly::<O, T>() } {
-            self.number(value, const { matches!(O::CODE, OpCode::Powf | OpCode::Powi) });
+            let branches = const { matches!(O::CODE, OpCode::Powf | OpCode::Powi) };
+            self.number(value, const { is_long::<O, T>() }, branches);
         }
         value
     }

@@ -24,10 +24,15 @@ pub const fn suits<F: Fold>() -> bool {
     F::FACTS.loads > 1 && F::FACTS.stores == 0 && hoist::suits(&Spill::<F>::FACTS)
 }
 
+/// Whether its loop is only for jobs whose long operations are all hoisted.
+pub const fn is_spared<F: Fold>() -> bool {
+    F::FACTS.long_ops <= 1
+}
+
 /// The part of [`Sweep::hoisted`] that the loop of a fold must heed. It folds to a constant.
 #[inline(always)]
 pub fn candidates<F: Fold>(fold: &F) -> u32 {
-    if const { suits::<F>() } { hoist::candidates(&Spill(*fold)) } else { 0 }
+    if const { suits::<F>() } { hoist::outline(&Spill(*fold)).candidates } else { 0 }
 }
 
 /// Runs the job if hoisting pays.
@@ -47,13 +52,17 @@ pub unsafe fn run<F: Fold>(
     }
     let loops = &Loops { kernel: &Hoisting(*fold), spills: false, ..*loops };
     // SAFETY: passed on from the caller.
-    hoist::with_plan(node, |plan| unsafe { run_planned(plan, loops, isa, job) })
+    hoist::with_plan(node, |plan| unsafe {
+        run_planned(plan, const { is_spared::<F>() }, loops, isa, job)
+    })
 }
 
 /// # Safety
-/// As [`run`], for the [`Hoisting`] loops of the fold that has this plan. The job is not empty.
+/// As [`run`], for the [`Hoisting`] loops of the fold that has this plan, and says whether it
+/// [`is_spared`]. The job is not empty.
 unsafe fn run_planned(
     plan: &mut Plan<'_>,
+    is_spared: bool,
     loops: &Loops<'_>,
     isa: Supported,
     job: &ReduceJob<'_>,
@@ -63,13 +72,16 @@ unsafe fn run_planned(
     if !pays || !plan.block.starts_with(shape) || !plan.keeps_strides(inputs) {
         return None;
     }
+    let kernel = &Rewired::new(loops.kernel, plan, [inputs.len(), 0]);
+    if is_spared && !plan.outline.is_spared_by(kernel.skipped) {
+        return None;
+    }
     // The stack may be needed for the largest scratch.
     let (mut room, mut values) = (Vec::<Line>::new(), Views::new());
     room.try_reserve_exact(plan.bytes / size_of::<Line>()).ok()?;
     let block = Block::new(plan, inputs, shape, 0);
     // SAFETY: the caller's promise, and that is the room that the plan needs.
     unsafe { block.push_values(&mut values, isa, room.as_mut_ptr().cast()) };
-    let kernel = &Rewired::new(loops.kernel, plan, [inputs.len(), 0]);
     let mut all = PerOperand::new();
     let kept = members(kernel.kept_inputs).map(|position| inputs[position]);
     values.iter().chain(kept).for_each(|view| all.push(view));

@@ -4,7 +4,6 @@ use super::ahead::{Ahead, Aid};
 use super::states::{Byte, States, machine};
 use super::{bytewise, hoisted, rows, spilled, turns};
 use crate::cpu::fused::Fused;
-use crate::cpu::hoist::has_one_costly;
 use crate::cpu::isa::Supported;
 use crate::cpu::kernel::LONG_FROM;
 use crate::cpu::pass::{Kind, Pass, Plain, Spared};
@@ -178,7 +177,7 @@ impl<F: Fold, const HOISTS: bool> Task for Fused<Folding<HOISTS>, F> {
         unsafe {
             let hoisted = if HOISTS { (*sweep).hoisted & hoisted::candidates(fold) } else { 0 };
             let sweep = Sweep { hoisted, ..*sweep };
-            if const { HOISTS && has_one_costly(&F::FACTS) } {
+            if const { HOISTS && hoisted::is_spared::<F>() } {
                 sweep_widest::<_, _, Spared>(fold, isa, streams, sweep);
             } else {
                 sweep_widest::<_, _, Plain>(fold, isa, streams, sweep);
