@@ -45,10 +45,12 @@ unsafe fn run_planned(
     {
         return false;
     }
-    // Whatever the formula, the loop that hoists is that of a long one.
+    // Whatever the formula, the loop that hoists has the passes of a long one.
     let cost = facts.cost.saturating_sub(plan.saved).max(1);
-    let (usual, facts) = ((program, facts), &Facts { cost: cost.max(LONG_FROM), ..*facts });
-    let lanes = pass_len(facts, program.isa.lanes());
+    let as_long = Facts { cost: cost.max(LONG_FROM), ..*facts };
+    let lanes = pass_len(&as_long, program.isa.lanes());
+    let (usual, facts) =
+        ((program, facts), &if is_spared { Facts { cost, ..*facts } } else { as_long });
     let long = Program {
         light: None,
         masked: None,
