@@ -28,17 +28,23 @@ unsafe impl Sync for Block {}
 impl Block {
     /// The address of a block that the caller then owns, or null. A larger result would pass through
     /// memory, and stall the processor.
+    #[inline(never)]
     fn obtain(layout: Layout, contents: Contents) -> *mut u8 {
         if contents == Contents::Unspecified
-            && let Some(spare) = recycle::take(layout)
+            && let Some(spare) = recycle::take_small(layout)
         {
             return ManuallyDrop::new(spare).base;
         }
-        Self::obtain_fresh(layout, contents)
+        Self::obtain_others(layout, contents)
     }
 
     #[inline(never)]
-    fn obtain_fresh(layout: Layout, contents: Contents) -> *mut u8 {
+    fn obtain_others(layout: Layout, contents: Contents) -> *mut u8 {
+        if contents == Contents::Unspecified
+            && let Some(spare) = recycle::take_large(layout)
+        {
+            return ManuallyDrop::new(spare).base;
+        }
         assert!(layout.size() > 0);
         recycle::make_room(layout.size());
         // SAFETY: the size is not zero.

@@ -52,19 +52,24 @@ fn with_small<R>(bytes: usize, work: impl FnOnce(&Cell<Option<Block>>) -> R) -> 
     SMALL.try_with(|small| work(&small[class])).ok()
 }
 
-/// A spare block with this layout, if there is one.
-#[inline]
-pub fn take(layout: Layout) -> Option<Block> {
-    match layout.size() {
-        bytes @ ..SMALL_BELOW => {
-            with_small(bytes, Cell::take)?.filter(|block| block.layout() == layout)
+/// This thread's small spare with this layout, if it has one.
+#[inline(always)]
+pub fn take_small(layout: Layout) -> Option<Block> {
+    let take = |place: &Cell<Option<Block>>| match place.take() {
+        Some(block) if block.layout() == layout => Some(block),
+        other => {
+            std::mem::forget(place.replace(other));
+            None
         }
-        SMALL_BELOW..SMALLEST => None,
-        _ => take_large(layout),
-    }
+    };
+    with_small(layout.size(), take)?
 }
 
-fn take_large(layout: Layout) -> Option<Block> {
+/// A large spare with this layout, if there is one.
+pub fn take_large(layout: Layout) -> Option<Block> {
+    if layout.size() < SMALLEST {
+        return None;
+    }
     let mut spares = spares();
     let newest = spares.iter().rposition(|spare| spare.block.layout() == layout)?;
     Some(spares.remove(newest).block)
@@ -86,8 +91,14 @@ pub fn make_room(bytes: usize) {
 pub fn give(block: Block) {
     match block.layout().size() {
         bytes @ ..SMALL_BELOW => _ = with_small(bytes, |place| place.set(Some(block))),
-        SMALLEST..=MOST_BYTES => keep(&mut spares(), block),
-        _ => {}
+        _ => give_large(block),
+    }
+}
+
+#[inline(never)]
+fn give_large(block: Block) {
+    if (SMALLEST..=MOST_BYTES).contains(&block.layout().size()) {
+        keep(&mut spares(), block);
     }
 }
 

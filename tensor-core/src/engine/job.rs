@@ -177,12 +177,20 @@ impl<N: Node> Drop for Inputs<'_, N> {
 }
 
 /// The first input's layout, if a result of `dtype` can have it as it is.
-#[inline]
+#[inline(always)]
 fn dense_layout<'a>(inputs: &[&'a RawView], dtype: DType) -> Option<&'a Layout> {
     let (first, rest) = inputs.split_first()?;
     let layout = &first.layout;
     let fits = layout.is_plain() && dtype.size() <= first.dtype.size();
-    (fits && rest.iter().all(|other| other.layout.stretches_to(layout))).then_some(layout)
+    let mut are_equal = true;
+    for other in rest {
+        are_equal &= other.layout.same_small_shape(layout);
+    }
+    (fits && (are_equal || all_stretch(rest, layout))).then_some(layout)
+}
+
+fn all_stretch(inputs: &[&RawView], whole: &Layout) -> bool {
+    inputs.iter().all(|input| input.layout.stretches_to(whole))
 }
 
 fn set_broadcast(result: &mut RawView, inputs: &[&RawView]) -> Result<()> {

@@ -20,21 +20,43 @@ pub struct Layout {
     strides: [isize; MAX_RANK],
     len: usize,
     rank: u32,
-    /// 0 or 1. With a `bool`, or padding, each move of a tensor is cut into pieces that stall.
-    is_row_major: u32,
+    order: Order,
+}
+
+/// How a layout's elements lie. If it were a byte, each move of a tensor would be cut into pieces that stall.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+enum Order {
+    Other,
+    /// Adjacent and in row-major order, but it is empty, or an axis of length 1 has another stride.
+    RowMajor,
+    /// Exactly as in a new tensor that is not empty.
+    Plain,
+}
+
+impl Order {
+    #[inline(always)]
+    fn of_new(len: usize) -> Self {
+        if len == 0 { Self::RowMajor } else { Self::Plain }
+    }
 }
 
 impl Layout {
     /// Rank 0: a single element. A constant would be copied by a call.
     #[inline(always)]
     pub const fn scalar() -> Self {
-        Self { shape: [0; MAX_RANK], strides: [0; MAX_RANK], len: 1, rank: 0, is_row_major: 1 }
+        Self { shape: [0; MAX_RANK], strides: [0; MAX_RANK], len: 1, rank: 0, order: Order::Plain }
     }
 
     /// That of a slice, which needs no checks.
     #[inline(always)]
     pub fn of_slice<T: Type>(elements: &[T]) -> Self {
-        let mut layout = Self { len: elements.len(), rank: 1, ..Self::scalar() };
+        let mut layout = Self {
+            len: elements.len(),
+            rank: 1,
+            order: Order::of_new(elements.len()),
+            ..Self::scalar()
+        };
         (layout.shape[0], layout.strides[0]) = (elements.len(), 1);
         layout
     }
@@ -60,7 +82,7 @@ impl Layout {
             self.strides[axis] = stride;
             stride *= self.shape[axis].max(1) as isize;
         }
-        self.is_row_major = 1;
+        self.order = Order::of_new(self.len);
         Ok(())
     }
 
@@ -110,12 +132,18 @@ impl Layout {
     /// Works out the fields that follow from the axes.
     #[inline]
     fn summarise(&mut self) {
-        let (mut inner, mut is_row_major) = (1, true);
+        let (mut inner, mut is_row_major, mut is_plain) = (1, true, true);
         for (len, stride) in self.axes().rev() {
             is_row_major &= len == 1 || stride == inner as isize;
+            is_plain &= stride == inner as isize;
             inner *= len;
         }
-        (self.len, self.is_row_major) = (inner, u32::from(is_row_major || inner == 0));
+        self.len = inner;
+        self.order = match (is_plain && inner != 0, is_row_major || inner == 0) {
+            (true, _) => Order::Plain,
+            (_, true) => Order::RowMajor,
+            _ => Order::Other,
+        };
     }
 
     /// Makes a scalar's layout equal to another. Most have so few axes that this is faster than a move.
@@ -124,7 +152,7 @@ impl Layout {
         debug_assert!(*self == Self::scalar());
         self.shape[..FEW_AXES].copy_from_slice(&other.shape[..FEW_AXES]);
         self.strides[..FEW_AXES].copy_from_slice(&other.strides[..FEW_AXES]);
-        (self.len, self.rank, self.is_row_major) = (other.len, other.rank, other.is_row_major);
+        (self.len, self.rank, self.order) = (other.len, other.rank, other.order);
         if other.rank() > FEW_AXES {
             *self = *other;
         }
@@ -200,17 +228,13 @@ impl Layout {
     /// Whether the elements are adjacent and in row-major order.
     #[inline]
     pub fn is_row_major(&self) -> bool {
-        self.is_row_major != 0
+        self.order != Order::Other
     }
 
-    /// Whether it is what [`row_major`](Self::row_major) gives: in a view, an axis of length 1 may
-    /// have any stride.
+    /// Whether it is not empty, and is what [`row_major`](Self::row_major) gives.
     #[inline]
     pub fn is_plain(&self) -> bool {
-        let mut inner = 1;
-        self.axes().rev().all(|(len, stride)| {
-            stride == std::mem::replace(&mut inner, stride.wrapping_mul(len.max(1) as isize))
-        })
+        self.order == Order::Plain
     }
 
     /// Whether the shapes are equal.
