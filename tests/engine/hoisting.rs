@@ -13,7 +13,8 @@ fn noise<T: Float>(shape: &[usize], seed: usize) -> Tensor<T> {
 }
 
 /// The shape of a result, and of two operands that it repeats. The last three need several blocks.
-const SHAPES: [[&[usize]; 3]; 7] = [
+const SHAPES: [[&[usize]; 3]; 8] = [
+    [&[3, 2001], &[2001], &[3, 1]],
     [&[96, 256], &[96, 1], &[256]],
     [&[700, 21], &[700, 1], &[]],
     [&[3, 17, 301], &[17, 1], &[3, 1, 301]],
@@ -56,6 +57,8 @@ fn a_normalisation_agrees_with_a_plain_loop() {
 fn short_long_and_staged_formulas_agree() {
     assert_unfused!(f32, |x, a, b| x * (a + 0.5).sqrt().recip() + b);
     assert_unfused!(f64, |x, a, b| x * a.sqrt() + b);
+    assert_unfused!(f32, |x, a, b| (x - a) / (a + 0.5).sqrt() * b + b);
+    assert_unfused!(f32, |x, a, b| x * a.powf(-1.5) / b);
     assert_unfused!(f32, |x, a, b| a.sigmoid() * x + b.tanh());
     assert_unfused!(f32, |x, a, b| ((x - a) * (a.exp() + b).rsqrt()).silu() + b.ln());
     assert_unfused!(f64, |x, a, b| (a.ln() * b.sin()).exp() - x / b);

@@ -38,6 +38,20 @@ fn small_matrices_match_a_plain_loop_and_the_order_of_tiles() {
     }
 }
 
+/// Tiles take their lines from the first axis, and follow each other along the second.
+#[test]
+fn dot_products_of_a_few_heads_match_a_plain_loop() {
+    for shape @ [points, heads, len] in [[300, 5, 40], [4500, 4, 32], [1100, 3, 8], [700, 20, 3]] {
+        let (x, weights) = (positive::<f32>(&shape), positive::<f32>(&[heads, len]));
+        let dots = with_threads(3, || (&x * &weights).sum_axes([2]));
+        for (point, head) in (0..points).flat_map(|point| (0..heads).map(move |head| (point, head)))
+        {
+            let terms = (0..len).map(|k| f64::from(x[[point, head, k]] * weights[[head, k]]));
+            assert_near(dots[[point, head]], terms.sum(), 4.0 * len as f64, 2.0);
+        }
+    }
+}
+
 /// The shape of the values, and of two operands that it repeats.
 const SHAPES: [[&[usize]; 3]; 6] = [
     [&[96, 256], &[96, 1], &[256]],

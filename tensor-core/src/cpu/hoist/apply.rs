@@ -2,6 +2,7 @@
 
 use crate::cpu::isa::Supported;
 use crate::cpu::pass::{Pass, machine};
+use crate::engine::node::is_long;
 use std::marker::PhantomData;
 use tensor_ir::lanes::{Simd, Task, opaque};
 use tensor_ir::op::Op;
@@ -12,7 +13,7 @@ pub struct Arrays {
     pub args: [*const u8; 3],
     /// It is apart from each argument, or is one whose elements are of the same size.
     pub result: *mut u8,
-    /// The elements in each: at least 1, and whole registers.
+    /// The elements in each: at least 1, and whole pairs of registers.
     pub len: usize,
 }
 
@@ -24,6 +25,9 @@ pub type Apply = unsafe fn(Supported, &Arrays);
 
 /// What a step does for the register at `lane`.
 trait Body {
+    /// Whether it is a long chain, of which a loop must have two side by side to keep busy.
+    const IS_LONG: bool;
+
     /// # Safety
     /// As [`Apply`], and the arrays have those lanes.
     unsafe fn run<S: Simd>(pass: &Pass<S>, arrays: &Arrays, lane: usize);
@@ -38,23 +42,39 @@ impl<B: Body> Task for Loop<B> {
 
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, arrays: &Arrays, (): ()) {
-        let (pass, mut lane) = (machine(isa), 0);
-        while lane < arrays.len {
-            // SAFETY: passed on from the caller.
-            unsafe { B::run(&pass, arrays, lane) };
-            // Unrolling would only make it larger.
-            lane = opaque(lane + S::LANES);
+        // SAFETY: passed on from the caller.
+        unsafe {
+            if const { B::IS_LONG } {
+                passes::<B, _>(isa.double(), arrays)
+            } else {
+                passes::<B, _>(isa, arrays)
+            }
         }
+    }
+}
+
+/// # Safety
+/// As [`Apply`].
+#[inline(always)]
+unsafe fn passes<B: Body, S: Simd>(isa: S, arrays: &Arrays) {
+    let (pass, mut lane) = (machine(isa), 0);
+    while lane < arrays.len {
+        // SAFETY: passed on from the caller.
+        unsafe { B::run(&pass, arrays, lane) };
+        // Unrolling would only make it larger.
+        lane = opaque(lane + S::LANES);
     }
 }
 
 /// Defines an [`Apply`] from the body of its loop, in which `arg!` loads an argument and `put!` stores the
 /// result.
 macro_rules! steps {
-    ($($(#[$doc:meta])* $name:ident $Body:ident<$($G:ident: $Bound:ident),*> |$pass:ident, $arg:ident, $put:ident| $body:block)*) => {$(
+    ($($(#[$doc:meta])* $name:ident $Body:ident<$($G:ident: $Bound:ident),*> $(if $is_long:expr,)? |$pass:ident, $arg:ident, $put:ident| $body:block)*) => {$(
         struct $Body<$($G),*>(PhantomData<($($G,)*)>);
 
         impl<$($G: $Bound),*> Body for $Body<$($G),*> {
+            const IS_LONG: bool = false $(|| $is_long)?;
+
             #[inline(always)]
             unsafe fn run<S: Simd>($pass: &Pass<S>, arrays: &Arrays, lane: usize) {
                 macro_rules! $arg {
@@ -81,7 +101,7 @@ macro_rules! steps {
 
 steps! {
     /// An operation, on a compute type.
-    op Operation<O: Op, T: Type> |pass, arg, put| {
+    op Operation<O: Op, T: Type> if is_long::<O, T>(), |pass, arg, put| {
         let value = if const { O::CODE.signature().args.len() == 1 } {
             pass.op::<O, T>(&[arg!(0, T)])
         } else if const { matches!(O::CODE.signature().args, [_, Some(DType::I32)]) } {

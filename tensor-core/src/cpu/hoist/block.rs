@@ -96,7 +96,7 @@ impl<'a> Block<'a> {
     ) {
         let (step, rank) = (&self.plan.steps[id], self.rank.max(2));
         let (len, size) = (shape.iter().product::<usize>(), step.dtype.size());
-        let padded = len.next_multiple_of(isa.lanes());
+        let padded = len.next_multiple_of(2 * isa.lanes());
         // SAFETY: the caller's promise. Zeros are elements of every type.
         unsafe {
             match step.source {

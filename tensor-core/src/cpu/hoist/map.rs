@@ -60,7 +60,7 @@ unsafe fn run_planned(
         broadcasts: is_spared,
         ..*program
     };
-    if !plan.pays(detour::cost(job, [usual, (&long, facts)])) {
+    if !plan.pays(detour::cost(job, [usual, (&long, facts)]), 1) {
         return false;
     }
     let (inputs, bytes, kept) = (kernel.inputs, touched_bytes(job), kernel.kept_inputs);

@@ -118,6 +118,6 @@ mod tests {
         assert_eq!(planned([row, column]), Some((0b111, 0b00, whole)));
         assert_eq!(planned([whole, whole]), None);
         assert_eq!(planned([[20_000, 1], [20_000, 8]]), Some((0b001, 0b10, [5056, 8])));
-        assert_eq!(planned([[20_000, 1], [20_000, 3]]), None);
+        assert_eq!(planned([[20_000, 1], [20_000, 2]]), None);
     }
 }

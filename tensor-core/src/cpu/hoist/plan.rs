@@ -8,8 +8,6 @@ use crate::engine::raw::RawView;
 
 /// Each array of values is padded to a multiple of so many, which is whole registers and cache lines.
 pub const PADDING: usize = 64;
-/// A value that is used fewer times saves less than its own loop and its stream take.
-const FEWEST_USES: usize = 4;
 /// Roughly, the nanoseconds that it takes to start a block, and then each of its steps.
 const BLOCK_NANOSECONDS: usize = 480;
 const STEP_NANOSECONDS: usize = 35;
@@ -92,7 +90,7 @@ impl<'a> Plan<'a> {
             STEP_NANOSECONDS * steps + pool::estimate(self.len(given), cost)
         };
         self.delay = BLOCK_NANOSECONDS + members(self.given).map(nanoseconds).sum::<usize>();
-        self.pays(0)
+        self.pays(0, 1)
     }
 
     fn trace(&mut self, inputs: &[&RawView], shape: &[usize]) {
@@ -122,7 +120,7 @@ impl<'a> Plan<'a> {
         for (id, step) in self.steps.iter().enumerate().rev() {
             match step.source {
                 _ if self.kept >> id & 1 == 0 => {}
-                _ if step.number.is_some() && self.len(id) <= len / FEWEST_USES => {
+                _ if step.number.is_some() && self.len(id) < len => {
                     (self.given, self.kept) = (self.given | 1 << id, self.kept ^ 1 << id);
                 }
                 Source::Applied(_, [a, b, c]) => self.kept |= 1 << a | 1 << b | 1 << c,
@@ -156,10 +154,11 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Whether a whole block takes less time so, if its loop takes so many `more` instructions for each element.
-    pub fn pays(&self, more: u32) -> bool {
+    /// Whether a whole block takes less time so, if its loop takes so many `more` instructions for each element
+    /// and is shared by so many `threads`.
+    pub fn pays(&self, more: u32, threads: usize) -> bool {
         let saved = self.saved.saturating_sub(LOAD_COST + more);
-        pool::estimate(self.block.iter().product(), saved) > self.delay
+        pool::estimate(self.block.iter().product(), saved) > self.delay * threads
     }
 
     /// Whether each given value has the strides of all its inputs, other than those of one element.

@@ -11,7 +11,7 @@ const SHORT_ROW: usize = 160;
 /// Each pile costs as much as copying this many, or so many rows that are narrower than a pass.
 const SMALL_PILE: usize = 512;
 /// Tiles of fewer elements take their rows from a farther axis, if that is much longer. That skips
-/// through memory, which pays only in a job that stays in the cache.
+/// through memory, which pays only in a job that stays in the cache, or if the next piles fill the gaps.
 const SMALL_TILE: usize = 1 << 10;
 const SMALL_JOB: usize = 512 << 10;
 /// So few adjacent elements are dealt out to rows faster than they are copied side by side.
@@ -38,6 +38,16 @@ pub fn arrange(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) -> usize {
 
 pub fn is_reduced(plan: &Plan, inputs: usize, axis: usize) -> bool {
     plan.walks[inputs].strides[axis] == 0
+}
+
+/// The axis before the rows, if it is kept and is nearer in memory than the only kept axis of a tile.
+#[inline]
+pub fn across(plan: &Plan, inputs: usize, row_axis: usize) -> Option<usize> {
+    let (before, is_kept) = (row_axis.checked_sub(1)?, |axis| !is_reduced(plan, inputs, axis));
+    let step = |axis: usize| plan.walks[..inputs].iter().map(|walk| walk.strides[axis].abs()).max();
+    let own = if is_kept(row_axis) { row_axis } else { row_axis + 1 };
+    let suits = row_axis + 2 == plan.shape().len() && is_kept(before) && is_kept(own);
+    (suits && step(before) <= step(own)).then_some(before)
 }
 
 /// Packs short rows that all go to one result, if that suits, and says whether it did.
@@ -161,10 +171,13 @@ fn choose_rows(plan: &mut Plan, inputs: usize) {
         let transposed = plan.walks[..inputs].iter().find_map(|walk| walk.faster_axis(last));
         transposed.or_else(|| {
             let (shape, nearest) = (plan.shape(), last.checked_sub(1)?);
-            let is_small = shape[nearest] * shape[last] < SMALL_TILE
-                && shape.iter().product::<usize>() <= SMALL_JOB;
+            let pays = |&longer: &usize| {
+                shape[nearest] * shape[last] < SMALL_TILE
+                    && (shape.iter().product::<usize>() <= SMALL_JOB
+                        || (longer + 1 == nearest && !is_reduced(longer) && !is_reduced(nearest)))
+            };
             let longer = (0..nearest).rfind(|&axis| shape[axis] >= 4 * shape[nearest]);
-            longer.filter(|_| is_small).or(Some(nearest))
+            longer.filter(pays).or(Some(nearest))
         })
     } else {
         (0..last).rfind(|&axis| is_reduced(axis))

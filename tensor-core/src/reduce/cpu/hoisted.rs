@@ -9,6 +9,7 @@ use super::streams::are_dense;
 use super::{Loops, run_job};
 use crate::cpu::hoist::{self, Block, Plan, Rewired, Views, members};
 use crate::cpu::isa::Supported;
+use crate::cpu::pool;
 use crate::cpu::scratch::Line;
 use crate::cpu::stream::Stream;
 use crate::device::fold::Fold;
@@ -69,7 +70,12 @@ unsafe fn run_planned(
 ) -> Option<Result<()>> {
     let ReduceJob { inputs, shape, .. } = *job;
     let pays = isa.lanes() > 1 && plan.build(inputs, shape, ROOM);
-    if !pays || !plan.block.starts_with(shape) || !plan.keeps_strides(inputs) {
+    let threads = pool::participants(pool::estimate(job.len(), loops.cost));
+    if !pays
+        || !plan.block.starts_with(shape)
+        || !plan.pays(0, threads)
+        || !plan.keeps_strides(inputs)
+    {
         return None;
     }
     let kernel = &Rewired::new(loops.kernel, plan, [inputs.len(), 0]);

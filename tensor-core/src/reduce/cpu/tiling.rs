@@ -40,6 +40,8 @@ pub(super) struct Tiling<'a> {
     tile: Index,
     /// The number of tiles along each axis.
     grid: Index,
+    /// The axis before the rows, if piles go along it first. They then fill the gaps that a tile leaves.
+    across: Option<usize>,
     pub piles: usize,
     /// Tiles in each pile.
     pub height: usize,
@@ -120,6 +122,7 @@ impl<'a> Tiling<'a> {
             matrix: [rows, columns],
             tile,
             grid,
+            across: (piles > 1).then(|| axes::across(plan, inputs, row_axis)).flatten(),
             piles,
             height,
             lanes: 0,
@@ -148,12 +151,17 @@ impl<'a> Tiling<'a> {
     pub fn locate(&self, mut pile: usize, mut level: usize) -> Tile {
         let (shape, mut origin) = (self.plan.shape(), [0; MAX_RANK]);
         let output = &self.plan.walks[self.job.inputs.len()];
-        for axis in (0..shape.len()).rev() {
+        let is_first = pile == 0 && level == 0;
+        let mut place = |axis: usize| {
             let number = if output.strides[axis] == 0 { &mut level } else { &mut pile };
             if *number > 0 && self.grid[axis] > 1 {
                 origin[axis] = *number % self.grid[axis] * self.tile[axis];
                 *number /= self.grid[axis];
             }
+        };
+        if !is_first {
+            self.across.into_iter().for_each(&mut place);
+            (0..shape.len()).rev().filter(|&axis| Some(axis) != self.across).for_each(place);
         }
         let len = |axis: usize| self.tile[axis].min(shape[axis] - origin[axis]);
         let columns = (self.form.row_axis + 1..shape.len()).map(len).product();
@@ -167,6 +175,13 @@ impl<'a> Tiling<'a> {
         let (all_rows, top) = (self.plan.shape()[row_axis], origin[row_axis]);
         let dense = self.plan.walks[..self.job.inputs.len()].iter().filter_map(|walk| {
             let stream = Stream::flat(tile.start(walk), walk.size);
+            // Tiles across an axis lie together. Each has so many lines, and fetches its part of the next lot.
+            let lot = |[lines, len]: [usize; 2], apart: isize| {
+                let axis = self.across.filter(|&axis| walk.strides[axis] == len as isize)?;
+                let next = lines.wrapping_mul(apart as usize).wrapping_sub(lines * len);
+                let ptr = stream.at(0, next.wrapping_add(origin[axis] * (lines - 1) * len));
+                Some(Stream { ptr, ..stream })
+            };
             match walk.strides[row_axis..self.plan.shape().len()] {
                 [down, 1] if rows == 1 || down == columns as isize => Some(stream),
                 [down, _, 1] if down == columns as isize && self.form.merged_columns > 1 => {
@@ -179,6 +194,8 @@ impl<'a> Tiling<'a> {
                     ptr: stream.at(0, (top + all_rows - rows) * columns - top),
                     ..stream
                 }),
+                [down, 1] => lot([rows, columns], down),
+                [1, across] => lot([columns, rows], across),
                 _ => None,
             }
         });
