@@ -78,18 +78,23 @@ impl<'a, D: Backend> Destination<'a, D> {
         for other in &all[1..] {
             device.check_same(other.device)?;
         }
-        if all.iter().any(|each| each.unfit.is_some()) {
-            return Err(Self::refusal(&all));
+        if Self::any_is_unfit(&all) {
+            return Self::refusal(&all);
         }
         Ok((device, all.map(|each| each.view)))
+    }
+
+    #[inline(always)]
+    fn any_is_unfit(all: &[Self]) -> bool {
+        all.iter().any(|each| each.unfit.is_some())
     }
 
     /// Out of line, or every statement would compile a copy.
     #[cold]
     #[inline(never)]
-    fn refusal(all: &[Self]) -> Error {
+    fn refusal<T>(all: &[Self]) -> Result<T> {
         let errors = |each: &Self| Layout::row_major(each.unfit?, each.view.dtype).err();
-        all.iter().find_map(errors).expect("no view can have an unfit shape")
+        Err(all.iter().find_map(errors).expect("no view can have an unfit shape"))
     }
 }
 
@@ -100,6 +105,10 @@ pub fn assign<D: Backend, N: Node, const OUTPUTS: usize>(
     destinations: [Destination<'_, D>; OUTPUTS],
     node: &N,
 ) -> Result<()> {
+    // Passing on the same error from `open` would take each statement a tenth more code.
+    if Destination::any_is_unfit(&destinations) {
+        return Destination::refusal(&destinations);
+    }
     let (device, outputs) = Destination::open(destinations)?;
     let mut inputs = Inputs::<N>::new();
     let found = Operands::collect(node, &mut inputs.0, Some(device), &outputs)?;

@@ -1,7 +1,7 @@
 //! Runs a map with its hoisted values, which it computes on the stack for one block at a time.
 
 use super::sweep::{has_only_own_loop, has_own_loop};
-use super::{Block, MOST_OPERANDS, Plan, Rewired, Views, detour, members, with_plan};
+use super::{Block, MOST_OPERANDS, Plan, Recording, Rewired, Views, detour, members, with_steps};
 use crate::Node;
 use crate::cpu::driver::{run_laid_out, touched_bytes};
 use crate::cpu::flat::Program;
@@ -24,23 +24,23 @@ pub const ROOM: usize = 24 << 10;
 #[inline(never)]
 pub(in crate::cpu) unsafe fn run<N: Node>(node: &N, program: &Program<'_>, job: &Job<'_>) -> bool {
     // SAFETY: passed on from the caller.
-    with_plan(node, |plan| unsafe { run_planned(plan, program, const { &N::FACTS }, job) })
+    with_steps(node, |steps| unsafe { run_recorded(steps, program, const { &N::FACTS }, job) })
 }
 
 /// # Safety
-/// As [`run`], for the node that has this plan and these facts.
-unsafe fn run_planned(
-    plan: &mut Plan<'_>,
+/// As [`run`], for the node that has this recording and these facts.
+unsafe fn run_recorded(
+    recording: Recording<'_>,
     program: &Program<'_>,
     facts: &Facts,
     job: &Job<'_>,
 ) -> bool {
-    let shape = job.outputs[0].shape();
+    let (plan, shape) = (&mut Plan::new(recording), job.outputs[0].shape());
     if program.isa.lanes() == 1 || !plan.build(job.inputs, shape, ROOM) {
         return false;
     }
     let kernel = &Rewired::new(program.kernel, plan, [job.inputs.len(), job.outputs.len()]);
-    let is_spared = has_own_loop(facts) && plan.outline.is_spared_by(kernel.skipped);
+    let is_spared = has_own_loop(facts) && recording.outline.is_spared_by(kernel.skipped);
     if kernel.inputs + job.outputs.len() > MOST_OPERANDS || (has_only_own_loop(facts) && !is_spared)
     {
         return false;

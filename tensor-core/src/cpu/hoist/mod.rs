@@ -18,7 +18,7 @@ mod sweep;
 pub use block::{Block, Views};
 pub(super) use map::run;
 pub use plan::{Plan, members};
-pub use record::Outline;
+pub use record::{Outline, Recording};
 pub use rewired::Rewired;
 pub use sweep::{has_only_own_loop, has_own_loop, sweep};
 
@@ -68,13 +68,13 @@ pub fn may_pay<N: Node>(node: &N, len: usize, are_dense: bool) -> bool {
     candidates != 0 && (has_uniform || !are_dense) && len >= plan::least_len(&outline)
 }
 
-/// Lends `work` a plan for a node that [`suits`], which is yet to be [built](Plan::build).
+/// Lends `work` the steps of a node that [`suits`].
 #[inline(always)]
-pub fn with_plan<N: Node, R>(node: &N, work: impl FnOnce(&mut Plan<'_>) -> R) -> R {
+pub fn with_steps<N: Node, R>(node: &N, work: impl FnOnce(Recording<'_>) -> R) -> R {
     let mut steps = [MaybeUninit::uninit(); MOST_STEPS];
-    let outline = record(node, &mut steps);
+    let outline = &record(node, &mut steps);
     // SAFETY: it wrote that many.
-    work(&mut Plan::new(unsafe { steps[..outline.len].assume_init_ref() }, outline))
+    work(Recording { steps: unsafe { steps[..outline.len].assume_init_ref() }, outline })
 }
 
 #[cfg(test)]
@@ -101,7 +101,8 @@ mod tests {
         let product =
             Call::<Mul, f32, _, _>::new(power, Call::<Recip, f32, _>::new(root, (), ()), ());
         let node = &Store::<f32, _, 0>(product, PhantomData);
-        with_plan(node, |plan| {
+        with_steps(node, |recording| {
+            let plan = &mut Plan::new(recording);
             plan.build(&[a, b], &whole, map::ROOM).then(|| {
                 let kernel = Rewired::new(node, plan, [2, 1]);
                 (kernel.skipped, kernel.kept_inputs, [plan.block[0], plan.block[1]])

@@ -1,7 +1,7 @@
 //! Chooses the operations that leave the loop of a job, and the blocks in which their values fit.
 
 use super::detour::MARGIN;
-use super::record::{MOST_STEPS, Outline, Source, Step};
+use super::record::{MOST_STEPS, Outline, Recording, Source, Step};
 use crate::MAX_RANK;
 use crate::cpu::pool;
 use crate::engine::raw::RawView;
@@ -35,7 +35,6 @@ pub fn least_len(outline: &Outline) -> usize {
 /// What becomes of each step. A *slot* is an array in the room.
 pub struct Plan<'a> {
     pub steps: &'a [Step],
-    pub outline: Outline,
     /// For each step, a bit for each axis along which it varies.
     axes: [u8; MOST_STEPS],
     /// For each step, itself and all that it depends on.
@@ -58,10 +57,9 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// One that hoists nothing yet.
     #[inline(always)]
-    pub fn new(steps: &'a [Step], outline: Outline) -> Self {
+    pub fn new(Recording { steps, outline }: Recording<'a>) -> Self {
         Self {
             steps,
-            outline,
             axes: [0; _],
             needs: [0; _],
             given: 0,

@@ -80,6 +80,13 @@ impl Outline {
     }
 }
 
+/// The steps of a node, with their outline.
+#[derive(Clone, Copy)]
+pub struct Recording<'a> {
+    pub steps: &'a [Step],
+    pub outline: &'a Outline,
+}
+
 /// Writes the steps of a node, which has no closure and no more loads than there is room for steps.
 #[inline]
 pub fn record<N: Node>(node: &N, steps: &mut Steps) -> Outline {

@@ -167,8 +167,9 @@ fn choose_rows(plan: &mut Plan, inputs: usize) {
     let last = plan.shape().len() - 1;
     let is_reduced = |axis: usize| is_reduced(plan, inputs, axis);
     let rows = if is_reduced(last) {
-        // An input that must be transposed is read in runs along the rows.
-        let transposed = plan.walks[..inputs].iter().find_map(|walk| walk.faster_axis(last));
+        // An input that must be transposed is read in runs along the rows. Hoisting reorders the inputs.
+        let transposed =
+            plan.walks[..inputs].iter().filter_map(|walk| walk.faster_axis(last)).max();
         transposed.or_else(|| {
             let (shape, nearest) = (plan.shape(), last.checked_sub(1)?);
             let pays = |&longer: &usize| {

@@ -7,7 +7,7 @@ use super::kernel::{Hoisting, Kernel, Sweep};
 use super::spilled::Spill;
 use super::streams::are_dense;
 use super::{Loops, run_job};
-use crate::cpu::hoist::{self, Block, Plan, Rewired, Views, members};
+use crate::cpu::hoist::{self, Block, Plan, Recording, Rewired, Views, members};
 use crate::cpu::isa::Supported;
 use crate::cpu::pool;
 use crate::cpu::scratch::Line;
@@ -53,22 +53,22 @@ pub unsafe fn run<F: Fold>(
     }
     let loops = &Loops { kernel: &Hoisting(*fold), spills: false, ..*loops };
     // SAFETY: passed on from the caller.
-    hoist::with_plan(node, |plan| unsafe {
-        run_planned(plan, const { is_spared::<F>() }, loops, isa, job)
+    hoist::with_steps(node, |steps| unsafe {
+        run_recorded(steps, const { is_spared::<F>() }, loops, isa, job)
     })
 }
 
 /// # Safety
-/// As [`run`], for the [`Hoisting`] loops of the fold that has this plan, and says whether it
+/// As [`run`], for the [`Hoisting`] loops of the fold that has this recording, and says whether it
 /// [`is_spared`]. The job is not empty.
-unsafe fn run_planned(
-    plan: &mut Plan<'_>,
+unsafe fn run_recorded(
+    recording: Recording<'_>,
     is_spared: bool,
     loops: &Loops<'_>,
     isa: Supported,
     job: &ReduceJob<'_>,
 ) -> Option<Result<()>> {
-    let ReduceJob { inputs, shape, .. } = *job;
+    let (plan, &ReduceJob { inputs, shape, .. }) = (&mut Plan::new(recording), job);
     let pays = isa.lanes() > 1 && plan.build(inputs, shape, ROOM);
     let threads = pool::participants(pool::estimate(job.len(), loops.cost));
     if !pays
@@ -79,7 +79,7 @@ unsafe fn run_planned(
         return None;
     }
     let kernel = &Rewired::new(loops.kernel, plan, [inputs.len(), 0]);
-    if is_spared && !plan.outline.is_spared_by(kernel.skipped) {
+    if is_spared && !recording.outline.is_spared_by(kernel.skipped) {
         return None;
     }
     // The stack may be needed for the largest scratch.
