@@ -52,6 +52,28 @@ fn dot_products_of_a_few_heads_match_a_plain_loop() {
     }
 }
 
+/// The operand keeps axes apart that would be one, so tiles pack them.
+#[test]
+fn short_last_axes_match_a_plain_loop_beside_any_broadcast() {
+    for shape in [[530, 8, 3], [40, 48, 3], [520, 5, 8], [35, 20, 20]] {
+        let x = positive::<f32>(&shape);
+        for (kept, reduced) in (1..7).flat_map(|kept| (1..8).map(move |reduced| (kept, reduced))) {
+            let weights =
+                positive::<f32>(&[0, 1, 2].map(|k| if kept >> k & 1 == 1 { shape[k] } else { 1 }));
+            let (product, axes) =
+                (&x * &weights, Vec::from_iter((0..3).filter(|k| reduced >> k & 1 == 1)));
+            let (sums, positions) =
+                (product.sum_axes(&axes).to_vec(), reduce::argmax(product).axes(&axes).to_vec());
+            for (i, group) in
+                naive::groups(&product.eval().to_vec(), &shape, &axes).iter().enumerate()
+            {
+                assert_near(sums[i], naive::sum(group), 4.0 * group.len() as f64, 2.0);
+                assert_eq!(positions[i], naive::argmax(group), "{shape:?} {kept} {axes:?}");
+            }
+        }
+    }
+}
+
 /// The shape of the values, and of two operands that it repeats.
 const SHAPES: [[&[usize]; 3]; 6] = [
     [&[96, 256], &[96, 1], &[256]],

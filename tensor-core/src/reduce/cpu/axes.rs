@@ -57,7 +57,7 @@ fn pack_reduced(plan: &mut Plan, inputs: usize, pass: usize) -> bool {
     let suits = is_reduced(plan, inputs, last)
         && is_reduced(plan, inputs, last - 1)
         && len < SHORT_ROW
-        && (len > FEW_COLUMNS || lines < pass)
+        && (len > FEW_COLUMNS || lines * len < SMALL_PILE)
         && lines * len >= 2 * pass
         && positions[last - 1] == positions[last] * len as isize;
     if suits {
@@ -66,13 +66,16 @@ fn pack_reduced(plan: &mut Plan, inputs: usize, pass: usize) -> bool {
     suits
 }
 
-/// Packs small matrices that are each reduced down their columns, likewise.
+/// Packs matrices that are each reduced down their columns, likewise, if they are small or lie side by side.
 fn pack_kept(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) -> bool {
     let (shape, last) = (plan.shape(), plan.shape().len() - 1);
     let nearest = |wanted: bool| (0..last).rfind(|&axis| is_reduced(plan, inputs, axis) == wanted);
     let (Some(rows), Some(matrices)) = (nearest(true), nearest(false)) else { return false };
     let lines = Lines { outer: shape[matrices], len: shape[rows], inner: shape[last] };
-    let suits = !is_reduced(plan, inputs, last) && packs(loops, lines);
+    // Only some input keeps these two axes from being one, and the others are then read in place.
+    let least = if lines.inner < ENOUGH_COLUMNS { loops.lanes / 2 } else { loops.lanes };
+    let joins = matrices > rows && lines.inner < loops.lanes && lines.outer * lines.inner >= least;
+    let suits = !is_reduced(plan, inputs, last) && (joins || packs(loops, lines));
     if suits {
         plan.move_axis(matrices, last - 1);
         plan.move_axis(rows - usize::from(rows > matrices), last - 2);
@@ -87,7 +90,8 @@ fn pack_pairs(plan: &mut Plan, inputs: usize, loops: &Loops<'_>) -> bool {
     let first = outer.len();
     let suits = [0, 1, 2].map(|k| is_reduced(plan, inputs, first + k)) == [false, false, true]
         && len < FEW_COLUMNS
-        && (FEW_COLUMNS + 1..loops.lanes).contains(&few)
+        && few > FEW_COLUMNS
+        && few * len < SMALL_PILE
         && many >= loops.lanes;
     if suits {
         plan.move_axis(first + 2, first);

@@ -142,9 +142,17 @@ impl Worker<'_> {
                 if columns < pitch {
                     buffer.write_bytes(0, rows * pitch * size);
                 }
-                let from = Strided { ptr: grid.ptr, strides: &[between, down, across] };
-                let to = Strided { ptr: buffer, strides: &[width as isize, pitch as isize, 1] };
-                copy_box(isa, size, &[columns / width, rows, width], from, to);
+                // The copy joins two axes only if they are in order.
+                let runs_on = down != 0 && down == between.wrapping_mul((columns / width) as isize);
+                let ordered = |[pieces, rows]: [isize; 2], last: isize| match runs_on {
+                    true => [rows, pieces, last],
+                    false => [pieces, rows, last],
+                };
+                let from = Strided { ptr: grid.ptr, strides: &ordered([between, down], across) };
+                let to =
+                    Strided { ptr: buffer, strides: &ordered([width as isize, pitch as isize], 1) };
+                let shape = ordered([(columns / width) as isize, rows as isize], width as isize);
+                copy_box(isa, size, &shape.map(|len| len as usize), from, to);
                 Stream { ptr: buffer, step: size, row_stride: (row_len * size) as isize }
             } else {
                 assert!(grid.distinct(rows) * grid.pitch(columns, pass) <= buffer_len);
