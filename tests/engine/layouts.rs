@@ -336,6 +336,30 @@ fn narrow_rows_are_repeated_down_a_dense_destination() {
 }
 
 #[test]
+fn each_narrow_row_of_a_stack_is_repeated_a_few_times() {
+    fn check<T: Number>() {
+        for (repeats, width) in [2, 9, 128, 129]
+            .into_iter()
+            .flat_map(|k| (2..18).chain([31, 32, 63, 64]).map(move |width| (k, width)))
+        {
+            let bytes = Tensor::<i32>::iota(6 * 5 * width).into_shape([6, 5, 1, width]).unwrap();
+            let stack = (&bytes % 100).cast::<T>().eval();
+            let rows = stack.slice(s![..;-2, 1..]);
+            let mut copy = Tensor::zeros([3, 4, repeats, width]);
+            copy.assign(rows);
+            let wanted = rows.to_vec();
+            let wanted = Vec::from_iter(wanted.chunks(width).flat_map(|row| row.repeat(repeats)));
+            assert!(copy.to_vec() == wanted, "{repeats} {width}");
+            assert!((&copy).equal(rows).eval().all(), "{repeats} {width}");
+        }
+    }
+    check::<u8>();
+    check::<f16>();
+    check::<f32>();
+    check::<i64>();
+}
+
+#[test]
 fn stepped_and_flipped_rows_in_the_shared_cache_compute_each_element_once() {
     for [rows, columns] in [[1, 70_003], [9, 8_192], [301, 250]] {
         let x = Tensor::<i32>::iota(rows * columns * 2).into_shape([rows, columns * 2]).unwrap();

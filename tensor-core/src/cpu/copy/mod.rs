@@ -4,6 +4,7 @@ mod gather;
 mod matrix;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod pick;
+mod repeat;
 mod short;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod spread;
@@ -64,10 +65,12 @@ pub unsafe fn copy_box(isa: Supported, size: usize, shape: &[usize], from: Strid
             }
         }
         let axes = if rank > 2 { &mut axes[1..rank] } else { &mut axes[..2] };
-        if let Some(outer) = gather::outer_axes(axes) {
-            return gather::copy(size, axes, outer, from.ptr, to.ptr);
+        if !repeat::suits(size, axes) {
+            if let Some(outer) = gather::outer_axes(axes) {
+                return gather::copy(size, axes, outer, from.ptr, to.ptr);
+            }
+            choose_rows(axes);
         }
-        choose_rows(axes);
         copy_matrices(isa, size, axes, from.ptr, to.ptr);
     }
 }
@@ -106,8 +109,12 @@ fn choose_rows(axes: &mut [Axis]) {
 unsafe fn copy_matrices(isa: Supported, size: usize, axes: &[Axis], from: *mut u8, to: *mut u8) {
     // SAFETY: each call has the caller's box, or a part of it.
     unsafe {
-        if let [rows, columns] = *axes {
-            return copy_matrix(isa, size, [rows, columns], from, to);
+        match *axes {
+            [rows, columns] => return copy_matrix(isa, size, [rows, columns], from, to),
+            [outer, rows, row] if repeat::suits(size, axes) => {
+                return repeat::copy(size, [outer, rows, row], from, to);
+            }
+            _ => {}
         }
         for position in 0..axes[0].len as isize {
             let from = from.wrapping_offset(position * axes[0].from * size as isize);

@@ -142,8 +142,9 @@ impl Worker<'_> {
                 if columns < pitch {
                     buffer.write_bytes(0, rows * pitch * size);
                 }
-                // The copy joins two axes only if they are in order.
-                let runs_on = down != 0 && down == between.wrapping_mul((columns / width) as isize);
+                // The copy joins two axes, or repeats a row, only if they are in order.
+                let runs_on = down != 0
+                    && (between == 0 || down == between.wrapping_mul((columns / width) as isize));
                 let ordered = |[pieces, rows]: [isize; 2], last: isize| match runs_on {
                     true => [rows, pieces, last],
                     false => [pieces, rows, last],
