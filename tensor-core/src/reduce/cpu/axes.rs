@@ -58,7 +58,7 @@ fn pack_reduced(plan: &mut Plan, inputs: usize, pass: usize) -> bool {
         && is_reduced(plan, inputs, last - 1)
         && len < SHORT_ROW
         && (len > FEW_COLUMNS || lines * len < SMALL_PILE)
-        && lines * len >= 2 * pass
+        && lines * len >= if len > FEW_COLUMNS { 2 * pass } else { pass }
         && positions[last - 1] == positions[last] * len as isize;
     if suits {
         plan.pad_to(3);
