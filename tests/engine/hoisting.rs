@@ -159,7 +159,13 @@ fn hoisting_allocates_nothing_and_fits_a_small_stack() {
         with_threads(1, || y.assign(half + half * x.flip(0).t()));
         assert_eq!(BYTES.get(), 0);
         assert!(y == (half + half * x.flip(0).t()).eval_unfused());
+
+        // The last block is small enough to have all its operands copied.
+        let [x, a, b] = [&[2, 1, 1][..], &[25], &[1563, 25]].map(|shape| noise::<f32>(shape, 3));
+        let formula = (&x * a.exp() + b.ln()).exp();
+        assert!(with_threads(1, || formula.eval()) == formula.eval_unfused());
     };
-    let stack = if cfg!(debug_assertions) { 2 << 20 } else { 128 << 10 };
+    // The guide's 128 KiB leave some for the caller.
+    let stack = if cfg!(debug_assertions) { 2 << 20 } else { 112 << 10 };
     std::thread::Builder::new().stack_size(stack).spawn(work).unwrap().join().unwrap();
 }

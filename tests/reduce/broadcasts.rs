@@ -125,6 +125,15 @@ fn hoisting_changes_no_sum() {
     assert_as_unhoisted!(f64, |x, a, b, axes| ((x * a.sin()).exp() + b.ln()).ln().sum_axes(axes));
 }
 
+/// Their strides count for the order, though nothing reads them.
+#[test]
+fn hoisting_keeps_the_inputs_that_only_give_a_shape() {
+    assert_as_unhoisted!(f32, |x, a, b, axes| (x.constant(0.3) * a.exp() * b).sum_axes(axes));
+    let [x, a, b] = [&[300, 200][..], &[200], &[200, 300]].map(positive::<f32>);
+    let sums = || (&x * a.exp() + b.t().constant(1.0)).sum_axes([1]);
+    assert!(sums() == with_isa(Isa::Portable, sums));
+}
+
 #[test]
 fn hoisting_changes_no_other_reduction() {
     assert_as_unhoisted!(f32, |x, a, b, axes| (x / b - a.ln()).logsumexp_axes(axes));

@@ -155,7 +155,7 @@ pub(super) unsafe fn run_laid_out(
         if suits_matrices && matrices::run(program, job, facts, is_small) {
             return;
         }
-        if is_small && gathered::suits(job) {
+        if is_small && gathered::suits(program, job) {
             gathered::run(program, job);
         } else {
             run_tiled(program, facts, job, bytes);

@@ -23,13 +23,18 @@ const MOST_MATRICES: usize = 12;
 /// Whether the job is small enough. A plan would spare an output that is flipped, or whose axes are out of
 /// order, its copy.
 #[inline]
-pub fn suits(job: &Job<'_>) -> bool {
+pub fn suits(program: &Program<'_>, job: &Job<'_>) -> bool {
     let whole = &job.outputs[0].layout;
     let is_in_order = || {
         let strides = || whole.axes().filter(|&(len, _)| len > 1).map(|(_, stride)| stride);
         strides().all(|stride| stride > 0) && (whole.rank() <= 2 || strides().rev().is_sorted())
     };
+    let bytes = || {
+        let operands = job.inputs.iter().chain(job.outputs);
+        operands.map(|view| whole.len() * view.dtype.size() + CACHE_LINE).sum::<usize>()
+    };
     whole.len() <= MOST_ELEMENTS
+        && (!program.is_nested || bytes() <= program.stack_bytes())
         && whole.len() * job.inputs.len() <= MOST_COPIED
         && whole.shape().iter().rev().skip(2).product::<usize>() <= MOST_MATRICES
         && (job.outputs.iter().all(|output| output.layout.is_row_major())

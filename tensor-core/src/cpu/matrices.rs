@@ -77,7 +77,7 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
         if are_outputs_adjacent && run_by_rows(&matrices, facts, streams, are_in_place) {
             return true;
         }
-        let is_gathered = is_small && gathered::suits(job);
+        let is_gathered = is_small && gathered::suits(program, job);
         if is_gathered {
             gathered::run_matrices(&matrices, streams);
         }

@@ -14,8 +14,8 @@ use crate::engine::plan::Plan;
 /// Roughly, the instructions that it takes to rewire the loop for a matrix, and to spread a value over a pass.
 const CALL_COST: usize = 2000;
 const SPREAD_COST: usize = 256;
-/// The same for each element, unless a long operation just becomes a load: a division had overlapped other work,
-/// and other loops test for it or are called for each few rows.
+/// Instructions for each element by which a gain is less than it seems: a division had overlapped other work, or
+/// the loop has tests or short calls. It does not apply if a long operation simply becomes a load.
 pub const MARGIN: u32 = 3;
 
 /// Roughly, the instructions for each element that the second of two programs takes more for a job's layouts.

@@ -13,7 +13,7 @@ use crate::engine::node::Facts;
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 
-/// The bytes for a block's values. Its [other buffers](Program::stack_bytes) are smaller by more than that.
+/// The bytes for a block's values. To make up for them, its [other buffers](Program::stack_bytes) are small.
 pub const ROOM: usize = 24 << 10;
 
 /// Runs the job if hoisting pays, and says whether it did.

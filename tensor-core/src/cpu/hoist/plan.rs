@@ -159,6 +159,14 @@ impl<'a> Plan<'a> {
         pool::estimate(self.block.iter().product(), saved) > self.delay * threads
     }
 
+    /// Leaves the loop the inputs that no value depends on, which only give a job its shape and its order.
+    pub fn keep_unread_inputs(&mut self) {
+        let read = members(self.given).fold(0, |all, id| all | self.needs[id]);
+        for (id, step) in self.steps.iter().enumerate() {
+            self.kept |= u64::from(matches!(step.source, Source::Input(_))) << id & !read;
+        }
+    }
+
     /// Whether each given value has the strides of all its inputs, other than those of one element.
     pub fn keeps_strides(&self, inputs: &[&RawView]) -> bool {
         members(self.given).all(|given| {

@@ -171,7 +171,8 @@ fn choose_rows(plan: &mut Plan, inputs: usize) {
     let last = plan.shape().len() - 1;
     let is_reduced = |axis: usize| is_reduced(plan, inputs, axis);
     let rows = if is_reduced(last) {
-        // An input that must be transposed is read in runs along the rows. Hoisting reorders the inputs.
+        // An input that must be transposed is read in runs along the rows. The choice among several must not
+        // depend on their order, which hoisting changes.
         let transposed =
             plan.walks[..inputs].iter().filter_map(|walk| walk.faster_axis(last)).max();
         transposed.or_else(|| {

@@ -20,7 +20,7 @@ use crate::{Node, Result};
 /// The most bytes for the values, which one thread computes.
 const ROOM: usize = 512 << 10;
 
-/// Whether a fold may have something to hoist. One input has as many elements as there are values.
+/// Whether a fold may have something to hoist. With only one input, nothing is broadcast.
 pub const fn suits<F: Fold>() -> bool {
     F::FACTS.loads > 1 && F::FACTS.stores == 0 && hoist::suits(&Spill::<F>::FACTS)
 }
@@ -78,6 +78,7 @@ unsafe fn run_recorded(
     {
         return None;
     }
+    plan.keep_unread_inputs();
     let kernel = &Rewired::new(loops.kernel, plan, [inputs.len(), 0]);
     if is_spared && !recording.outline.is_spared_by(kernel.skipped) {
         return None;
