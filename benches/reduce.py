@@ -22,6 +22,8 @@ PEERS = {
     "row_sums": (lambda a, b: a.sum(1),) * 2,
     "column_sums": (lambda a, b: a.sum(0),) * 2,
     "middle_sums": (lambda a, b: a.reshape(-1, 8, a.shape[1]).sum(1),) * 2,
+    "weighted_sums": (lambda a, b: (a * b[0].exp()).sum(1), lambda a, b: (a * np.exp(b[0])).sum(1)),
+    "distances": (lambda a, b: (a[:, None] - b[:8]).square().sum(2), lambda a, b: np.square(a[:, None] - b[:8]).sum(2)),
     "row_max": (lambda a, b: a.amax(1), lambda a, b: a.max(1)),
     "row_argmax": (lambda a, b: a.argmax(1),) * 2,
     "row_var": (lambda a, b: a.var(1, correction=0), lambda a, b: a.var(1)),

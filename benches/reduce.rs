@@ -6,6 +6,7 @@ mod support;
 
 use std::hint::black_box;
 use tensor_core::prelude::*;
+use tensor_core::s;
 
 type Matrix = Tensor<f32>;
 type Row = (&'static str, &'static [[usize; 2]], fn(&Matrix, &Matrix));
@@ -21,6 +22,13 @@ const TABLE: &[Row] = &[
     ("column_sums", ALL, |a, _| _ = black_box(a.sum_axes([0]))),
     ("middle_sums", &[[4096, 24], [4096, 64], [65_536, 64]], |a, _| {
         _ = black_box(a.reshape([a.shape()[0] / 8, 8, a.shape()[1]]).unwrap().sum_axes([1]))
+    }),
+    ("weighted_sums", &[[64, 64], [512, 512]], |a, b| {
+        _ = black_box((a * b.slice(s![0]).exp()).sum_axes([1]))
+    }),
+    ("distances", &[[4096, 64]], |a, b| {
+        let points = a.reshape([a.shape()[0], 1, a.shape()[1]]).unwrap();
+        _ = black_box((points - b.slice(s![..8])).square().sum_axes([2]))
     }),
     ("row_max", ROWS, |a, _| _ = black_box(a.max_axes([1]))),
     ("row_argmax", ROWS, |a, _| _ = black_box(a.argmax_axis(1))),
