@@ -68,11 +68,8 @@ impl<'a> Block<'a> {
     pub unsafe fn push_values(&self, views: &mut Views, isa: Supported, room: *mut u8) {
         let Self { plan, rank, .. } = *self;
         let at = |slot: usize| room.wrapping_add(slot * plan.slot_bytes);
-        let (mut latest, mut shape) = (None, [1; MAX_RANK]);
         plan.schedule(|[given, id], slot, slots| {
-            if latest.replace(given) != Some(given) {
-                shape = plan.shape_of(given, &self.shape);
-            }
+            let shape = plan.shape_of(given, &self.shape);
             // SAFETY: the plan cut the block so that its slots fit the room, and has filled the arguments'.
             unsafe { self.compute(isa, id, &shape, at(slot), |arg| at(slots[arg].into())) };
             if id == given {

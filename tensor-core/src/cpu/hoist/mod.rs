@@ -31,7 +31,7 @@ use tensor_ir::Type;
 use tensor_ir::op::Op;
 
 /// The most loads and stores of a formula, and the most operands of a block.
-pub const MOST_OPERANDS: usize = 24;
+const MOST_OPERANDS: usize = 24;
 
 /// Whether an operation takes much longer than a load.
 pub const fn is_costly<O: Op, T: Type>() -> bool {

@@ -130,12 +130,16 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// The given steps, and all that they depend on.
+    fn computed(&self) -> u64 {
+        members(self.given).fold(0, |all, id| all | self.needs[id])
+    }
+
     /// Halves the block until its values fit the room, along the outermost axis of the most numerous.
     fn cut(&mut self, room: usize) -> Option<()> {
         let mut slots = 0;
         self.schedule(|_, slot, _| slots = slots.max(slot + 1));
-        let needs = members(self.given).fold(0, |all, id| all | self.needs[id]);
-        let size = members(needs).map(|id| self.steps[id].dtype.size()).max()?;
+        let size = members(self.computed()).map(|id| self.steps[id].dtype.size()).max()?;
         let most = room / slots / size / PADDING * PADDING;
         loop {
             let largest = members(self.given).max_by_key(|&id| self.len(id))?;
@@ -161,7 +165,7 @@ impl<'a> Plan<'a> {
 
     /// Leaves the loop the inputs that no value depends on, which only give a job its shape and its order.
     pub fn keep_unread_inputs(&mut self) {
-        let read = members(self.given).fold(0, |all, id| all | self.needs[id]);
+        let read = self.computed();
         for (id, step) in self.steps.iter().enumerate() {
             self.kept |= u64::from(matches!(step.source, Source::Input(_))) << id & !read;
         }

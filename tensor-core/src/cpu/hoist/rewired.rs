@@ -10,8 +10,6 @@ use crate::cpu::stream::{Extent, MAX_LANES, Stream};
 use std::mem::MaybeUninit;
 
 const MOST_STREAMS: usize = MOST_OPERANDS + MOST_COSTLY;
-/// The position of a stream that is of no use.
-const UNUSED: u8 = u8::MAX;
 
 /// The loop of a formula, as one whose inputs are the values that it is given and then the inputs that it
 /// still needs.
@@ -25,8 +23,8 @@ pub struct Rewired<'a, K: ?Sized> {
     pub skipped: u32,
     /// How many streams the formula's loop has.
     len: usize,
-    /// For each of those, the position of its own.
-    positions: [u8; MOST_STREAMS],
+    /// For each of those, the position of its own. The others are of no use.
+    positions: [Option<u8>; MOST_STREAMS],
 }
 
 impl<'a, K: ?Sized> Rewired<'a, K> {
@@ -42,8 +40,8 @@ impl<'a, K: ?Sized> Rewired<'a, K> {
             }
         }
         let len = loads + stores + (u32::BITS - skipped.leading_zeros()) as usize;
-        let (mut positions, mut own) = ([UNUSED; MOST_STREAMS], 0);
-        let mut connect = |stream: usize| (positions[stream], own) = (own, own + 1);
+        let (mut positions, mut own) = ([None; MOST_STREAMS], 0);
+        let mut connect = |stream: usize| (positions[stream], own) = (Some(own), own + 1);
         let number = |id: usize| usize::from(plan.steps[id].number.expect("it is costly"));
         members(plan.given).for_each(|id| connect(len - 1 - number(id)));
         members(kept_inputs).for_each(&mut connect);
@@ -59,7 +57,7 @@ impl<'a, K: ?Sized> Rewired<'a, K> {
         let unused = Stream { ptr: ZEROS.as_ptr().cast_mut().cast(), step: 0, row_stride: 0 };
         let mut all = [const { MaybeUninit::uninit() }; MOST_STREAMS];
         for (stream, &position) in all.iter_mut().zip(&self.positions[..self.len]) {
-            stream.write(if position == UNUSED { unused } else { own[usize::from(position)] });
+            stream.write(position.map_or(unused, |position| own[usize::from(position)]));
         }
         // SAFETY: each was written.
         work(unsafe { all[..self.len].assume_init_ref() });

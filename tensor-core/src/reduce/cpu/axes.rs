@@ -54,11 +54,11 @@ pub fn across(plan: &Plan, inputs: usize, row_axis: usize) -> Option<usize> {
 fn pack_reduced(plan: &mut Plan, inputs: usize, pass: usize) -> bool {
     let [ref outer @ .., lines, len] = *plan.shape() else { return false };
     let (last, positions) = (outer.len() + 1, &plan.walks[plan.walks.len() - 1].strides);
+    let areas = if len > FEW_COLUMNS { 2 * pass..usize::MAX } else { pass..SMALL_PILE };
     let suits = is_reduced(plan, inputs, last)
         && is_reduced(plan, inputs, last - 1)
         && len < SHORT_ROW
-        && (len > FEW_COLUMNS || lines * len < SMALL_PILE)
-        && lines * len >= if len > FEW_COLUMNS { 2 * pass } else { pass }
+        && areas.contains(&(lines * len))
         && positions[last - 1] == positions[last] * len as isize;
     if suits {
         plan.pad_to(3);

@@ -6,7 +6,7 @@ use super::streams::with_padding;
 use super::{Aid, Loops};
 use crate::cpu::copy::{Strided, copy_box};
 use crate::cpu::isa::Supported;
-use crate::cpu::stream::{Extent, Stream, shift};
+use crate::cpu::stream::{Stream, shift};
 use crate::device::fold::Fold;
 
 /// What [`reduce_columns`] needs for a matrix, if a state is at most two `f64`s.
@@ -30,13 +30,13 @@ pub unsafe fn reduce_columns<F: Fold>(
     fold: &F,
     isa: Supported,
     streams: &[Stream],
-    Extent { rows, columns, .. }: Extent,
+    shape @ [_, columns]: [usize; 2],
     (spare, bytes): (*mut u8, usize),
     results: Results<'_>,
 ) {
-    let (loops, states) = (Loops::of(fold), States::new(spare, capacity_for([rows, columns])));
+    let (loops, states) = (Loops::of(fold), States::new(spare, capacity_for(shape)));
     assert!(states.capacity * loops.state_bytes <= bytes);
-    let all = Sweep::new([rows, columns], Direction::DownColumns, states, Aid::None);
+    let all = Sweep::new(shape, Direction::DownColumns, states, Aid::None);
     // SAFETY: the caller's promise, and the states have their room.
     unsafe {
         sweep(&loops, isa, streams, &all);

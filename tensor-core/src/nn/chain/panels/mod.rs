@@ -61,9 +61,9 @@ impl Panel {
         let (inputs, results) = streams.split_at(F::FACTS.loads);
         let (array, divisors) = (States::new(results[0].ptr, self.pitch), &[self.rows as f64; 2]);
         let results = Results { array, divisors, is_unrounded: false };
-        let extent = Extent::new(self.rows, self.columns, self.steps);
+        let shape = [self.rows, self.columns];
         // SAFETY: the caller's promise, and the results of a step are consecutive temporaries.
-        unsafe { reduce_columns(fold, self.isa, inputs, extent, self.spare, results) }
+        unsafe { reduce_columns(fold, self.isa, inputs, shape, self.spare, results) }
     }
 }
 
