@@ -7,6 +7,7 @@ use crate::engine::nodes::Call;
 use crate::reduce::{Pending, reducers::Peak};
 use crate::{AsView, AsViewMut, Device, Expression, Float, Result, Tensor, View, ViewMut, reduce};
 use crate::{Expr, Node, Operand};
+use tensor_ir::math::lowering;
 use tensor_ir::op;
 
 /// `exp(x - max)`, normalised to sum to 1 along `axis`. An entry of -∞ gets 0, and a row with no
@@ -141,8 +142,8 @@ pub(super) fn highest<R: Float, D: Device, N: Node>(x: Expr<R, D, N>) -> Pending
     Pending::new(x.into_node(), 0)
 }
 
-/// `2^64 exp(x)` for `x <= 0`, which is cheaper than `exp`. Dividing by a sum of these cancels the
-/// factor, and takes the result for -∞ to 0.
+/// `exp(x)` times a constant, for `x <= 0`, which is cheaper than `exp`. Dividing by a sum of these
+/// cancels the factor.
 pub(super) fn raised_exp<R: Float, D: Device>(x: Expr<R, D, impl Node>) -> Expr<R, D, impl Node> {
     Expr::from_node(Call::<op::RaisedExp, R, _>::new(x.into_node(), (), ()))
 }
@@ -151,7 +152,7 @@ pub(super) fn raised_exp<R: Float, D: Device>(x: Expr<R, D, impl Node>) -> Expr<
 pub(super) fn ln_lowered<R: Float, D: Device>(
     total: Expr<R, D, impl Node>,
 ) -> Expr<R, D, impl Node> {
-    (total * total.constant(0.5f64.powi(64))).ln()
+    (total * total.constant(lowering(R::DTYPE))).ln()
 }
 
 /// The position of `axis` in `x`, whose shape the other argument must have.

@@ -5,6 +5,7 @@ use crate::device::fold::Reducer;
 use crate::device::slots::{IfDouble, Regs};
 use crate::{DType, Element, Float, Number, Scalar};
 use std::marker::PhantomData;
+use tensor_ir::math::lowering;
 use tensor_ir::{Kind, Machine, Type, op};
 
 /// A run may be this long where nothing is rounded.
@@ -415,7 +416,7 @@ impl<T: Float> Reducer for LogSumExp<T> {
     type Output = T;
 
     const LANES: usize = lanes_for::<T>();
-    const COST: u32 = 28;
+    const COST: u32 = 24;
 
     stages! {
         identity(m) { (bound::<T, M, true>(m), number::<T, M>(m, 0.0)) }
@@ -423,12 +424,11 @@ impl<T: Float> Reducer for LogSumExp<T> {
         merge(m, a, b) {
             let rises = op!(m, Gt<T>(b.0, a.0));
             let drop = op!(m, Neg<T>(op!(m, Abs<T>(op!(m, Sub<T>(b.0, a.0))))));
-            // Lower terms are far below the rounding of a sum of at least 1, and slower to compute.
-            let drop = op!(m, Maximum<T>(drop, number::<T, M>(m, -80.0)));
             // Equal infinities have no difference.
             let drop = m.select::<T>(op!(m, Equal<T>(a.0, b.0)), number::<T, M>(m, 0.0), drop);
             let (lower, higher) = (m.select::<T>(rises, a.1, b.1), m.select::<T>(rises, b.1, a.1));
-            (m.select::<T>(rises, b.0, a.0), op!(m, MulAdd<T>(lower, op!(m, Exp<T>(drop)), higher)))
+            let lower = op!(m, Mul<T>(lower, number::<T, M>(m, lowering(T::DTYPE))));
+            (m.select::<T>(rises, b.0, a.0), op!(m, MulAdd<T>(lower, op!(m, RaisedExp<T>(drop)), higher)))
         }
         finish(m, (maximum, sum), _) { op!(m, Add<T>(maximum, op!(m, Ln<T>(sum)))) }
     }

@@ -126,6 +126,12 @@ pub trait Int:
     fn eq(self, other: Self) -> Self::Mask;
     /// `yes` where `mask` holds, else `no`.
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self;
+    /// True only if no lane has any of these bits. It takes one step for each register, where
+    /// comparing takes two. A back end that would not gain from a shortcut says false.
+    #[inline(always)]
+    fn surely_lacks(self, _bits: i64) -> bool {
+        false
+    }
 }
 
 /// Floating-point lanes. Each primitive rounds once, to nearest even.

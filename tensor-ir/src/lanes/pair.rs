@@ -79,6 +79,7 @@ impl<I: Int> Int for Two<I> {
 
     inlined! {
         fn splat(self, value: i64) -> Self { twice(self.0.splat(value)) }
+        fn surely_lacks(self, bits: i64) -> bool { (self.0 | self.1).surely_lacks(bits) }
     }
 }
 

@@ -2,27 +2,38 @@
 
 use super::coefficients::{EXP, EXP_TAIL, EXP2, LN_2};
 use super::extended::Extended;
-use super::float::{
-    Table, Whole, add_multiple, at_least, bias, flip_sign, pick, polynomial, within,
-};
-use crate::lanes::Real;
-use std::f64::consts::LOG2_E;
+use super::float::{Table, Whole, add_multiple, at_least, bias, flip_sign, fraction_bits, pick};
+use super::float::{polynomial, scaled_polynomial, two_to, within};
+use crate::DType;
+use crate::lanes::{Int, Real};
+use std::f64::consts::{self, LOG2_E};
 
 /// e^x.
 #[inline(always)]
 pub fn exp<R: Real>(x: R) -> R {
-    exp_times_power(in_range(x), 0)
+    exp_times_power(x, 0)
 }
 
-/// `2^64 e^x` for `x <= 0`, in fewer steps than [`exp`], since it is never subnormal.
+/// A power of 2 that makes normal every number that does not round to 0, with a bit to spare.
+const fn raising(is_double: bool) -> i64 {
+    if is_double { 54 } else { 25 }
+}
+
+/// The factor that takes a [`raised_exp`] of this type to `e^x`.
+pub const fn lowering(dtype: DType) -> f64 {
+    two_to(-raising(matches!(dtype, DType::F64)))
+}
+
+/// `e^x` divided by the [`lowering`], for `x <= 0`, in fewer steps than [`exp`].
 ///
-/// `ln 2` has only a float's precision, which moves `x` by a third of its last place at most. Where
-/// `e^x` rounds to 0, the result is any that does so too when it is lowered again.
+/// `ln 2` has only a float's precision, which moves `x` by a third of its last place at most. Far
+/// below, it is 0, so that lowering it does not underflow, which is slow.
 #[inline(always)]
 pub fn raised_exp<R: Real>(x: R) -> R {
-    let x = at_least(x, pick::<R>(-110.0, -746.0));
-    let n = Whole::nearest_product(x, LOG2_E, bias::<R>() + 64);
-    let (r, power) = (add_multiple(x, n.value, -std::f64::consts::LN_2), n.as_exponent());
+    let offset = const { bias::<R>() + raising(R::DOUBLE) };
+    let x = at_least(x, -offset as f64 * consts::LN_2);
+    let n = Whole::nearest_product(x, LOG2_E, offset);
+    let (r, power) = (add_multiple(x, n.value, -consts::LN_2), n.as_exponent());
     let slope =
         const { Table { single: EXP.single.split_at(1).1, double: EXP.double.split_at(1).1 } };
     polynomial(r, slope).mul_add(r * power, power)
@@ -59,26 +70,50 @@ pub(super) fn exp_m1_of_negative<R: Real>(x: R) -> R {
     flip_sign(power.mul_add((r * curve).mul_add(r, r), power - 1.0).abs(), x)
 }
 
-/// Bounds `x` to where `Whole::scale` works, which is well past overflow and underflow.
+/// An argument that is well past overflow, and its negative past underflow, but where `Whole::scale` works.
 #[inline(always)]
-pub(super) fn in_range<R: Real>(x: R) -> R {
-    let limit = pick::<R>(170.0, 1400.0);
-    within(x, -limit, limit)
+pub(super) const fn far<R: Real>() -> f64 {
+    pick::<R>(170.0, 1400.0)
 }
 
-/// `e^x * 2^power`, for `x` in range.
+/// `e^x * 2^power`, for a small power.
+///
+/// If every `n` is within half the range of exponents, a shortcut needs no bounds and scales by an
+/// addition. Its bits are the same, since its terms differ only by powers of 2.
 #[inline(always)]
 pub(super) fn exp_times_power<R: Real>(x: R, power: i64) -> R {
-    let (n, r) = reduce(x, 2 * bias::<R>() + power);
-    n.scale(polynomial(r, EXP))
+    let (half_range, unit) = const { (bias::<R>() / 2 + 1, two_to(1 - fraction_bits::<R>())) };
+    // This counts from 2 in its last places, since 2 has only one bit set. Without that bit it would be
+    // zero or subnormal, which it never is: log2 e has too many digits to cancel the shifter.
+    let shifter = 2.0 + half_range as f64 * unit;
+    let shifted = add_multiple(x.splat(shifter), x, LOG2_E * unit);
+    let count = shifted.to_bits();
+    if count.surely_lacks(const { !(1 << (R::Bits::BITS - 2) | bias::<R>()) }) {
+        let r = less_multiple_of_ln_2(x, shifted - shifter, 1.0 / unit);
+        let lowered = scaled_polynomial(r, EXP, two_to(power - half_range));
+        return R::from_bits(
+            lowered.to_bits() + count.shift_left(count.splat(fraction_bits::<R>())),
+        );
+    }
+    // With so much of the scale in the polynomial, a factor is 0 where the result is. Underflow is slow.
+    let lift = if x.scaled(x).is_some() { 0 } else { bias::<R>() - raising(R::DOUBLE) };
+    let offset = 2 * bias::<R>() - lift + power;
+    let (n, r) = reduce(within(x, -offset as f64 * consts::LN_2, far::<R>()), offset);
+    n.scale(scaled_polynomial(r, EXP, two_to(lift)))
 }
 
 /// `n` and `r`, where `x = n ln 2 + r`.
 #[inline(always)]
 pub(super) fn reduce<R: Real>(x: R, offset: i64) -> (Whole<R>, R) {
     let n = Whole::nearest_product(x, LOG2_E, offset);
+    (n, less_multiple_of_ln_2(x, n.value, 1.0))
+}
+
+/// `x - n scale ln 2`, for a constant power of 2 as the scale.
+#[inline(always)]
+fn less_multiple_of_ln_2<R: Real>(x: R, n: R, scale: f64) -> R {
     let ln_2 = LN_2.of::<R>();
-    (n, add_multiple(add_multiple(x, n.value, -ln_2[0]), n.value, -ln_2[1]))
+    add_multiple(add_multiple(x, n, -ln_2[0] * scale), n, -ln_2[1] * scale)
 }
 
 /// `n` and `m`, where `e^x = 2^n m`, with a few more bits than a float has.

@@ -50,12 +50,18 @@ pub const fn two_to(n: i64) -> f64 {
 /// The polynomial with these coefficients, lowest first, by Horner's rule.
 #[inline(always)]
 pub fn polynomial<R: Real>(x: R, table: Table) -> R {
+    scaled_polynomial(x, table, 1.0)
+}
+
+/// That, with each coefficient multiplied by a constant.
+#[inline(always)]
+pub fn scaled_polynomial<R: Real>(x: R, table: Table, factor: f64) -> R {
     let coefficients = table.of::<R>();
     let mut k = coefficients.len() - 1;
-    let mut sum = x.splat(coefficients[k]);
+    let mut sum = x.splat(coefficients[k] * factor);
     while k > 0 {
         k -= 1;
-        sum = sum.mul_add(x, x.splat(coefficients[k])).in_step();
+        sum = sum.mul_add(x, x.splat(coefficients[k] * factor)).in_step();
     }
     sum
 }

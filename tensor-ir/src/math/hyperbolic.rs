@@ -1,7 +1,7 @@
 //! Hyperbolic functions and their inverses.
 
 use super::coefficients::{LN_2, SINH, TANH};
-use super::exp::{exp_times_power, in_range};
+use super::exp::exp_times_power;
 use super::extended::Extended;
 use super::float::{Whole, add_multiple, at_least, bias, flip_sign, odd_series, pick, within};
 use super::float::{polynomial, two_to};
@@ -34,7 +34,7 @@ pub fn tanh<R: Real>(x: R) -> R {
 #[inline(always)]
 pub fn sinh<R: Real>(x: R) -> R {
     let size = x.abs();
-    let half = exp_times_power(in_range(size), -1);
+    let half = exp_times_power(size, -1);
     let far = half - x.splat(0.25) / half;
     flip_sign(R::select(size.lt(x.splat(1.0)), odd_series(size, SINH), far), x)
 }
@@ -42,7 +42,7 @@ pub fn sinh<R: Real>(x: R) -> R {
 /// The hyperbolic cosine.
 #[inline(always)]
 pub fn cosh<R: Real>(x: R) -> R {
-    let half = exp_times_power(in_range(x.abs()), -1);
+    let half = exp_times_power(x.abs(), -1);
     half + x.splat(0.25) / half
 }
 

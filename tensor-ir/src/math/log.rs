@@ -67,18 +67,26 @@ pub(super) fn ln_corrected<R: Real>(e: R, f: R, small: R) -> R {
 /// `e` and `f`, for a positive normal `x`. Any other gives finite numbers.
 #[inline(always)]
 pub(super) fn decompose<R: Real>(x: R) -> (R, R) {
-    let (bits, start) = (x.to_bits(), x.splat(FRAC_1_SQRT_2).to_bits());
+    if const { !R::DOUBLE } {
+        let (e, f) = decompose_single(x);
+        return (e * two_to(-23), f);
+    }
+    let (offset, start) = (lifted(x), x.splat(FRAC_1_SQRT_2).to_bits());
     let width = fraction_bits::<R>();
-    let offset = if const { R::DOUBLE } { lifted(x) } else { bits - start };
-    let significand = R::from_bits((offset & bits.splat((1 << width) - 1)) + start);
-    let e = if const { R::DOUBLE } {
-        // AVX2 cannot convert 64-bit integers, so the exponent becomes the low bits of 2^52.
-        let (stored, shifter) = (offset.shift_right(bits.splat(width)), two_to(width));
-        R::from_bits(stored | x.splat(shifter).to_bits()) - (shifter + bias::<R>() as f64 + 1.0)
-    } else {
-        R::from_int(offset.shift_right_signed(bits.splat(width)))
-    };
+    let significand = R::from_bits((offset & offset.splat((1 << width) - 1)) + start);
+    // AVX2 cannot convert 64-bit integers, so the exponent becomes the low bits of 2^52.
+    let (stored, shifter) = (offset.shift_right(offset.splat(width)), two_to(width));
+    let e =
+        R::from_bits(stored | x.splat(shifter).to_bits()) - (shifter + bias::<R>() as f64 + 1.0);
     (e, significand - 1.0)
+}
+
+/// `2^23 e` and `f`, in `f32`.
+#[inline(always)]
+fn decompose_single<R: Real>(x: R) -> (R, R) {
+    let bits = x.to_bits();
+    let exponent = (bits - x.splat(FRAC_1_SQRT_2).to_bits()) & bits.splat(-1 << 23);
+    (R::from_int(exponent), R::from_bits(bits - exponent) - 1.0)
 }
 
 /// The bits of `x`, raised as far as those of √½ must be to reach those of 2.
@@ -122,6 +130,13 @@ fn add_cubic_and_higher<R: Real>(small: R, f: R) -> R {
 trait Base {
     /// The logarithm of `2^e (1 + f)`.
     fn combine<R: Real>(e: R, f: R) -> R;
+
+    /// That of a positive normal number.
+    #[inline(always)]
+    fn of_normal<R: Real>(x: R) -> R {
+        let (e, f) = decompose(x);
+        Self::combine(e, f)
+    }
 }
 
 struct Natural;
@@ -144,10 +159,27 @@ impl Base for Natural {
             sum = sum.mul_add(fourth, add_multiple(-(half * f), square, c[0]));
             add_multiple(f + half.mul_add(f, s.mul_add(sum, e * ln_2[1])), e, ln_2[0])
         } else {
-            // The nearest `f32` happens to be within 1/30 ULP of ln 2, so one part is enough.
-            add_multiple((f * f).mul_add(polynomial(f, LN), f), e, consts::LN_2)
+            single_ln(e, 1.0, f)
         }
     }
+
+    #[inline(always)]
+    fn of_normal<R: Real>(x: R) -> R {
+        if const { R::DOUBLE } {
+            let (e, f) = decompose(x);
+            Self::combine(e, f)
+        } else {
+            let (e, f) = decompose_single(x);
+            single_ln(e, two_to(-23), f)
+        }
+    }
+}
+
+/// `ln(2^(e unit) (1 + f))` in `f32`, for a constant unit.
+#[inline(always)]
+fn single_ln<R: Real>(e: R, unit: f64, f: R) -> R {
+    // The nearest `f32` happens to be within 1/30 ULP of ln 2, so one part is enough.
+    add_multiple((f * f).mul_add(polynomial(f, LN), f), e, consts::LN_2 * unit)
 }
 
 impl Base for Binary {
@@ -176,7 +208,12 @@ fn add_scaled_ln<R: Real>(whole: R, f: R, factor: Table) -> Extended<R> {
 
 #[inline(always)]
 fn logarithm<B: Base, R: Real>(x: R) -> R {
-    let (e, f) = decompose(x);
+    let result = B::of_normal(x);
+    // From 2^-63 to 2^65, which takes a step less to tell.
+    if const { !R::DOUBLE } && (x.to_bits() - x.splat(two_to(-63)).to_bits()).surely_lacks(3 << 30)
+    {
+        return result;
+    }
     // Adding to the exponent wraps infinities, NaNs and negative numbers to below the normal ones.
     let least = x.splat(least_normal::<R>());
     let unusual = if const { R::DOUBLE } {
@@ -185,7 +222,7 @@ fn logarithm<B: Base, R: Real>(x: R) -> R {
     } else {
         (x.to_bits() + least.to_bits()).lt(least.to_bits() + least.to_bits())
     };
-    B::combine(e, f).except::<Unusual<B>>(unusual, x, x)
+    result.except::<Unusual<B>>(unusual, x, x)
 }
 
 /// The logarithm of any number.

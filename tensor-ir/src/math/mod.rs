@@ -25,7 +25,7 @@ pub use activation::{sigmoid, silu, softplus, softshrink, softsign};
 pub use angle::{acos, asin, atan, atan2};
 pub use erf::{erf, erfc};
 pub use exact::{copysign, remainder, round};
-pub use exp::{exp, exp_m1, exp2, raised_exp};
+pub use exp::{exp, exp_m1, exp2, lowering, raised_exp};
 pub use hyperbolic::{acosh, asinh, atanh, cosh, sinh, tanh};
 pub use log::{ln, ln_1p, log2, log10};
 pub use order::{clamp, maximum, minimum, sign};

@@ -1,10 +1,10 @@
 //! Powers, and the length of a vector.
 
 use super::coefficients::{ATANH_TAIL, EXP2_WIDE, LN_2, LOG2_WIDE, TWO_THIRDS};
-use super::exp::{exp_extended, in_range};
+use super::exp::{exp_extended, far};
 use super::extended::Extended;
 use super::float::{Whole, add_multiple, bias, has_sign_bit, least_normal, pick, saturated};
-use super::float::{polynomial, two_to};
+use super::float::{polynomial, two_to, within};
 use super::log::{decompose, decompose_any};
 use crate::lanes::{Case, Int, Lanes, Mask, Real};
 
@@ -114,7 +114,8 @@ fn extended_power<R: Real>(x: R, y: R) -> R {
     let low = ln.low.mul_add(y, low);
     // `low` is large only where `high` is out of range.
     let low = saturated(low, 0.01);
-    let (n, significand) = exp_extended(Extended { high: in_range(high), low }, 0);
+    let high = within(high, -far::<R>(), far::<R>());
+    let (n, significand) = exp_extended(Extended { high, low }, 0);
     n.scale(significand.rounded())
 }
 

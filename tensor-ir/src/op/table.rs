@@ -556,7 +556,7 @@ macro_rules! for_each_op {
                 float: a.lesser(b), slopes: |t, _| [slopes::of_greater(t, b, a), slopes::of_greater(t, a, b)],
             }
 
-            /// `2^64 e^x`, for `x <= 0` only.
+            /// `e^x` divided by the [`lowering`](crate::math::lowering), for `x <= 0` only.
             RaisedExp raised_exp (x) for Float, cost 13 { float: math::raised_exp(x), slopes: |t, y| [t * y], }
         }
     } };

@@ -150,6 +150,36 @@ fn every_back_end_gives_the_portable_bits() {
     }
 }
 
+/// A vector takes a shortcut only if all its lanes allow that, which mixed inputs never do.
+#[test]
+fn shortcuts_give_the_portable_bits() {
+    fn check<T: Float>(row: &Row, kernels: &[Kernel<T>], digits: i32) {
+        // Around the ends of the shortcut of `exp`, and where its count of `ln 2`s passes through zero.
+        let half_range = f64::from(if digits == 24 { 64 } else { 512 });
+        let (ln_2, zero) = (std::f64::consts::LN_2, -libm::ldexp(1.0, digits - 1) - half_range);
+        let counts =
+            [-half_range, half_range, zero].map(|n| (-16..16).map(move |k| n + f64::from(k) / 4.0));
+        let powers = (-150..130).map(|n| libm::ldexp(1.0, n));
+        let edges = counts.into_iter().flatten().map(|n| n * ln_2).chain(powers);
+        let mut inputs = inputs::<T>(row, 300);
+        inputs.extend(edges.map(|x| (T::nearest(x), T::nearest(0.0))));
+
+        let portable = run(&kernels[0], &inputs);
+        let filled = Vec::from_iter(inputs.iter().flat_map(|&input| [input; kernel::CHUNK]));
+        for kernel in &kernels[1..] {
+            let results = run(kernel, &filled).into_iter().step_by(kernel::CHUNK);
+            for ((got, &wanted), &(x, _)) in results.zip(&portable).zip(&inputs) {
+                assert!(same(got, wanted), "{} of {:e} in {}", row.name(), x.into(), T::DTYPE);
+            }
+        }
+    }
+    let names = ["exp", "sinh", "cosh", "softplus", "logaddexp", "ln", "ln_1p", "log2", "log10"];
+    for row in rows().iter().filter(|row| names.contains(&row.name())) {
+        check(row, &row.single, 24);
+        check(row, &row.double, 53);
+    }
+}
+
 fn apply<O: Op, T: Type>(args: &[T]) -> T {
     T::from_word(O::apply::<Scalar, T>(&args.iter().map(|arg| arg.to_word()).collect::<Vec<_>>()))
 }

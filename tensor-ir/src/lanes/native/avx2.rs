@@ -138,6 +138,7 @@ int! { I32(1 * __m256i) of i32, Mask32, |a, b, c|
         Self(_mm256_blend_epi32::<ODD_WORDS>(high_words(_mm256_mul_epu32(a.0, b.0)), odd))
     };
     quotient: quotient::of_i32::<Avx2>(a, b);
+    lacks: _mm256_testz_si256(a.0, b.0) != 0;
 }
 
 int! { I64(2 * __m256i) of i64, Mask64, |a, b, c|
@@ -162,6 +163,7 @@ int! { I64(2 * __m256i) of i64, Mask64, |a, b, c|
     select: transmute(_mm256_blendv_pd(transmute(c), transmute(b), a));
     mul_high: mul_high_by_halves!(_mm256_mul_epu32, a, b);
     quotient: quotient::of_i64::<F64>(a, b);
+    lacks: _mm256_testz_si256(_mm256_or_si256(a.0, a.1), b.0) != 0;
 }
 
 real! { F32(1 * __m256) of f32, I32, Mask32, |a, b, c|

@@ -77,6 +77,7 @@ int! { I32(1 * int32x4_t) of i32, Mask32, |a, b, c|
         Self(vuzp2q_s32(transmute(low), transmute(vmull_high_u32(a, b))))
     };
     quotient: quotient::of_i32::<Neon>(a, b);
+    lacks: vmaxvq_u32(vtstq_s32(a.0, b.0)) == 0;
 }
 
 int! { I64(2 * int64x2_t) of i64, Mask64, |a, b, c|
@@ -98,6 +99,7 @@ int! { I64(2 * int64x2_t) of i64, Mask64, |a, b, c|
     select: vbslq_s64(a, b, c);
     mul_high: mul_high_by_halves!(mul_low_words, a, b);
     quotient: quotient::of_i64::<F64>(a, b);
+    lacks: vmaxvq_u32(transmute(vtstq_s64(vorrq_s64(a.0, a.1), b.0))) == 0;
 }
 
 // `lesser` and `greater` select, since `fmin` and `fmax` treat NaN and zeros otherwise.

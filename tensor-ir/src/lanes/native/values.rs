@@ -100,7 +100,7 @@ macro_rules! mask {
     };
 }
 
-/// An integer type. `mul_high` and `quotient` are given whole values, not single registers.
+/// An integer type. `mul_high`, `quotient` and `lacks` are given whole values, not single registers.
 macro_rules! int {
     (
         $Name:ident($count:tt * $Register:ty) of $Lane:ty, $Mask:ident, |$a:ident, $b:ident, $c:ident|
@@ -108,7 +108,7 @@ macro_rules! int {
         and: $and:expr; or: $or:expr; xor: $xor:expr;
         shift_left: $left:expr; shift_right: $right:expr; shift_right_signed: $signed:expr;
         lt: $lt:expr; eq: $eq:expr; select: $select:expr;
-        mul_high: $mul_high:expr; quotient: $quotient:expr;
+        mul_high: $mul_high:expr; quotient: $quotient:expr; $(lacks: $lacks:expr;)?
     ) => {
         registers!($count $Name $Register);
         number_in_reg!($count $Name);
@@ -133,6 +133,10 @@ macro_rules! int {
                 fn select(mask: $Mask, yes: Self, no: Self) -> Self {
                     lanewise!($count Self, $a = mask, $b = yes, $c = no => $select)
                 }
+                $(fn surely_lacks(self, bits: i64) -> bool {
+                    let ($a, $b) = (self, self.splat(bits));
+                    proven!($lacks)
+                })?
             }
         }
     };
