@@ -121,7 +121,6 @@ split("LOG2_E", "log2 e.", 1 / LN2, 2)
 split("LOG10_E", "log10 e.", 1 / mp.ln(10), 2)
 split("TWO_THIRDS", "2/3.", mpf(2) / 3, 2)
 split("HALF_PI", "π/2.", mp.pi / 2, 3)
-split("QUARTER_PI", "π/4; the first part times 3 is exact.", mp.pi / 4, 2, (2, 2))
 
 # Intervals are a little wider than in theory, because range reduction rounds.
 R = LN2 / 2 * 1.0002
@@ -140,6 +139,8 @@ F = (1 / ROOT2 - 1.00001, ROOT2 - 0.99999)
 S2 = (0, ((ROOT2 - 1) / (ROOT2 + 1)) ** 2 * 1.0001)
 polynomial("LN", "(ln(1 + f) - f) / f², for 1 + f between √½ and √2.",
            lambda f: (mp.log1p(f) - f) / f**2, lambda f, _: f * f / mp.log1p(f), F, (9, 0), fixed=(-0.5,))
+polynomial("LN_1P", "(ln(1 + f) - f) / f², for 1 + f between 3/4 and 3/2.",
+           lambda f: (mp.log1p(f) - f) / f**2, lambda f, _: f * f / mp.log1p(f), (-0.25, 0.501), (9, 0), fixed=(-0.5,))
 polynomial("ATANH", "(2 atanh s - 2s) / s³, in s², for |s| ≤ 3 - 2√2.",
            lambda z: 2 * odd_tail(mp.atanh)[0](z), lambda z, _: z / 2, S2, (3, 7))
 polynomial("LN_UNIT", "(ln(1 + f) - f) / f², for f between 0 and 1.",
@@ -157,7 +158,9 @@ polynomial("COS", "cos r, in r², for |r| ≤ π/4.",
            lambda z: mp.cos(mp.sqrt(z)), relative, QUARTER, (5, 8), fixed=(1, -0.5))
 polynomial("TAN", "(tan r - r) / r³, in r², for |r| ≤ π/4.", *odd_tail(mp.tan), QUARTER, (7, 15))
 polynomial("ASIN", "(asin x - x) / x³, in x², for |x| ≤ 1/2.", *odd_tail(mp.asin), (0, 0.25), (5, 12))
-polynomial("ATAN", "(atan x - x) / x³, in x², for |x| ≤ 1/2.", *odd_tail(mp.atan), (0, 0.25), (5, 12))
+polynomial("ACOS", "acos x / √(1 - x) - 3/2, for x between 0 and 1.",
+           lambda x: mp.acos(x) / mp.sqrt(1 - x) - 1.5, lambda _, y: 1 / (1.5 + y), (0, 1), (8, 19))
+polynomial("ATAN", "(atan x - x) / x³, in x², for |x| ≤ 1.", *odd_tail(mp.atan), (0, 1), (8, 19))
 
 # In f64 the two ranges of erf meet at 5/4, which takes the fewest terms. The polynomial of the
 # first is then centred, or its sums would round too coarsely.

@@ -47,7 +47,10 @@ pub const fn two_to(n: i64) -> f64 {
     f64::from_bits(((n + 1023) as u64) << 52)
 }
 
-/// The polynomial with these coefficients, lowest first, by Horner's rule.
+/// The most terms for which Horner's rule is the fastest.
+const MOST_IN_TURN: usize = 12;
+
+/// The polynomial with these coefficients, lowest first.
 #[inline(always)]
 pub fn polynomial<R: Real>(x: R, table: Table) -> R {
     scaled_polynomial(x, table, 1.0)
@@ -56,12 +59,22 @@ pub fn polynomial<R: Real>(x: R, table: Table) -> R {
 /// That, with each coefficient multiplied by a constant.
 #[inline(always)]
 pub fn scaled_polynomial<R: Real>(x: R, table: Table, factor: f64) -> R {
-    let coefficients = table.of::<R>();
-    let mut k = coefficients.len() - 1;
-    let mut sum = x.splat(coefficients[k] * factor);
+    let c = table.of::<R>();
+    let mut k = c.len() - 1;
+    let mut sum = x.splat(c[k] * factor);
+    // The higher terms of a long one go two at a time, which is one more step and half the wait.
+    if const { R::DOUBLE } && c.len() > MOST_IN_TURN {
+        let square = x * x;
+        (sum, k) = (sum.mul_add(x, x.splat(c[k - 1] * factor)), k - 1);
+        while k > 2 {
+            k -= 2;
+            let pair = add_multiple(x.splat(c[k] * factor), x, c[k + 1] * factor);
+            sum = sum.mul_add(square, pair).in_step();
+        }
+    }
     while k > 0 {
         k -= 1;
-        sum = sum.mul_add(x, x.splat(coefficients[k] * factor)).in_step();
+        sum = sum.mul_add(x, x.splat(c[k] * factor)).in_step();
     }
     sum
 }

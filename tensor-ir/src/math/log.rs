@@ -1,6 +1,6 @@
 //! Logarithms. Each writes its argument as `2^e (1 + f)`, with `1 + f` between √½ and √2.
 
-use super::coefficients::{ATANH, ATANH_THIRD, LN, LN_2, LN_UNIT, LOG2_E, LOG10_2, LOG10_E};
+use super::coefficients::{ATANH, ATANH_THIRD, LN, LN_1P, LN_2, LN_UNIT, LOG2_E, LOG10_2, LOG10_E};
 use super::extended::Extended;
 use super::float::{Table, add_multiple, bias, fraction_bits, least_normal, polynomial, two_to};
 use crate::lanes::{Case, Int, Real};
@@ -29,8 +29,23 @@ pub fn log10<R: Real>(x: R) -> R {
 #[inline(always)]
 pub fn ln_1p<R: Real>(x: R) -> R {
     let sum = x + 1.0;
-    let result = with_special_values(sum, ln_1p_finite(x));
-    R::select(x.eq(x.splat(0.0)), x, result)
+    if const { R::DOUBLE } {
+        return R::select(x.eq(x.splat(0.0)), x, with_special_values(sum, ln_1p_finite(x)));
+    }
+    // With `1 + f` between 3/4 and 3/2, `f` comes exactly from `x`, but for one input
+    // whose error a test holds. The negations keep the sign of zero.
+    let (one, bits) = (x.splat(1.0), sum.to_bits());
+    let negated = (x.splat(1.5).to_bits() - bits) & bits.splat(-1 << 23);
+    let scale = R::from_bits(negated + one.to_bits());
+    let f = x.mul_add(scale, -(one - scale));
+    let rest = (f * f).mul_add(polynomial(f, LN_1P), f);
+    let result = add_multiple(rest, R::from_int(negated), -consts::LN_2 * two_to(-23));
+    if is_surely_moderate(sum) {
+        return result;
+    }
+    // For the others, the rounding of the sum does not matter.
+    let is_ordinary = x.splat(0.0).lt(sum) & sum.lt(x.splat(two_to(126)));
+    result.except::<Unusual<Natural>>(!is_ordinary, sum, sum)
 }
 
 /// ln(1 + x), for finite `x` above -1. Zeros give +0, and NaN gives NaN.
@@ -209,9 +224,7 @@ fn add_scaled_ln<R: Real>(whole: R, f: R, factor: Table) -> Extended<R> {
 #[inline(always)]
 fn logarithm<B: Base, R: Real>(x: R) -> R {
     let result = B::of_normal(x);
-    // From 2^-63 to 2^65, which takes a step less to tell.
-    if const { !R::DOUBLE } && (x.to_bits() - x.splat(two_to(-63)).to_bits()).surely_lacks(3 << 30)
-    {
+    if is_surely_moderate(x) {
         return result;
     }
     // Adding to the exponent wraps infinities, NaNs and negative numbers to below the normal ones.
@@ -223,6 +236,12 @@ fn logarithm<B: Base, R: Real>(x: R) -> R {
         (x.to_bits() + least.to_bits()).lt(least.to_bits() + least.to_bits())
     };
     result.except::<Unusual<B>>(unusual, x, x)
+}
+
+/// True only for `f32`s that are all from 2^-63 to 2^65, which takes a step less to tell than that they are normal.
+#[inline(always)]
+fn is_surely_moderate<R: Real>(x: R) -> bool {
+    !R::DOUBLE && (x.to_bits() - x.splat(two_to(-63)).to_bits()).surely_lacks(3 << 30)
 }
 
 /// The logarithm of any number.

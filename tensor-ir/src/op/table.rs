@@ -213,9 +213,9 @@ macro_rules! for_each_op {
             /// `ln(1 + x)`, accurate near 0. Keeps the sign of zero; -1 gives -∞, and less NaN.
             ///
             /// # Accuracy
-            /// Measured: 0.66 ULP at worst over every `f32`, and 0.61 over a sample of `f64`.
+            /// Measured: 0.93 ULP at worst over every `f32`, and 0.61 over a sample of `f64`.
             #[doc(alias = "log1p")]
-            Ln1p ln_1p (x) for Float, cost 48 {
+            Ln1p ln_1p (x) for Float, cost 24 {
                 float: math::ln_1p(x), slopes: |t, _| [t / (1.0 + x)],
             }
 
@@ -271,27 +271,27 @@ macro_rules! for_each_op {
             /// The inverse sine, in `[-π/2, π/2]`. Keeps the sign of zero; NaN outside `[-1, 1]`.
             ///
             /// # Accuracy
-            /// Measured: 1.19 ULP at worst over every `f32`, and 1.19 over a sample of `f64`.
+            /// Measured: 1.66 ULP at worst over every `f32`, and 1.63 over a sample of `f64`.
             #[doc(alias = "arcsin")]
-            Asin asin (x) for Float, cost 31 {
+            Asin asin (x) for Float, cost 26 {
                 float: math::asin(x), slopes: |t, _| [slopes::steep(t, (-x).mul_add(x, 1.0).sqrt())],
             }
 
             /// The inverse cosine, in `[0, π]`. NaN outside `[-1, 1]`.
             ///
             /// # Accuracy
-            /// Measured: 1.14 ULP at worst over every `f32`, and 1.14 over a sample of `f64`.
+            /// Measured: 1.54 ULP at worst over every `f32`, and 1.44 over a sample of `f64`.
             #[doc(alias = "arccos")]
-            Acos acos (x) for Float, cost 30 {
+            Acos acos (x) for Float, cost 24 {
                 float: math::acos(x), slopes: |t, _| [slopes::steep(-t, (-x).mul_add(x, 1.0).sqrt())],
             }
 
             /// The inverse tangent. Keeps the sign of zero; ±∞ gives ±π/2.
             ///
             /// # Accuracy
-            /// Measured: 1.43 ULP at worst over every `f32`, and 1.27 over a sample of `f64`.
+            /// Measured: 1.37 ULP at worst over every `f32`, and 1.16 over a sample of `f64`.
             #[doc(alias = "arctan")]
-            Atan atan (x) for Float, cost 33 {
+            Atan atan (x) for Float, cost 24 {
                 float: math::atan(x), slopes: |t, _| [t / x.mul_add(x, 1.0)],
             }
 
@@ -299,9 +299,9 @@ macro_rules! for_each_op {
             /// infinities follow C99: `atan2(0, -0)` is π.
             ///
             /// # Accuracy
-            /// Measured: 1.57 ULP at worst in `f32` and 1.35 in `f64`, over samples.
+            /// Measured: 1.73 ULP at worst in `f32` and 1.50 in `f64`, over samples.
             #[doc(alias = "arctan2")]
-            Atan2 atan2 (y, x) for Float, cost 49 {
+            Atan2 atan2 (y, x) for Float, cost 34 {
                 float: math::atan2(y, x),
                 slopes: |t, _| [t * slopes::atan2(x, y), -(t * slopes::atan2(y, x))],
             }

@@ -193,6 +193,11 @@ fn known_hard_cases_are_right() {
     assert_eq!(apply::<op::Ln, f32>(&[f32::from_bits(1)]), -103.27893);
     assert_eq!(apply::<op::Ln, f64>(&[f64::from_bits(1)]), -744.4400719213812);
     assert_eq!(apply::<op::Erf, f32>(&[3.9004288]), 0.99999994);
+    // Beside these, `1 + x` rounds to an end of the interval that the polynomial takes.
+    for x in [-0.24999999f32, 0.49999997] {
+        let error = f64::from(apply::<op::Ln1p, f32>(&[x])) - f64::from(x).ln_1p();
+        assert!(error.abs() < measure::ulp::<f32>(0.3), "{x}");
+    }
 }
 
 #[test]
