@@ -51,6 +51,22 @@ fn values_of_every_type_pass_from_stage_to_stage() {
     assert_unfused!(bf16, |a, b, c| a * b + ((a + c).exp() * b).ln());
 }
 
+/// Only the values of the first steps keep their places.
+#[test]
+fn values_that_several_stages_use_agree() {
+    assert_unfused!(f32, |a, b, c| tensor! {
+        let t = (a - b).clamp(-0.5, 0.5);
+        let u = t * c;
+        (t.exp() + u * t).ln() * u - t * t
+    });
+    assert_unfused!(f32, |a, b, c| tensor! {
+        let t = (((((((a + b) * c + a) * b + c) * a + b) * c + a) * b + c) * a + b) * 0.25;
+        let u = t * c;
+        let v = u - t;
+        (v.exp() + u * t).ln() * u - v * t
+    });
+}
+
 #[test]
 fn updates_read_each_old_element_once() {
     for_each_shape(|shape| {

@@ -51,7 +51,7 @@ pub unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], exte
     let (room, last) = (room.as_mut_ptr().cast(), const { most_stages(&N::FACTS) as u32 - 1 });
     let mut batch = Batch { node, isa, streams, extent, first: [0; 2], room, last, handed: 0 };
     // SAFETY: the caller vouches for the first pass, and this walk is in no stage.
-    Progress { reached: batch.last, handed: batch.handed } =
+    Progress { reached: batch.last, handed: batch.handed, .. } =
         unsafe { batch.walk::<false>(u32::MAX, [0; 3], room) };
     // Smaller batches would gain nothing.
     if 3 * batch.handed > ROOM {

@@ -20,24 +20,31 @@ struct Home {
     stage: u32,
     /// The cost of the chain that it ends there.
     chain: u32,
+    /// Which step made it.
+    step: u32,
 }
 
 /// No store changes an input before its last use, so each stage loads its own.
-const INPUT: Home = Home { stage: u32::MAX - 1, chain: 0 };
+const INPUT: Home = Home { stage: u32::MAX - 1, chain: 0, step: 0 };
 /// The same for every element.
-const UNIFORM: Home = Home { stage: u32::MAX, chain: 0 };
+const UNIFORM: Home = Home { stage: u32::MAX, chain: 0, step: 0 };
 
 /// A register, which means nothing outside its home.
 #[derive(Clone, Copy)]
 pub struct Placed<R>(R, Home);
 
 /// What a walk has passed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Progress {
     /// The stage that it has reached.
     pub reached: u32,
     /// The bytes of the room that it has assigned.
     pub handed: usize,
+    /// The steps that it has taken.
+    steps: u32,
+    /// For each of the first steps, a byte: the lines of the room up to the end of its value, or 0 if
+    /// that was not handed over. Walks that need more lines only measure.
+    ends: u128,
 }
 
 /// Evaluates one stage of a pass. Unless it `RUNS`, it only measures, and no operation is compiled.
@@ -57,7 +64,7 @@ impl<S: Simd, const RUNS: bool> Stage<S, RUNS> {
     /// earlier stages of this pass left it.
     #[inline(always)]
     pub unsafe fn new(pass: Pass<S>, stage: u32, last: u32, room: *mut u8) -> Self {
-        Self { pass, stage, last, room, progress: Cell::new(Progress { reached: 0, handed: 0 }) }
+        Self { pass, stage, last, room, progress: Cell::default() }
     }
 
     #[inline(always)]
@@ -77,11 +84,11 @@ impl<S: Simd, const RUNS: bool> Stage<S, RUNS> {
     /// Brings a `T` to the stage that was reached. Its own stage stores it, and that one loads it.
     #[inline(always)]
     fn fetch<T: Type>(&self, value: &mut S::Reg, home: Home) {
-        let Progress { reached, handed } = self.progress.get();
-        let crosses = home.stage < reached;
-        let bytes =
-            const { (S::LANES * size_of::<T::Register>()).next_multiple_of(size_of::<Line>()) };
-        self.progress.set(Progress { reached, handed: handed + usize::from(crosses) * bytes });
+        let mut progress = self.progress.get();
+        let (reached, crosses) = (progress.reached, home.stage < progress.reached);
+        let lines = const { (S::LANES * size_of::<T::Register>()).div_ceil(size_of::<Line>()) };
+        let handed = progress.place(home.step, usize::from(crosses) * lines);
+        self.progress.set(progress);
         if const { RUNS } {
             let place = self.room.wrapping_add(handed).cast::<T::Register>();
             // SAFETY: each walk of a node assigns the same places, which the room has (`Stage::new`).
@@ -103,12 +110,26 @@ impl Progress {
         let chain = chain_of(homes[0]).max(chain_of(homes[1])).max(chain_of(homes[2]));
         let cuts = may_cut & (chain >= LONG_WAIT);
         self.reached += u32::from(cuts);
+        self.steps += 1;
         let is_uniform = homes[0].stage & homes[1].stage & homes[2].stage == UNIFORM.stage;
         if is_uniform {
             UNIFORM
         } else {
-            Home { stage: self.reached, chain: u32::from(!cuts) * chain + cost }
+            Home { stage: self.reached, chain: u32::from(!cuts) * chain + cost, step: self.steps }
         }
+    }
+
+    /// The offset in the room of the value of a step, which takes so many lines. One that is used again
+    /// mostly keeps its place.
+    #[inline]
+    fn place(&mut self, step: u32, lines: usize) -> usize {
+        let mut end = usize::from(self.ends.unbounded_shr(8 * step) as u8);
+        if end == 0 {
+            self.handed += lines * size_of::<Line>();
+            end = self.handed / size_of::<Line>();
+            self.ends |= u128::from(end as u8 * u8::from(lines > 0)).unbounded_shl(8 * step);
+        }
+        end.saturating_sub(lines) * size_of::<Line>()
     }
 }
 
