@@ -1,8 +1,11 @@
 //! The expression that builds the program's one node.
 //!
-//! Operands are loaded into slots first, and destinations are stored last. A value in between gets
+//! Operands are loaded first, in order, and destinations are stored last. A value in between gets
 //! a slot if it is shared or its tree has grown deep, and the statements form a balanced tree. So
 //! the depth of the node's type grows only with the logarithm of the program's size.
+//!
+//! The last operands are loaded where they are used, if that keeps their order. Early in a long
+//! formula they would only be spilled.
 
 use super::{Expander, at, balanced, local, support};
 use crate::program::{Grad, Kind, Literal, ValueId};
@@ -18,6 +21,14 @@ const MAX_DEPTH: usize = 8;
 struct Tree {
     code: TokenStream,
     depth: usize,
+    /// The loads that it uses, in the order that it runs.
+    loads: Vec<usize>,
+}
+
+impl Tree {
+    fn leaf(code: TokenStream) -> Self {
+        Self { code, depth: 0, loads: Vec::new() }
+    }
 }
 
 /// A block in the making.
@@ -27,16 +38,14 @@ struct Frame<'a> {
     first_slot: usize,
     statements: Vec<TokenStream>,
     trees: HashMap<ValueId, Tree>,
+    /// The loads that the statements use, in order.
+    loads: Vec<usize>,
 }
 
 impl Expander<'_> {
     pub(super) fn node(&self) -> TokenStream {
-        let site = Span::mixed_site();
-        let mut frame =
-            Frame { expander: self, first_slot: 0, statements: Vec::new(), trees: HashMap::new() };
-        frame.load_operands();
-        let results = self.program.results();
-        frame.compute(&results);
+        let (site, results) = (Span::mixed_site(), self.program.results());
+        let frame = self.frame(self.early_loads(&results), &results);
 
         let store = support("store", site);
         let finish = |(index, &value): (usize, &ValueId)| {
@@ -66,18 +75,53 @@ impl Expander<'_> {
         }}
     }
 
+    /// The statements before the results, which start with so many loads.
+    fn frame(&self, early_loads: usize, results: &[ValueId]) -> Frame<'_> {
+        let mut frame = Frame::new(self);
+        frame.load_operands(early_loads);
+        frame.compute(results);
+        frame
+    }
+
+    /// How many loads need slots. Each of the rest is used once, in turn, and before the first store.
+    fn early_loads(&self, results: &[ValueId]) -> usize {
+        let loads = self.program.loads();
+        let Frame { trees, loads: mut used, .. } = self.frame(loads.len(), results);
+        let mut of_results = results.iter().map(|result| &trees[result].loads);
+        used.extend(of_results.next().into_iter().flatten());
+        let before_stores = used.len();
+        used.extend(of_results.flatten());
+
+        let mut next = before_stores;
+        let needs_slot = |&load: &usize| {
+            let is_reloaded = loads[load + 1..].iter().any(|later| later.1 == loads[load].1);
+            let mut places = (0..used.len()).filter(|&place| used[place] == load);
+            match (places.next(), places.next()) {
+                (Some(place), None) if place < next && !is_reloaded => next = place,
+                _ => return true,
+            }
+            false
+        };
+        (0..loads.len()).rfind(needs_slot).map_or(0, |load| load + 1)
+    }
+
     /// The token for a value's element type.
     fn element(&self, value: ValueId) -> syn::Ident {
         local("type", self.program.class(value), self.program.values[value].at.start)
     }
 }
 
-impl Frame<'_> {
-    /// Loads every operand, used or not, since all count toward the shape.
-    fn load_operands(&mut self) {
+impl<'a> Frame<'a> {
+    fn new(expander: &'a Expander<'a>) -> Self {
+        let (statements, trees, loads) = Default::default();
+        Self { expander, first_slot: 0, statements, trees, loads }
+    }
+
+    /// Gives every operand a tree. The first `early` get slots, used or not, since all count toward the shape.
+    fn load_operands(&mut self, early: usize) {
         let (site, expander) = (Span::mixed_site(), self.expander);
         let loads = expander.program.loads();
-        let mut slots = Vec::new();
+        let mut trees = Vec::new();
         for (position, &(read, operand)) in loads.iter().enumerate() {
             let (element, name) = (expander.element(read), local("operand", operand, site));
             let (load, reload) = (support("load", site), support("reload", site));
@@ -85,13 +129,15 @@ impl Frame<'_> {
                 None => quote_spanned!(site=> #load(#element, &#name)),
                 Some(slot) => quote_spanned!(site=> #reload::<#slot, _, _>(#element, &#name)),
             };
-            slots.push(self.fill_slot(code));
+            let tree =
+                if position < early { self.fill_slot(Tree::leaf(code)) } else { Tree::leaf(code) };
+            trees.push(Tree { loads: vec![position], ..tree });
         }
         for (id, value) in expander.program.values.iter().enumerate() {
             if let Kind::Read(operand) = value.kind {
                 let load =
                     expander.program.load_of(&loads, id, operand).expect("every read has a load");
-                self.trees.insert(id, slots[load].clone());
+                self.trees.insert(id, trees[load].clone());
             }
         }
     }
@@ -113,7 +159,7 @@ impl Frame<'_> {
                 let needs_slot = matches!(value.kind, Kind::Old(_))
                     || tree.depth >= MAX_DEPTH
                     || (uses[id] > 1 && tree.depth > 0);
-                let tree = if needs_slot { self.fill_slot(tree.code) } else { tree };
+                let tree = if needs_slot { self.fill_slot(tree) } else { tree };
                 self.trees.insert(id, tree);
             }
         }
@@ -162,11 +208,12 @@ impl Frame<'_> {
                 quote_spanned!(span=> #function.of(#(#args)*))
             }
         };
-        if let Kind::Grad(_) = value.kind {
-            return Tree { code, depth: MAX_DEPTH };
-        }
-        let deepest = value.kind.args().iter().map(|arg| self.trees[arg].depth).max();
-        Tree { code, depth: deepest.map_or(0, |depth| depth + 1) }
+        let parts = || value.kind.args().iter().map(|arg| &self.trees[arg]);
+        let depth = match value.kind {
+            Kind::Grad(_) => MAX_DEPTH,
+            _ => parts().map(|part| part.depth + 1).max().unwrap_or(0),
+        };
+        Tree { code, depth, loads: parts().flat_map(|part| part.loads.clone()).collect() }
     }
 
     /// A block of its own, whose first slots are filled from this one.
@@ -175,8 +222,7 @@ impl Frame<'_> {
         let span = at(expander.program.values[id].at.start);
         let [seed, import, both, node] =
             ["Seed", "Import", "Both", "Grad"].map(|it| support(it, span));
-        let mut inner =
-            Frame { expander, first_slot: 0, statements: Vec::new(), trees: HashMap::new() };
+        let mut inner = Frame::new(expander);
         let mut imports = Vec::new();
         for (slot, value) in grad.imports.iter().enumerate() {
             let (code, element) = (&self.trees[value].code, expander.element(*value));
@@ -194,17 +240,18 @@ impl Frame<'_> {
         quote_spanned!(span=> #node::<_, _, _, #slots>(#imports, #body, #element))
     }
 
-    /// Adds a statement that computes `code` once, and gives the tree that reads the result.
-    fn fill_slot(&mut self, code: TokenStream) -> Tree {
+    /// Adds a statement that computes a tree once, and gives the tree that reads the result.
+    fn fill_slot(&mut self, Tree { code, loads, .. }: Tree) -> Tree {
         let (site, slot) = (Span::mixed_site(), self.first_slot + self.statements.len());
         let fill = support("Let", site);
         self.statements.push(quote_spanned!(site=> #fill::<_, #slot>(#code)));
+        self.loads.extend(loads);
         self.read_slot(slot)
     }
 
     fn read_slot(&self, slot: usize) -> Tree {
         let read = support("Var", Span::mixed_site());
-        Tree { code: quote_spanned!(Span::mixed_site()=> #read::<#slot>), depth: 0 }
+        Tree::leaf(quote_spanned!(Span::mixed_site()=> #read::<#slot>))
     }
 
     /// The number of slots, and a body of the statements so far and then `last`.
