@@ -125,6 +125,8 @@ split("HALF_PI", "π/2.", mp.pi / 2, 3)
 # Intervals are a little wider than in theory, because range reduction rounds.
 R = LN2 / 2 * 1.0002
 polynomial("EXP", "e^r, for |r| ≤ ln 2 / 2.", mp.exp, relative, (-R, R), (7, 12), fixed=(1, 1))
+polynomial("EXP_SLOPE", "(e^r - 1) / r, for |r| ≤ ln 2 / 2.",
+           lambda r: mp.expm1(r) / r, lambda r, _: r / mp.exp(r), (-R, R), (5, 11))
 polynomial("EXP_TAIL", "(e^r - 1 - r - r²/2) / r³, for |r| ≤ ln 2 / 2.",
            lambda r: (mp.expm1(r) - r - r * r / 2) / r**3, lambda r, _: r**3 / mp.expm1(r), (-R, R), (5, 10))
 polynomial("EXP2", "2^r, for |r| ≤ 1/2.", lambda r: 2**r, relative, (-0.5, 0.5), (7, 12), fixed=(1,))

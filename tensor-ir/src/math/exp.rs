@@ -1,8 +1,8 @@
 //! Exponentials. Each writes its argument as `n ln 2 + r` and scales a polynomial in `r` by 2^n.
 
-use super::coefficients::{EXP, EXP_TAIL, EXP2, LN_2};
+use super::coefficients::{EXP, EXP_SLOPE, EXP_TAIL, EXP2, LN_2};
 use super::extended::Extended;
-use super::float::{Table, Whole, add_multiple, at_least, bias, flip_sign, fraction_bits, pick};
+use super::float::{Whole, add_multiple, at_least, bias, flip_sign, fraction_bits, pick};
 use super::float::{polynomial, scaled_polynomial, two_to, within};
 use crate::DType;
 use crate::lanes::{Int, Real};
@@ -34,9 +34,7 @@ pub fn raised_exp<R: Real>(x: R) -> R {
     let x = at_least(x, -offset as f64 * consts::LN_2);
     let n = Whole::nearest_product(x, LOG2_E, offset);
     let (r, power) = (add_multiple(x, n.value, -consts::LN_2), n.as_exponent());
-    let slope =
-        const { Table { single: EXP.single.split_at(1).1, double: EXP.double.split_at(1).1 } };
-    polynomial(r, slope).mul_add(r * power, power)
+    polynomial(r, EXP_SLOPE).mul_add(r * power, power)
 }
 
 /// 2^x.
