@@ -47,34 +47,40 @@ pub const fn two_to(n: i64) -> f64 {
     f64::from_bits(((n + 1023) as u64) << 52)
 }
 
-/// The most terms for which Horner's rule is the fastest.
-const MOST_IN_TURN: usize = 12;
-
 /// The polynomial with these coefficients, lowest first.
 #[inline(always)]
 pub fn polynomial<R: Real>(x: R, table: Table) -> R {
+    let c = table.of::<R>();
+    // The lowest terms decide the error, so they are always added one by one.
+    if const { R::DOUBLE } && c.len() > 12 {
+        let sum = paired_polynomial(x, c.split_at(2).1).mul_add(x, x.splat(c[1]));
+        return sum.in_step().mul_add(x, x.splat(c[0]));
+    }
     scaled_polynomial(x, table, 1.0)
 }
 
-/// That, with each coefficient multiplied by a constant.
+/// That by Horner's rule, with each coefficient multiplied by a constant.
 #[inline(always)]
 pub fn scaled_polynomial<R: Real>(x: R, table: Table, factor: f64) -> R {
-    let c = table.of::<R>();
-    let mut k = c.len() - 1;
-    let mut sum = x.splat(c[k] * factor);
-    // The higher terms of a long one go two at a time, which is one more step and half the wait.
-    if const { R::DOUBLE } && c.len() > MOST_IN_TURN {
-        let square = x * x;
-        (sum, k) = (sum.mul_add(x, x.splat(c[k - 1] * factor)), k - 1);
-        while k > 2 {
-            k -= 2;
-            let pair = add_multiple(x.splat(c[k] * factor), x, c[k + 1] * factor);
-            sum = sum.mul_add(square, pair).in_step();
-        }
-    }
+    let coefficients = table.of::<R>();
+    let mut k = coefficients.len() - 1;
+    let mut sum = x.splat(coefficients[k] * factor);
     while k > 0 {
         k -= 1;
-        sum = sum.mul_add(x, x.splat(c[k] * factor)).in_step();
+        sum = sum.mul_add(x, x.splat(coefficients[k] * factor)).in_step();
+    }
+    sum
+}
+
+/// A polynomial whose terms go two at a time. Given `x²`, that is as many steps and half the wait.
+#[inline(always)]
+pub fn paired_polynomial<R: Real>(x: R, c: &[f64]) -> R {
+    let (square, mut k) = (x * x, (c.len() - 1) & !1);
+    let mut sum =
+        if k + 1 < c.len() { add_multiple(x.splat(c[k]), x, c[k + 1]) } else { x.splat(c[k]) };
+    while k > 0 {
+        k -= 2;
+        sum = sum.mul_add(square, add_multiple(x.splat(c[k]), x, c[k + 1])).in_step();
     }
     sum
 }

@@ -2,7 +2,8 @@
 
 use super::coefficients::{ATANH, ATANH_THIRD, LN, LN_1P, LN_2, LN_UNIT, LOG2_E, LOG10_2, LOG10_E};
 use super::extended::Extended;
-use super::float::{Table, add_multiple, bias, fraction_bits, least_normal, polynomial, two_to};
+use super::float::{Table, add_multiple, bias, fraction_bits, least_normal, two_to};
+use super::float::{paired_polynomial, polynomial};
 use crate::lanes::{Case, Int, Real};
 use std::f64::consts::{self, FRAC_1_SQRT_2};
 use std::marker::PhantomData;
@@ -194,7 +195,7 @@ impl Base for Natural {
 #[inline(always)]
 fn single_ln<R: Real>(e: R, unit: f64, f: R) -> R {
     // The nearest `f32` happens to be within 1/30 ULP of ln 2, so one part is enough.
-    add_multiple((f * f).mul_add(polynomial(f, LN), f), e, consts::LN_2 * unit)
+    add_multiple((f * f).mul_add(paired_polynomial(f, LN.single), f), e, consts::LN_2 * unit)
 }
 
 impl Base for Binary {

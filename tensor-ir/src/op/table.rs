@@ -206,7 +206,7 @@ macro_rules! for_each_op {
             /// The natural logarithm. ±0 gives -∞, and a negative number NaN.
             ///
             /// # Accuracy
-            /// Measured: 0.94 ULP at worst over every `f32`, and 0.75 over a sample of `f64`.
+            /// Measured: 0.96 ULP at worst over every `f32`, and 0.75 over a sample of `f64`.
             #[doc(alias = "log")]
             Ln ln (x) for Float, cost 20 { float: math::ln(x), slopes: |t, _| [t / x], }
 
@@ -280,7 +280,7 @@ macro_rules! for_each_op {
             /// The inverse cosine, in `[0, π]`. NaN outside `[-1, 1]`.
             ///
             /// # Accuracy
-            /// Measured: 1.54 ULP at worst over every `f32`, and 1.44 over a sample of `f64`.
+            /// Measured: 1.54 ULP at worst over every `f32`, and 1.35 over a sample of `f64`.
             #[doc(alias = "arccos")]
             Acos acos (x) for Float, cost 24 {
                 float: math::acos(x), slopes: |t, _| [slopes::steep(-t, (-x).mul_add(x, 1.0).sqrt())],
@@ -289,7 +289,7 @@ macro_rules! for_each_op {
             /// The inverse tangent. Keeps the sign of zero; ±∞ gives ±π/2.
             ///
             /// # Accuracy
-            /// Measured: 1.37 ULP at worst over every `f32`, and 1.16 over a sample of `f64`.
+            /// Measured: 1.37 ULP at worst over every `f32`, and 1.20 over a sample of `f64`.
             #[doc(alias = "arctan")]
             Atan atan (x) for Float, cost 24 {
                 float: math::atan(x), slopes: |t, _| [t / x.mul_add(x, 1.0)],
