@@ -82,6 +82,22 @@ fn the_ptx_of_an_expression_takes_its_operands_in_order() {
     assert_eq!(result.to_vec(), [91, 182, 273]);
 }
 
+/// Shared values are computed first, and later stores last, whatever the order of their operands.
+#[test]
+fn the_macros_ptx_takes_operands_that_are_used_out_of_turn() {
+    let gpu = gpu();
+    let [a, b, c, d] = [2, 3, 5, 7].map(|x| Tensor::from([x]).to_device(&gpu).unwrap());
+    let (mut x, mut y, p) = (a.zeros_like(), a.zeros_like(), 11);
+    tensor!(<i32> let first = a - b; let shared = c * p; x = first + shared * shared - d;);
+    assert_eq!(x.item(), 2 - 3 + 55 * 55 - 7);
+    tensor!(<i32> let first = a - b; x = c * p - first * d;);
+    assert_eq!(x.item(), 55 + 7);
+    tensor!(<i32> let last = a * p; x = b - c; y = last - d;);
+    assert_eq!([x.item(), y.item()], [3 - 5, 22 - 7]);
+    tensor!(<i32> x = if a > b { c } else { d * p } - b;);
+    assert_eq!(x.item(), 77 - 3);
+}
+
 #[test]
 fn the_macros_ptx_follows_any_layout() {
     for gpu in [gpu(), gpu_as_if_huge()] {

@@ -234,6 +234,9 @@ pub trait Real:
 
 /// A path for [`Real::except`] or [`Real::either`]. It may be given lanes that did not ask for it.
 pub trait Case {
+    /// Whether it is short enough to stay in the loop, where otherwise each register takes a call.
+    const IS_INLINE: bool = false;
+
     /// Computes the result.
     fn run<R: Real>(a: R, b: R) -> R;
 }

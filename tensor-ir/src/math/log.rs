@@ -46,7 +46,7 @@ pub fn ln_1p<R: Real>(x: R) -> R {
     }
     // For the others, the rounding of the sum does not matter.
     let is_ordinary = x.splat(0.0).lt(sum) & sum.lt(x.splat(two_to(126)));
-    result.except::<Unusual<Natural>>(!is_ordinary, sum, sum)
+    result.except::<Special<Natural>>(!is_ordinary, sum, sum)
 }
 
 /// ln(1 + x), for finite `x` above -1. Zeros give +0, and NaN gives NaN.
@@ -236,7 +236,7 @@ fn logarithm<B: Base, R: Real>(x: R) -> R {
     } else {
         (x.to_bits() + least.to_bits()).lt(least.to_bits() + least.to_bits())
     };
-    result.except::<Unusual<B>>(unusual, x, x)
+    result.except::<Special<B>>(unusual, x, x)
 }
 
 /// True only for `f32`s that are all from 2^-63 to 2^65, which takes a step less to tell than that they are normal.
@@ -245,13 +245,29 @@ fn is_surely_moderate<R: Real>(x: R) -> bool {
     !R::DOUBLE && (x.to_bits() - x.splat(two_to(-63)).to_bits()).surely_lacks(3 << 30)
 }
 
-/// The logarithm of any number.
-struct Unusual<B>(PhantomData<B>);
+/// The logarithm of any number but the normal ones of ordinary size.
+struct Special<B>(PhantomData<B>);
 
-impl<B: Base> Case for Unusual<B> {
+impl<B: Base> Case for Special<B> {
+    /// Zeros are common in sparse data and as padding, and NaNs as missing values.
+    const IS_INLINE: bool = true;
+
+    #[inline(always)]
+    fn run<R: Real>(x: R, _: R) -> R {
+        let (zero, least) = (x.splat(0.0), least_normal::<R>());
+        let is_subnormal = zero.lt(x) & x.lt(x.splat(least));
+        let is_huge = x.splat(1.0 / least).le(x) & x.lt(x.splat(f64::INFINITY));
+        with_special_values(x, x).except::<Extreme<B>>(is_subnormal | is_huge, x, x)
+    }
+}
+
+/// The logarithm of any positive, finite number.
+struct Extreme<B>(PhantomData<B>);
+
+impl<B: Base> Case for Extreme<B> {
     #[inline(always)]
     fn run<R: Real>(x: R, _: R) -> R {
         let (e, f) = decompose_any(x);
-        with_special_values(x, B::combine(e, f))
+        B::combine(e, f)
     }
 }

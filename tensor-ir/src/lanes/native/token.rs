@@ -373,17 +373,18 @@ macro_rules! token {
         }
 
         /// Keeps a slow path out of the loop. It is apart from `run_rare` because rustc drops
-        /// `#[inline(never)]` from a function with target features whose caller has none.
+        /// `#[inline(never)]` from a function with target features whose caller has none. So it must
+        /// not copy the registers, which it would do in halves that stall the next load.
         #[cold]
         #[inline(never)]
-        fn out_of_line<P: Case, R: Real>(a: R, b: R) -> R {
+        fn out_of_line<P: Case, R: Real>(a: &R, b: &R) -> R {
             proven!(run_rare::<P, R>(a, b))
         }
 
         #[inline]
         $(#[target_feature(enable = $feature)])*
-        fn run_rare<P: Case, R: Real>(a: R, b: R) -> R {
-            P::run(a, b)
+        fn run_rare<P: Case, R: Real>(a: &R, b: &R) -> R {
+            P::run(*a, *b)
         }
     };
 }

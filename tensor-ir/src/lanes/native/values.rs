@@ -208,7 +208,12 @@ macro_rules! real {
                     if cfg!(any(debug_assertions, miri)) { ($a, $b) } else { proven!($tie) }
                 })?
                 fn except<P: Case>(self, mask: $Mask, a: Self, b: Self) -> Self {
-                    if mask.maybe_any() { Self::select(mask, out_of_line::<P, Self>(a, b), self) } else { self }
+                    if !mask.maybe_any() {
+                        return self;
+                    }
+                    std::hint::cold_path();
+                    let rare = if const { P::IS_INLINE } { P::run(a, b) } else { out_of_line::<P, Self>(&a, &b) };
+                    Self::select(mask, rare, self)
                 }
             }
         }
