@@ -1,14 +1,13 @@
 //! The activation functions of neural networks, and their kin.
 
 use super::coefficients::{EXP, GELU, SIGMOID};
-use super::exp::{exp, exp_m1_of_negative, reduce};
+use super::exp::{exp, exp_m1_of_negative, lift, reduce};
 use super::extended::Extended;
-use super::float::{
-    add_multiple, at_least, at_most, bias, flip_sign, pick, polynomial, two_to, within,
-};
+use super::float::{add_multiple, at_least, at_most, bias, flip_sign, pick, polynomial};
+use super::float::{scaled_polynomial, two_to, within};
 use super::log::ln_1p_of_fraction;
 use crate::lanes::Real;
-use std::f64::consts::{FRAC_2_SQRT_PI, SQRT_2};
+use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, SQRT_2};
 
 /// `x`, or +0 if that is greater. NaN stays.
 #[inline(always)]
@@ -71,12 +70,14 @@ pub fn gelu_tanh<R: Real>(x: R) -> R {
 /// `x Φ(x)`, where Φ is the normal distribution function.
 #[inline(always)]
 pub fn gelu<R: Real>(x: R) -> R {
-    let size = at_most(x.abs(), pick::<R>(15.0, 39.0));
+    // At this bound a factor of the gap is 0.
+    let (size, lift) = (at_most(x.abs(), pick::<R>(14.5, 38.64)), lift(x));
     let exponent = Extended::product(size * -0.5, size);
-    let (n, r) = reduce(exponent.high, 2 * bias::<R>());
+    let (n, r) = reduce(exponent.high, 2 * bias::<R>() - lift);
     let u = size / (size + 4.0);
     // |x| Φ(-|x|), which is what separates the result from `relu`.
-    let gap = n.scale(u * polynomial(u - 0.5, GELU) * polynomial(r + exponent.low, EXP));
+    let factor = u * polynomial(u - 0.5, GELU);
+    let gap = n.scale(factor * scaled_polynomial(r + exponent.low, EXP, two_to(lift)));
     flip_sign((at_least(x, 0.0) - gap).abs(), x)
 }
 
@@ -103,10 +104,16 @@ fn gated<R: Real>(x: R, gate: R) -> R {
     R::select(x.splat(sigmoid_ceiling::<R>()).lt(gate), x, product)
 }
 
-/// Below this, `x sigmoid(x)` rounds to 0.
+/// The power of 2 that a [`sigmoid_fraction`] is scaled by.
+#[inline(always)]
+const fn sigmoid_shift<R: Real>() -> i64 {
+    if R::DOUBLE { 128 } else { 64 }
+}
+
+/// Here `x sigmoid(x)` rounds to 0, and the numerator is 0 itself, which saves a slow underflow.
 #[inline(always)]
 const fn sigmoid_floor<R: Real>() -> f64 {
-    pick::<R>(-120.0, -760.0)
+    -(bias::<R>() + sigmoid_shift::<R>()) as f64 * LN_2
 }
 
 /// Above this, the sigmoid rounds to 1.
@@ -118,7 +125,7 @@ const fn sigmoid_ceiling<R: Real>() -> f64 {
 /// The sigmoid as a fraction of normal numbers: both are scaled up, so only dividing underflows.
 #[inline(always)]
 fn sigmoid_fraction<R: Real>(x: R) -> (R, R) {
-    let shift = if R::DOUBLE { 128 } else { 64 };
+    let shift = sigmoid_shift::<R>();
     let x = within(x, sigmoid_floor::<R>(), sigmoid_ceiling::<R>());
     let (n, r) = reduce(x, bias::<R>() + shift);
     // With u = r + r coth(r/2), e^r is u / (u - 2r). That shares its division with e^x / (e^x + 1).

@@ -40,10 +40,11 @@ pub fn raised_exp<R: Real>(x: R) -> R {
 /// 2^x.
 #[inline(always)]
 pub fn exp2<R: Real>(x: R) -> R {
-    let limit = pick::<R>(250.0, 2040.0);
-    let x = within(x, -limit, limit);
-    let n = Whole::nearest(x, 2 * bias::<R>());
-    n.scale(polynomial(x - n.value, EXP2))
+    let lift = lift(x);
+    let offset = 2 * bias::<R>() - lift;
+    let x = within(x, -offset as f64, pick::<R>(250.0, 2040.0));
+    let n = Whole::nearest(x, offset);
+    n.scale(scaled_polynomial(x - n.value, EXP2, two_to(lift)))
 }
 
 /// e^x - 1.
@@ -93,11 +94,18 @@ pub(super) fn exp_times_power<R: Real>(x: R, power: i64) -> R {
             lowered.to_bits() + count.shift_left(count.splat(fraction_bits::<R>())),
         );
     }
-    // With so much of the scale in the polynomial, a factor is 0 where the result is. Underflow is slow.
-    let lift = if x.scaled(x).is_some() { 0 } else { bias::<R>() - raising(R::DOUBLE) };
+    let lift = lift(x);
     let offset = 2 * bias::<R>() - lift + power;
     let (n, r) = reduce(within(x, -offset as f64 * consts::LN_2, far::<R>()), offset);
     n.scale(scaled_polynomial(r, EXP, two_to(lift)))
+}
+
+/// A power of 2 for the polynomial to take over from `Whole::scale`. A factor of that is then 0 where the
+/// result is, which saves a slow underflow. It is even, so that ties round alike on every back end, which
+/// `like` only names.
+#[inline(always)]
+pub(super) fn lift<R: Real>(like: R) -> i64 {
+    if like.scaled(like).is_some() { 0 } else { (bias::<R>() - raising(R::DOUBLE)) & !1 }
 }
 
 /// `n` and `r`, where `x = n ln 2 + r`.

@@ -161,8 +161,9 @@ fn shortcuts_give_the_portable_bits() {
             [-half_range, half_range, zero].map(|n| (-16..16).map(move |k| n + f64::from(k) / 4.0));
         let powers = (-150..130).map(|n| libm::ldexp(1.0, n));
         let edges = counts.into_iter().flatten().map(|n| n * ln_2).chain(powers);
+        let ties = (-160..130).map(|n| f64::from(n) + 0.5);
         let mut inputs = inputs::<T>(row, 300);
-        inputs.extend(edges.map(|x| (T::nearest(x), T::nearest(0.0))));
+        inputs.extend(edges.chain(ties).map(|x| (T::nearest(x), T::nearest(0.0))));
 
         let portable = run(&kernels[0], &inputs);
         let filled = Vec::from_iter(inputs.iter().flat_map(|&input| [input; kernel::CHUNK]));
@@ -173,8 +174,8 @@ fn shortcuts_give_the_portable_bits() {
             }
         }
     }
-    let names = ["exp", "sinh", "cosh", "softplus", "logaddexp", "ln", "ln_1p", "log2", "log10"];
-    for row in rows().iter().filter(|row| names.contains(&row.name())) {
+    let parts = ["exp", "sinh", "cosh", "softplus", "gelu", "ln", "log"];
+    for row in rows().iter().filter(|row| parts.iter().any(|part| row.name().contains(part))) {
         check(row, &row.single, 24);
         check(row, &row.double, 53);
     }
