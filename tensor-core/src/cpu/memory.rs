@@ -1,17 +1,24 @@
 //! Host allocations, which a `Vec` can give and take.
 
 use super::cache::CACHE_LINE;
-use super::recycle;
+use super::{Tuning, recycle};
 use crate::engine::Contents;
 use crate::{DType, Error, Result};
 use std::alloc::{self, Layout};
+use std::cell::Cell;
 use std::mem::ManuallyDrop;
 
-/// Operands that start at the same place in a page never make a load wait for an unrelated store
-/// whose low address bits match.
+/// The size of a page, as far as the processor's comparisons of addresses go.
 const PAGE: usize = 4096;
 /// From this size, padding to a page wastes at most a fifth.
 const PAGE_ALIGNED_FROM: usize = 4 * PAGE;
+
+/// Where in a page this thread's next large tensor starts.
+#[inline(never)]
+fn next_start() -> usize {
+    thread_local!(static START: Cell<usize> = const { Cell::new(0) });
+    START.replace((START.get() + Tuning::current().bytes_between_starts) % PAGE)
+}
 
 /// An allocation of the global allocator, freed when dropped.
 #[derive(Debug)]
@@ -112,7 +119,8 @@ impl HostMemory {
         if base.is_null() {
             return Err(refused());
         }
-        let first = base.wrapping_add(base.addr().wrapping_neg() & (alignment - 1));
+        let start = if alignment == PAGE { next_start() } else { 0 };
+        let first = base.wrapping_add(start.wrapping_sub(base.addr()) & (alignment - 1));
         Ok((Self { block: Some(Block { base, layout }), padding: alignment }, first))
     }
 

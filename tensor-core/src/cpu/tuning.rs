@@ -18,6 +18,10 @@ pub struct Tuning {
     pub has_distant_caches: bool,
     /// So many bytes do not stay in the first-level cache, beside the stack.
     pub first_level_bytes: usize,
+    /// How far apart within a page consecutive large tensors start: a multiple of a cache line. At the same
+    /// place, a load never waits for an unrelated store whose low address bits match, but the streams
+    /// compete for the same sets of each cache.
+    pub bytes_between_starts: usize,
     /// Whether a job in the shared cache [turns](super::order::can_turn) on several threads too.
     pub threads_turn: bool,
     /// Whether multiply-adds give a square root sooner than the divider does.
@@ -59,6 +63,7 @@ pub struct Tuning {
 const COMMON: Tuning = Tuning {
     has_distant_caches: false,
     first_level_bytes: SMALLEST_FIRST_LEVEL,
+    bytes_between_starts: 1 << 10,
     threads_turn: false,
     has_slow_divider: false,
     shared_mebibytes: 40,
@@ -80,6 +85,7 @@ const COMMON: Tuning = Tuning {
 const INTEL: Tuning = Tuning {
     has_distant_caches: true,
     first_level_bytes: 40 << 10,
+    bytes_between_starts: 0,
     threads_turn: true,
     // That emulator gives wrong estimates to refine.
     has_slow_divider: option_env!("UNDER_BOCHS").is_none(),
@@ -96,6 +102,7 @@ const INTEL: Tuning = Tuning {
 /// Its prefetchers fill the memory bus from a few long streams, and turns slow it by a third.
 const ZEN_5: Tuning = Tuning {
     first_level_bytes: 40 << 10,
+    bytes_between_starts: 0,
     threads_turn: true,
     shared_mebibytes: 22,
     streams_in_turns: 0,
