@@ -26,3 +26,17 @@ fn two_hundred_operators_build() {
     repeated!([y = x] [+ x * p - 1.0 + x / 1.5] []);
     assert_eq!(y, [3.0 + 40.0 * 2.5]);
 }
+
+#[test]
+fn thirty_two_lazy_values_may_each_use_the_last() {
+    macro_rules! chained {
+        ($e:ident;) => { $e.eval() };
+        ($e:ident; $_step:tt $($rest:tt)*) => {{
+            let e = tensor!((($e * 0.5 + 1.0) * 2.0 - 1.0) * 1.0 + 1.0);
+            chained!(e; $($rest)*)
+        }};
+    }
+    let x = Tensor::from([3.0f32]);
+    let last = chained!(x; a a a a a a a a a a a a a a a a a a a a a a a a a a a a a a a a);
+    assert_eq!(last.item(), 3.0 + 32.0 * 2.0);
+}

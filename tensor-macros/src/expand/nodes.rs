@@ -1,10 +1,10 @@
 //! The expression that builds the program's one node.
 //!
-//! Operands are loaded first, in order, and destinations are stored last. A value in between gets
+//! Operands are loaded into slots first, and destinations are stored last. A value in between gets
 //! a slot if it is shared or its tree has grown deep, and the statements form a balanced tree. So
 //! the depth of the node's type grows only with the logarithm of the program's size.
 //!
-//! The last operands are loaded where they are used, if that keeps their order. Early in a long
+//! The last operands of an assignment are instead loaded where they are used, if that keeps their order. Early in a long
 //! formula they would only be spilled.
 
 use super::{Expander, at, balanced, local, support};
@@ -86,6 +86,10 @@ impl Expander<'_> {
     /// How many loads need slots. Each of the rest is used once, in turn, and before the first store.
     fn early_loads(&self, results: &[ValueId]) -> usize {
         let loads = self.program.loads();
+        // A value may be an operand of the next, and a chain of those would nest twice as deep.
+        if self.program.result.is_some() {
+            return loads.len();
+        }
         let Frame { trees, loads: mut used, .. } = self.frame(loads.len(), results);
         let mut of_results = results.iter().map(|result| &trees[result].loads);
         used.extend(of_results.next().into_iter().flatten());
@@ -172,7 +176,7 @@ impl<'a> Frame<'a> {
         let support = |item| support(item, span);
         let args: Vec<_> = value.kind.args().iter().map(|arg| &self.trees[arg].code).collect();
         let code = match value.kind {
-            Kind::Read(_) => unreachable!("operands are loaded first"),
+            Kind::Read(_) => unreachable!("operands get their trees first"),
             Kind::Named(arg) => return self.trees[&arg].clone(),
             Kind::Old(index) => {
                 let old = support("old");
