@@ -2,6 +2,7 @@
 
 use crate::fused::{check, kernels, noise};
 use tensor_core::prelude::*;
+use tensor_core::random::Rng;
 use tensor_core::{Result, bf16, nn, s};
 
 #[test]
@@ -116,14 +117,21 @@ fn softmax_of_long_rows_keeps_its_special_values() -> Result<()> {
     Ok(())
 }
 
-/// With a peak of 0 the subtraction is exact, which leaves the error of the exponential.
+/// With a peak of 0 the subtraction is exact, which leaves the errors of the exponential and the sum.
 #[test]
 fn softmax_is_within_its_documented_bound() -> Result<()> {
-    let x = (&Tensor::<f32>::iota(50_000) * -0.0017).eval();
-    let total: f64 = x.iter().map(|&x| f64::from(x).exp()).sum();
-    for (&x, &p) in x.iter().zip(nn::softmax(&x, 0)?.iter()).filter(|(x, _)| **x > -80.0) {
-        let error = (f64::from(p) * total / f64::from(x).exp() - 1.0).abs();
-        assert!(error <= (3.0 - f64::from(x) / 40.0) * f64::from(f32::EPSILON), "{x}: {error}");
+    for (rows, columns, depth) in [(1, 50_000, 80.0), (20_000, 10, 10.0), (100, 1000, 5.0)] {
+        let mut x = Rng::new(7).uniform::<f32>([rows, columns], -depth, 0.0)?;
+        x.slice_mut(s![.., 0]).fill(0.0);
+        let (x, p) = (x.to_vec(), nn::softmax(&x, 1)?.to_vec());
+        for (x, p) in x.chunks(columns).zip(p.chunks(columns)) {
+            let total: f64 = x.iter().map(|&x| f64::from(x).exp()).sum();
+            for (&x, &p) in x.iter().zip(p) {
+                let error = (f64::from(p) * total / f64::from(x).exp() - 1.0).abs();
+                let bound = (5.0 - f64::from(x) / 40.0) * f64::from(f32::EPSILON);
+                assert!(error <= bound, "{x}: {error}");
+            }
+        }
     }
     Ok(())
 }
