@@ -161,7 +161,7 @@ polynomial("COS", "cos r, in r², for |r| ≤ π/4.",
 polynomial("TAN", "(tan r - r) / r³, in r², for |r| ≤ π/4.", *odd_tail(mp.tan), QUARTER, (7, 15))
 polynomial("ASIN", "(asin x - x) / x³, in x², for |x| ≤ 1/2.", *odd_tail(mp.asin), (0, 0.25), (5, 12))
 polynomial("ACOS", "acos x / √(1 - x) - 3/2, for x between 0 and 1.",
-           lambda x: mp.acos(x) / mp.sqrt(1 - x) - 1.5, lambda _, y: 1 / (1.5 + y), (0, 1), (8, 19))
+           lambda x: mp.acos(x) / mp.sqrt(1 - x) - 1.5, lambda _, y: 1 / (1.5 + y), (0, 1), (9, 19))
 polynomial("ATAN", "(atan x - x) / x³, in x², for |x| ≤ 1.", *odd_tail(mp.atan), (0, 1), (8, 19))
 
 # In f64 the two ranges of erf meet at 5/4, which takes the fewest terms. The polynomial of the

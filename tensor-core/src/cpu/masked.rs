@@ -6,7 +6,7 @@ use super::fused::Fused;
 use super::grid::Grid;
 use super::isa::Supported;
 use super::matrices::Matrices;
-use super::pass::{Pass, compute_by_pass, rarely};
+use super::pass::{Pass, compute_by_pass};
 use super::pool;
 use super::stream::{Extent, Steps, Stream, shift};
 use crate::Node;
@@ -16,7 +16,7 @@ use crate::engine::raw::RawView;
 use crate::engine::scope::Root;
 use std::any::Any;
 use tensor_ir::Type;
-use tensor_ir::lanes::{Simd, Task, opaque};
+use tensor_ir::lanes::{Simd, Task, opaque, rarely};
 
 /// The most columns in a row: the lanes of a back end that has parts.
 pub const LANES: usize = 16;

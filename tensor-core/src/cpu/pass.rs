@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ops::Range;
-use tensor_ir::lanes::{Real, Simd, Value};
+use tensor_ir::lanes::{Real, Simd, Value, rarely};
 use tensor_ir::op::{Op, OpCode};
 use tensor_ir::{Machine, Type, cast};
 
@@ -322,11 +322,6 @@ impl<S: Simd, K: Kind> Pass<S, K> {
         }
     }
 }
-
-/// Makes the optimiser test for the other branch first, and keep that one in line.
-#[cold]
-#[inline(always)]
-pub fn rarely() {}
 
 impl<S: Simd, K: Kind> Machine for Pass<S, K> {
     type Reg = S::Reg;

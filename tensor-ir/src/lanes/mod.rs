@@ -232,6 +232,11 @@ pub trait Real:
     }
 }
 
+/// Makes the optimiser test for the other branch first, and keep that one in line.
+#[cold]
+#[inline(always)]
+pub fn rarely() {}
+
 /// A path for [`Real::except`] or [`Real::either`]. It may be given lanes that did not ask for it.
 pub trait Case {
     /// Whether it is short enough to stay in the loop, where otherwise each register takes a call.

@@ -133,7 +133,7 @@ impl<R: Real> Real for Two<R> {
                 return self;
             }
             if const { P::IS_INLINE } {
-                std::hint::cold_path();
+                super::rarely();
                 return Self::select(mask, P::run(a, b), self);
             }
             Two(self.0.except::<P>(mask.0, a.0, b.0), self.1.except::<P>(mask.1, a.1, b.1))

@@ -122,7 +122,7 @@ const fn sigmoid_ceiling<R: Real>() -> f64 {
     pick::<R>(20.0, 40.0)
 }
 
-/// The sigmoid as a fraction of normal numbers: both are scaled up, so only dividing underflows.
+/// The sigmoid as a fraction. Both parts are scaled up, so only dividing underflows.
 #[inline(always)]
 fn sigmoid_fraction<R: Real>(x: R) -> (R, R) {
     let shift = sigmoid_shift::<R>();

@@ -20,7 +20,7 @@ pub fn asin<R: Real>(x: R) -> R {
 /// The inverse of `cos`.
 #[inline(always)]
 pub fn acos<R: Real>(x: R) -> R {
-    let (size, half_pi, negative) = (x.abs(), HALF_PI.of::<R>(), has_sign_bit(x));
+    let (size, half_pi, negative) = (x.abs(), HALF_PI.of::<R>(), x.lt(x.splat(0.0)));
     let root = (x.splat(1.0) - size).sqrt();
     // The polynomial leaves out 3/2, so that its own rounding is small.
     let low = R::select(negative, x.splat(-2.0 * half_pi[1]), x.splat(0.0));

@@ -101,8 +101,8 @@ pub(super) fn exp_times_power<R: Real>(x: R, power: i64) -> R {
 }
 
 /// A power of 2 for the polynomial to take over from `Whole::scale`. A factor of that is then 0 where the
-/// result is, which saves a slow underflow. It is even, so that ties round alike on every back end, which
-/// `like` only names.
+/// result is, which saves a slow underflow. It is even, so that ties round alike on every back end.
+/// `like` only names the back end.
 #[inline(always)]
 pub(super) fn lift<R: Real>(like: R) -> i64 {
     if like.scaled(like).is_some() { 0 } else { (bias::<R>() - raising(R::DOUBLE)) & !1 }

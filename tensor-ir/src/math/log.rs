@@ -1,8 +1,8 @@
-//! Logarithms. Each writes its argument as `2^e (1 + f)`, with `1 + f` between √½ and √2.
+//! Logarithms. Each writes its argument as `2^e (1 + f)`, with `1 + f` near 1: mostly between √½ and √2.
 
 use super::coefficients::{ATANH, ATANH_THIRD, LN, LN_1P, LN_2, LN_UNIT, LOG2_E, LOG10_2, LOG10_E};
 use super::extended::Extended;
-use super::float::{Table, add_multiple, bias, fraction_bits, least_normal, two_to};
+use super::float::{Table, add_multiple, bias, fraction_bits, least_normal, pick, two_to};
 use super::float::{paired_polynomial, polynomial};
 use crate::lanes::{Case, Int, Real};
 use std::f64::consts::{self, FRAC_1_SQRT_2};
@@ -29,18 +29,20 @@ pub fn log10<R: Real>(x: R) -> R {
 /// ln(1 + x).
 #[inline(always)]
 pub fn ln_1p<R: Real>(x: R) -> R {
+    if const { R::DOUBLE } { ln_1p_double(x) } else { ln_1p_single(x) }
+}
+
+#[inline(always)]
+fn ln_1p_single<R: Real>(x: R) -> R {
     let sum = x + 1.0;
-    if const { R::DOUBLE } {
-        return R::select(x.eq(x.splat(0.0)), x, with_special_values(sum, ln_1p_finite(x)));
-    }
-    // With `1 + f` between 3/4 and 3/2, `f` comes exactly from `x`, but for one input
-    // whose error a test holds. The negations keep the sign of zero.
+    // With `1 + f` between 3/4 and 3/2, `f` comes exactly from `x`, except where the sum rounds down to
+    // 3/4. A test holds that error. The negations keep the sign of zero.
     let (one, bits) = (x.splat(1.0), sum.to_bits());
     let negated = (x.splat(1.5).to_bits() - bits) & bits.splat(-1 << 23);
     let scale = R::from_bits(negated + one.to_bits());
     let f = x.mul_add(scale, -(one - scale));
     let rest = (f * f).mul_add(polynomial(f, LN_1P), f);
-    let result = add_multiple(rest, R::from_int(negated), -consts::LN_2 * two_to(-23));
+    let result = add_multiple(rest, R::from_int(negated), -consts::LN_2 * exponent_unit::<R>());
     if is_surely_moderate(sum) {
         return result;
     }
@@ -49,17 +51,17 @@ pub fn ln_1p<R: Real>(x: R) -> R {
     result.except::<Special<Natural>>(!is_ordinary, sum, sum)
 }
 
-/// ln(1 + x), for finite `x` above -1. Zeros give +0, and NaN gives NaN.
 #[inline(always)]
-fn ln_1p_finite<R: Real>(x: R) -> R {
+fn ln_1p_double<R: Real>(x: R) -> R {
     let (zero, sum) = (x.splat(0.0), Extended::ordered_sum(x.splat(1.0), x));
     let (e, f) = decompose(sum.high);
     // With no exponent to take out, `x` is the exact `f`.
     let near = x.splat(-0.29).lt(x) & x.lt(x.splat(0.41));
-    ln_corrected(e, R::select(near, x, f), R::select(near, zero, sum.low / sum.high))
+    let result = ln_corrected(e, R::select(near, x, f), R::select(near, zero, sum.low / sum.high));
+    R::select(x.eq(zero), x, with_special_values(sum.high, result))
 }
 
-/// ln(1 + f), for `f` between 0 and 1, in a third of the steps of [`ln_1p`] and to about 1 ULP.
+/// ln(1 + f), for `f` between 0 and 1, in fewer steps than [`ln_1p`] and to about 1 ULP.
 #[inline(always)]
 pub(super) fn ln_1p_of_fraction<R: Real>(f: R) -> R {
     if const { R::DOUBLE } {
@@ -83,9 +85,27 @@ pub(super) fn ln_corrected<R: Real>(e: R, f: R, small: R) -> R {
 /// `e` and `f`, for a positive normal `x`. Any other gives finite numbers.
 #[inline(always)]
 pub(super) fn decompose<R: Real>(x: R) -> (R, R) {
+    let (e, f) = decompose_in_units(x);
+    (in_ones(e), f)
+}
+
+/// What [`decompose_in_units`] counts `e` in. A constant that multiplies it can take that over.
+#[inline(always)]
+const fn exponent_unit<R: Real>() -> f64 {
+    pick::<R>(two_to(-23), 1.0)
+}
+
+#[inline(always)]
+fn in_ones<R: Real>(units: R) -> R {
+    if const { R::DOUBLE } { units } else { units * exponent_unit::<R>() }
+}
+
+#[inline(always)]
+fn decompose_in_units<R: Real>(x: R) -> (R, R) {
     if const { !R::DOUBLE } {
-        let (e, f) = decompose_single(x);
-        return (e * two_to(-23), f);
+        let bits = x.to_bits();
+        let exponent = (bits - x.splat(FRAC_1_SQRT_2).to_bits()) & bits.splat(-1 << 23);
+        return (R::from_int(exponent), R::from_bits(bits - exponent) - 1.0);
     }
     let (offset, start) = (lifted(x), x.splat(FRAC_1_SQRT_2).to_bits());
     let width = fraction_bits::<R>();
@@ -95,14 +115,6 @@ pub(super) fn decompose<R: Real>(x: R) -> (R, R) {
     let e =
         R::from_bits(stored | x.splat(shifter).to_bits()) - (shifter + bias::<R>() as f64 + 1.0);
     (e, significand - 1.0)
-}
-
-/// `2^23 e` and `f`, in `f32`.
-#[inline(always)]
-fn decompose_single<R: Real>(x: R) -> (R, R) {
-    let bits = x.to_bits();
-    let exponent = (bits - x.splat(FRAC_1_SQRT_2).to_bits()) & bits.splat(-1 << 23);
-    (R::from_int(exponent), R::from_bits(bits - exponent) - 1.0)
 }
 
 /// The bits of `x`, raised as far as those of √½ must be to reach those of 2.
@@ -144,15 +156,8 @@ fn add_cubic_and_higher<R: Real>(small: R, f: R) -> R {
 
 /// The base of a logarithm.
 trait Base {
-    /// The logarithm of `2^e (1 + f)`.
+    /// The logarithm of `2^e (1 + f)`, where `e` counts [units](exponent_unit).
     fn combine<R: Real>(e: R, f: R) -> R;
-
-    /// That of a positive normal number.
-    #[inline(always)]
-    fn of_normal<R: Real>(x: R) -> R {
-        let (e, f) = decompose(x);
-        Self::combine(e, f)
-    }
 }
 
 struct Natural;
@@ -175,42 +180,26 @@ impl Base for Natural {
             sum = sum.mul_add(fourth, add_multiple(-(half * f), square, c[0]));
             add_multiple(f + half.mul_add(f, s.mul_add(sum, e * ln_2[1])), e, ln_2[0])
         } else {
-            single_ln(e, 1.0, f)
+            // The nearest `f32` happens to be within 1/30 ULP of ln 2, so one part is enough.
+            let rest = (f * f).mul_add(paired_polynomial(f, LN.single), f);
+            add_multiple(rest, e, consts::LN_2 * exponent_unit::<R>())
         }
     }
-
-    #[inline(always)]
-    fn of_normal<R: Real>(x: R) -> R {
-        if const { R::DOUBLE } {
-            let (e, f) = decompose(x);
-            Self::combine(e, f)
-        } else {
-            let (e, f) = decompose_single(x);
-            single_ln(e, two_to(-23), f)
-        }
-    }
-}
-
-/// `ln(2^(e unit) (1 + f))` in `f32`, for a constant unit.
-#[inline(always)]
-fn single_ln<R: Real>(e: R, unit: f64, f: R) -> R {
-    // The nearest `f32` happens to be within 1/30 ULP of ln 2, so one part is enough.
-    add_multiple((f * f).mul_add(paired_polynomial(f, LN.single), f), e, consts::LN_2 * unit)
 }
 
 impl Base for Binary {
     #[inline(always)]
     fn combine<R: Real>(e: R, f: R) -> R {
-        add_scaled_ln(e, f, LOG2_E).rounded()
+        add_scaled_ln(in_ones(e), f, LOG2_E).rounded()
     }
 }
 
 impl Base for Decimal {
     #[inline(always)]
     fn combine<R: Real>(e: R, f: R) -> R {
-        let two = LOG10_2.of::<R>();
-        let sum = add_scaled_ln(e * two[0], f, LOG10_E);
-        sum.high + add_multiple(sum.low, e, two[1])
+        let (two, unit) = (LOG10_2.of::<R>(), exponent_unit::<R>());
+        let sum = add_scaled_ln(e * (two[0] * unit), f, LOG10_E);
+        sum.high + add_multiple(sum.low, e, two[1] * unit)
     }
 }
 
@@ -224,7 +213,8 @@ fn add_scaled_ln<R: Real>(whole: R, f: R, factor: Table) -> Extended<R> {
 
 #[inline(always)]
 fn logarithm<B: Base, R: Real>(x: R) -> R {
-    let result = B::of_normal(x);
+    let (e, f) = decompose_in_units(x);
+    let result = B::combine(e, f);
     if is_surely_moderate(x) {
         return result;
     }
@@ -268,6 +258,6 @@ impl<B: Base> Case for Extreme<B> {
     #[inline(always)]
     fn run<R: Real>(x: R, _: R) -> R {
         let (e, f) = decompose_any(x);
-        B::combine(e, f)
+        B::combine(e * (1.0 / exponent_unit::<R>()), f)
     }
 }

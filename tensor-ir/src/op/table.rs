@@ -280,7 +280,7 @@ macro_rules! for_each_op {
             /// The inverse cosine, in `[0, π]`. NaN outside `[-1, 1]`.
             ///
             /// # Accuracy
-            /// Measured: 1.54 ULP at worst over every `f32`, and 1.35 over a sample of `f64`.
+            /// Measured: 1.39 ULP at worst over every `f32`, and 1.35 over a sample of `f64`.
             #[doc(alias = "arccos")]
             Acos acos (x) for Float, cost 24 {
                 float: math::acos(x), slopes: |t, _| [slopes::steep(-t, (-x).mul_add(x, 1.0).sqrt())],

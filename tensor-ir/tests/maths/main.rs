@@ -287,6 +287,12 @@ fn results_that_are_floats_come_out_exactly() {
             );
         }
         assert_eq!(call(apply::<op::Hypot, T>, &[3.0, -4.0]), 5.0);
+        let eighths = |count: f64| T::nearest(count * std::f64::consts::FRAC_PI_4).into();
+        let arcs = [-1.0, -0.0, 0.0, 1.0].map(|x| call(apply::<op::Acos, T>, &[x]));
+        assert_eq!(arcs, [4.0, 2.0, 2.0, 0.0].map(eighths));
+        assert_eq!(call(apply::<op::Asin, T>, &[1.0]), eighths(2.0));
+        assert_eq!(call(apply::<op::Atan, T>, &[1.0]), eighths(1.0));
+        assert_eq!(call(apply::<op::Atan2, T>, &[3.0, -3.0]), eighths(3.0));
         assert_eq!(call(apply::<op::Sigmoid, T>, &[0.0]), 0.5);
         assert_eq!(call(apply::<op::Sin, T>, &[std::f64::consts::FRAC_PI_2]), 1.0);
     }

@@ -5,10 +5,9 @@ use super::turns::Turns;
 use super::{Inputs, Loops};
 use crate::cpu::Tuning;
 use crate::cpu::cache::{CACHE_LINE, prefetch, prefetch_staggered};
-use crate::cpu::pass::rarely;
 use crate::cpu::stream::Stream;
 use crate::device::fold::{Fold, Reducer};
-use tensor_ir::lanes::Simd;
+use tensor_ir::lanes::{Simd, rarely};
 
 /// The fewest elements that a loop fetches ahead of itself, pass by pass and series by series.
 const LEAD: [usize; 2] = [2 << 10, 1 << 10];

@@ -211,7 +211,7 @@ macro_rules! real {
                     if !mask.maybe_any() {
                         return self;
                     }
-                    std::hint::cold_path();
+                    $crate::lanes::rarely();
                     let rare = if const { P::IS_INLINE } { P::run(a, b) } else { out_of_line::<P, Self>(&a, &b) };
                     Self::select(mask, rare, self)
                 }
