@@ -117,21 +117,33 @@ fn softmax_of_long_rows_keeps_its_special_values() -> Result<()> {
     Ok(())
 }
 
-/// With a peak of 0 the subtraction is exact, which leaves the errors of the exponential and the sum.
+/// Holds the softmax of each row to `(units + d / 40) ε`, down to `d` = 80. With a peak of 0 the
+/// subtraction is exact, which leaves the errors of the exponential and the sum.
+fn assert_softmax_within(x: &Tensor<f32>, units: f64) -> Result<()> {
+    let columns = x.shape()[x.rank() - 1];
+    let (x, p) = (x.to_vec(), nn::softmax(x, -1)?.to_vec());
+    for (x, p) in x.chunks(columns).zip(p.chunks(columns)) {
+        let total: f64 = x.iter().map(|&x| f64::from(x).exp()).sum();
+        for (&x, &p) in x.iter().zip(p).filter(|(x, _)| **x >= -80.0) {
+            let error = (f64::from(p) * total / f64::from(x).exp() - 1.0).abs();
+            let bound = (units - f64::from(x) / 40.0) * f64::from(f32::EPSILON);
+            assert!(error <= bound, "{x}: {error}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn softmax_of_an_even_ramp_is_within_three_roundings() -> Result<()> {
+    assert_softmax_within(&(&Tensor::<f32>::iota(50_000) * -0.0017).eval(), 3.0)
+}
+
 #[test]
 fn softmax_is_within_its_documented_bound() -> Result<()> {
     for (rows, columns, depth) in [(1, 50_000, 80.0), (20_000, 10, 10.0), (100, 1000, 5.0)] {
         let mut x = Rng::new(7).uniform::<f32>([rows, columns], -depth, 0.0)?;
         x.slice_mut(s![.., 0]).fill(0.0);
-        let (x, p) = (x.to_vec(), nn::softmax(&x, 1)?.to_vec());
-        for (x, p) in x.chunks(columns).zip(p.chunks(columns)) {
-            let total: f64 = x.iter().map(|&x| f64::from(x).exp()).sum();
-            for (&x, &p) in x.iter().zip(p) {
-                let error = (f64::from(p) * total / f64::from(x).exp() - 1.0).abs();
-                let bound = (5.0 - f64::from(x) / 40.0) * f64::from(f32::EPSILON);
-                assert!(error <= bound, "{x}: {error}");
-            }
-        }
+        assert_softmax_within(&x, 5.0)?;
     }
     Ok(())
 }
