@@ -139,14 +139,15 @@ polynomial("SINH", "(sinh x - x) / x³, in x², for |x| ≤ 1.", *odd_tail(mp.si
 
 F = (1 / ROOT2 - 1.00001, ROOT2 - 0.99999)
 S2 = (0, ((ROOT2 - 1) / (ROOT2 + 1)) ** 2 * 1.0001)
+LN_TAIL = (lambda f: (mp.log1p(f) - f) / f**2), (lambda f, _: f * f / mp.log1p(f))
 polynomial("LN", "(ln(1 + f) - f) / f², for 1 + f between √½ and √2.",
-           lambda f: (mp.log1p(f) - f) / f**2, lambda f, _: f * f / mp.log1p(f), F, (9, 0), fixed=(-0.5,))
+           *LN_TAIL, F, (9, 0), fixed=(-0.5,))
 polynomial("LN_1P", "(ln(1 + f) - f) / f², for 1 + f between 3/4 and 3/2.",
-           lambda f: (mp.log1p(f) - f) / f**2, lambda f, _: f * f / mp.log1p(f), (-0.25, 0.501), (9, 0), fixed=(-0.5,))
+           *LN_TAIL, (-0.25, 0.501), (9, 0), fixed=(-0.5,))
 polynomial("ATANH", "(2 atanh s - 2s) / s³, in s², for |s| ≤ 3 - 2√2.",
            lambda z: 2 * odd_tail(mp.atanh)[0](z), lambda z, _: z / 2, S2, (3, 7))
 polynomial("LN_UNIT", "(ln(1 + f) - f) / f², for f between 0 and 1.",
-           lambda f: (mp.log1p(f) - f) / f**2, lambda f, _: f * f / mp.log1p(f), (0, 1), (9, 0), fixed=(-0.5,))
+           *LN_TAIL, (0, 1), (9, 0), fixed=(-0.5,))
 polynomial("ATANH_THIRD", "(2 atanh s - 2s) / s³, in s², for |s| ≤ 1/3.",
            lambda z: 2 * odd_tail(mp.atanh)[0](z), lambda z, _: z / 2, (0, 1 / 9), (0, 10))
 polynomial("ATANH_TAIL", "(2 atanh s - 2s - 2s³/3) / s⁵, in s², for |s| ≤ 3 - 2√2.",

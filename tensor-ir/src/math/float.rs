@@ -51,7 +51,7 @@ pub const fn two_to(n: i64) -> f64 {
 #[inline(always)]
 pub fn polynomial<R: Real>(x: R, table: Table) -> R {
     let c = table.of::<R>();
-    // The lowest terms decide the error, so they are always added one by one.
+    // A longer chain would wait for itself. The lowest terms decide the error, so they still go one by one.
     if const { R::DOUBLE } && c.len() > 12 {
         let sum = paired_polynomial(x, c.split_at(2).1).mul_add(x, x.splat(c[1]));
         return sum.in_step().mul_add(x, x.splat(c[0]));

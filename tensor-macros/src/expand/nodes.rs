@@ -4,8 +4,8 @@
 //! a slot if it is shared or its tree has grown deep, and the statements form a balanced tree. So
 //! the depth of the node's type grows only with the logarithm of the program's size.
 //!
-//! The last operands of an assignment are instead loaded where they are used, if that keeps their order. Early in a long
-//! formula they would only be spilled.
+//! The last operands of an assignment are instead loaded where they are used, if that keeps their order.
+//! Early in a long formula they would only be spilled.
 
 use super::{Expander, at, balanced, local, support};
 use crate::program::{Grad, Kind, Literal, ValueId};
