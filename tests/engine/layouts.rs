@@ -201,6 +201,12 @@ fn short_formulas_read_columns_and_stepped_and_flipped_rows_in_place() {
             |o| o.assign(odd - column - flipped),
             |i, j| at(i, 2 * j + 1) - at(i, 1) - at(i, columns - 1 - j),
         );
+        let (left, other) = (x.slice(s![.., ..columns]), x.slice(s![.., ..1]));
+        fills_its_frame(
+            shape,
+            |o| o.update(|o| (left - column) * o + other),
+            |i, j| (j as i64 - 1) * 7 + at(i, 0),
+        );
         // A column of bytes is spread over one pass, beside an input that is read in place.
         let is_first = Tensor::<i32>::iota(rows).unsqueeze(1).equal(0).eval();
         fills_its_frame(
@@ -208,10 +214,17 @@ fn short_formulas_read_columns_and_stepped_and_flipped_rows_in_place() {
             |o| o.assign(is_first.cast::<T>() + odd),
             |i, j| i64::from(i == 0) + at(i, 2 * j + 1),
         );
+        fills_its_frame(
+            shape,
+            |o| o.assign(is_first.cast::<T>() + left + column),
+            |i, j| i64::from(i == 0) + at(i, j) + at(i, 1),
+        );
         let sums = (0..rows * columns).map(|k| 4 * k as i64 + 1);
         assert!((odd + even).eval().cast::<i64>().eval().iter().copied().eq(sums));
     }
-    for shape in [[1, 32], [3, 15], [5, 33], [4, 64], [3, 80], [9, 100], [5, 520], [70, 1100]] {
+    for shape in
+        [[1, 32], [3, 15], [5, 33], [4, 64], [3, 80], [9, 100], [2, 144], [5, 520], [70, 1100]]
+    {
         check::<f32>(shape);
         check::<i64>(shape);
     }

@@ -16,6 +16,7 @@ mod placement;
 mod printing;
 mod ragged_rows;
 mod stages;
+mod stepped;
 mod tensors;
 mod threads;
 mod transposes;

@@ -12,7 +12,9 @@ use super::order::{can_turn, goes_backwards, is_one_call};
 use super::overlap::distinct_inputs;
 use super::stream::{Extent, Steps, Stream};
 use super::tiling::{self, Tiling};
-use super::{Footprint, Tuning, bands, gathered, hoist, light, masked, pool, tiles};
+use super::{
+    Footprint, Tuning, bands, direct, gathered, hoist, light, masked, pool, singly, tiles,
+};
 use crate::engine::copies::is_copy;
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
@@ -91,7 +93,10 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     if isa.has_parts() && prefers_avx2(const { &N::FACTS }, job, bytes, are_dense) {
         isa = isa.at_most_avx2();
     }
-    let lanes = pass_len(const { &N::FACTS }, isa.lanes());
+    let mut lanes = pass_len(const { &N::FACTS }, isa.lanes());
+    if len < lanes.min(const { singly::dense_below(&N::FACTS) }) && are_dense {
+        (isa, lanes) = (Supported::PORTABLE, 1);
+    }
     let is_small =
         len < const { pool::shared_from(N::FACTS.cost) } && bytes < Footprint::CORE_BYTES;
     let is_flat = are_dense && is_small && count <= MOST_OPERANDS;
@@ -158,7 +163,7 @@ pub(super) unsafe fn run_laid_out(
         if is_small && gathered::suits(program, job) {
             gathered::run(program, job);
         } else {
-            run_tiled(program, facts, job, bytes);
+            run_planned(program, facts, job, bytes, is_small);
         }
     }
 }
@@ -172,7 +177,13 @@ pub(super) fn touched_bytes(job: &Job<'_>) -> usize {
 /// # Safety
 /// As [`run_laid_out`].
 #[inline(never)]
-unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, bytes: usize) {
+unsafe fn run_planned(
+    program: &Program<'_>,
+    facts: &Facts,
+    job: &Job<'_>,
+    bytes: usize,
+    is_small: bool,
+) {
     let footprint = Footprint::of(bytes);
     let operands = job.inputs.iter().chain(job.outputs).copied();
     let mut plan = Plan::default();
@@ -189,6 +200,15 @@ unsafe fn run_tiled(program: &Program<'_>, facts: &Facts, job: &Job<'_>, bytes: 
     if let Some(flattened) = Flattened::new(program, &plan, footprint, facts) {
         // SAFETY: the plan pairs up the job's elements.
         return unsafe { flattened.run(nanoseconds, pieces) };
+    }
+    plan.pad_to(2);
+    // SAFETY: as above.
+    unsafe {
+        if (is_small && direct::run_stack(&program, facts, &plan))
+            || direct::run_singly(&program, facts, &plan, nanoseconds)
+        {
+            return;
+        }
     }
     let is_transposed = tiling::arrange(&program, facts, &mut plan);
     let turned_footprint = if is_far(bytes) { Footprint::Memory } else { footprint };

@@ -66,14 +66,14 @@ impl Program<'_> {
     /// The same program, which has these facts, for rows of this length.
     #[inline]
     pub fn for_rows_of(&self, facts: &Facts, columns: usize) -> Self {
-        Self { broadcasts: self.broadcasts || broadcasts(facts, columns), ..*self }
+        Self { broadcasts: self.broadcasts || broadcasts(facts, self.lanes, columns), ..*self }
     }
 
     /// Whether the loop reads an input in place, if its elements are of this size and so many
     /// elements apart along a row.
     #[inline]
     pub fn reads_in_place(&self, size: usize, distance: isize) -> bool {
-        distance == 1 || self.steps_of(size, distance) == Steps::Spaced
+        distance == 1 || self.steps_of(size, distance) >= Steps::Columns
     }
 
     /// The steps of the stream that the loop is given for such an input, in place or as a copy.
@@ -81,6 +81,7 @@ impl Program<'_> {
     pub fn steps_of(&self, size: usize, distance: isize) -> Steps {
         let is_taken = if distance == 0 { self.broadcasts } else { self.takes_spaced };
         match distance {
+            0 if is_taken && is_spaced(size, 0) => Steps::Columns,
             _ if is_taken && is_spaced(size, distance) => Steps::Spaced,
             0 => Steps::Spread,
             _ => Steps::Adjacent,

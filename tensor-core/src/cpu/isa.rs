@@ -135,6 +135,9 @@ macro_rules! by_back_end {
 pub struct Supported(Isa);
 
 impl Supported {
+    /// The one that every processor has.
+    pub const PORTABLE: Self = Self(Isa::Portable);
+
     fn at_most(cap: Isa) -> Self {
         Self(Isa::available().rfind(|&isa| isa <= cap).unwrap_or(Isa::Portable))
     }

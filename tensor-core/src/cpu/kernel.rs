@@ -2,13 +2,13 @@
 
 use super::fused::Fused;
 use super::isa::Supported;
-use super::pass::{Kind, Pass, Plain, Spaced};
+use super::pass::{Columns, Kind, Pass, Plain, Single, Spaced};
 use super::stream::{Extent, Steps, Stream, for_each_pass};
 use super::{Tuning, bytewise, hoist, stages};
 use crate::Node;
 use crate::engine::node::Facts;
 use crate::engine::scope::Root;
-use tensor_ir::lanes::{Scalar, Simd, Task};
+use tensor_ir::lanes::{Scalar, Simd, Task, opaque};
 
 /// The cost from which a formula is long.
 pub const LONG_FROM: u32 = 24;
@@ -28,19 +28,20 @@ pub const fn takes_spaced(facts: &Facts) -> bool {
     facts.cost < LONG_FROM && facts.loads + facts.stores <= FEW_STREAMS && !bytewise::suits(facts)
 }
 
-/// Whether a formula's plainest loop takes [`Steps::Spread`] too. That costs an addition for each
-/// load, but with so many several may be columns, and each of those would cost branches.
+/// Whether a formula's plainest loop, of `lanes` lanes, takes [`Steps::Spread`] too. That costs an instruction or two
+/// for each load, but with so many several may be columns, and each of those would cost branches.
 #[inline]
-const fn has_plain_spread(facts: &Facts) -> bool {
+const fn has_plain_spread(facts: &Facts, lanes: usize) -> bool {
     facts.loads >= 3
+        && !(widens_columns(facts, lanes) && (facts.is_wide || facts.word_loads == facts.loads))
 }
 
-/// Whether a formula's loop should itself repeat a value that is constant along each row, of so many
-/// columns. If not, the value is first spread over a pass.
+/// Whether a formula's loop, of `lanes` lanes, should itself repeat a value that is constant along each row, of
+/// so many columns. If not, the value is first spread over a pass.
 #[inline]
-pub const fn broadcasts(facts: &Facts, columns: usize) -> bool {
+pub const fn broadcasts(facts: &Facts, lanes: usize, columns: usize) -> bool {
     takes_spaced(facts)
-        && !(has_plain_spread(facts) && columns >= if facts.loads > 3 { 128 } else { 512 })
+        && !(has_plain_spread(facts, lanes) && columns >= if facts.loads > 3 { 128 } else { 512 })
 }
 
 /// Whether a formula has a loop for spaced inputs that takes two passes of `lanes` lanes at once. On
@@ -50,11 +51,19 @@ const fn widens(facts: &Facts, lanes: usize) -> bool {
     facts.loads == 2 && facts.word_loads == 2 && !facts.is_wide && !facts.calls_host && lanes == 16
 }
 
+const fn widens_columns(facts: &Facts, lanes: usize) -> bool {
+    facts.loads > 0
+        && !widens(facts, lanes)
+        && !facts.calls_host
+        && lanes == if facts.is_wide { 8 } else { 16 }
+}
+
 /// Whether rows that fit passes of `lanes` lanes also fit, and gain from, twice that: they have no
 /// overlap, or are long and had one anyway.
 #[inline(always)]
 const fn suits_double_passes(columns: usize, lanes: usize) -> bool {
-    columns.is_multiple_of(2 * lanes) || (columns > 3 * lanes && !columns.is_multiple_of(lanes))
+    columns.is_multiple_of(2 * lanes)
+        || columns > if columns.is_multiple_of(lanes) { 8 * lanes } else { 3 * lanes }
 }
 
 /// Whether the divider is what would hold up a formula.
@@ -126,16 +135,36 @@ impl<N: Node> Task for Fused<Portable, N> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, isa: S, streams: &[Stream], extent: *const Extent) {
         // SAFETY: passed on from the caller.
-        unsafe {
-            let Extent { rows, columns, .. } = *extent;
-            passes::<_, _, Plain>(
-                &self.node,
-                isa,
-                streams,
-                Extent::new(rows, columns, Steps::Spread),
-            );
+        let Extent { rows, columns, .. } = unsafe { *extent };
+        let (extent, mut row) = (Extent::new(rows, columns, Steps::Spaced), 0);
+        while row < rows {
+            let (mut column, mut left) = (0, columns);
+            'row: loop {
+                let mut turn = 0;
+                while turn < const { 1 + is_brief(&N::FACTS) as usize } {
+                    let (at, loads) = ([row, column, 0], N::FACTS.loads);
+                    // SAFETY: the caller vouches for this element of every stream.
+                    self.node.run(
+                        &unsafe { Pass::<S, Single>::sharing(isa, streams, loads, at, extent) },
+                        &Root,
+                    );
+                    // More unrolling would only make it larger.
+                    (column, left, turn) = (column + 1, opaque(left) - 1, turn + 1);
+                    if left == 0 {
+                        break 'row;
+                    }
+                }
+            }
+            row += 1;
         }
     }
+}
+
+/// Whether an element takes about as long as a jump, so that the portable loop should take two between jumps.
+const fn is_brief(facts: &Facts) -> bool {
+    facts.is_elementary
+        && facts.loads + facts.stores <= 3
+        && facts.cost <= 6 << facts.is_wide as u32
 }
 
 enum Map {}
@@ -176,7 +205,7 @@ impl<N: Node> Task for Fused<Map, N> {
             } else if const { takes_spaced(&N::FACTS) && interleaving(&N::FACTS, S::LANES) == 2 } {
                 sweep_spaced(node, two, two.double(), streams, extent, lookahead);
             } else if const { takes_spaced(&N::FACTS) } {
-                sweep_spaced(node, isa, isa, streams, extent, lookahead);
+                sweep_spaced(node, isa, two, streams, extent, lookahead);
             } else if const { interleaving(&N::FACTS, S::LANES) == 4 } {
                 passes::<_, _, Plain>(node, two.double(), streams, Extent { lookahead, ..spread });
             } else if const { interleaving(&N::FACTS, S::LANES) == 2 } {
@@ -202,7 +231,11 @@ unsafe fn sweep_spaced<N: Node, S: Simd, W: Simd>(
     lookahead: Option<[u16; 2]>,
 ) {
     let steps = Steps::Spaced;
-    let plain = if const { has_plain_spread(&N::FACTS) } { Steps::Spread } else { Steps::Adjacent };
+    let plain = if const { has_plain_spread(&N::FACTS, S::LANES) } {
+        Steps::Spread
+    } else {
+        Steps::Adjacent
+    };
     let near = Extent { bypass_cache: false, lookahead: None, steps, ..extent };
     // With `bypass_cache` and `lookahead` merged into one flag, the plain loop spills its steps.
     // SAFETY: passed on from the caller.
@@ -218,6 +251,16 @@ unsafe fn sweep_spaced<N: Node, S: Simd, W: Simd>(
             short_passes::<_, _, Plain>(node, isa, streams, extent);
         } else if extent.bypass_cache || extent.lookahead.is_some() {
             short_passes::<_, _, Spaced>(node, isa, streams, Extent { lookahead, steps, ..extent });
+        } else if const { widens_columns(&N::FACTS, S::LANES) && W::LANES == 2 * S::LANES }
+            && extent.steps == Steps::Columns
+            && suits_double_passes(extent.columns, S::LANES)
+        {
+            short_passes::<_, _, Columns>(
+                node,
+                wide,
+                streams,
+                Extent { steps: Steps::Columns, ..near },
+            );
         } else if const { widens(&N::FACTS, S::LANES) && W::LANES == 2 * S::LANES }
             && suits_double_passes(extent.columns, S::LANES)
         {
@@ -264,7 +307,7 @@ unsafe fn short_passes<N: Node, S: Simd, K: Kind>(
     streams: &[Stream],
     extent: Extent,
 ) {
-    let can_repeat = const { !K::IS_SPACED || N::FACTS.can_repeat() };
+    let can_repeat = const { !(K::IS_SPACED || K::HAS_COLUMNS) || N::FACTS.can_repeat() };
     if const { N::FACTS.stores == 1 } {
         // Addresses that move on row by row cost a short row less than a product for each.
         // SAFETY: there is a stream for each load and for the output.

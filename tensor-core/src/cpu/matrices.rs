@@ -4,7 +4,7 @@ use super::choices::has_costly_overlap;
 use super::flat::Program;
 use super::grid::Grid;
 use super::stream::{Extent, Steps, Stream};
-use super::{bands, gathered, masked, spreading, strips};
+use super::{bands, gathered, masked, singly, spreading, strips};
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
 use std::mem::MaybeUninit;
@@ -56,7 +56,7 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
         let grid = Grid { ptr: view.ptr, size: view.dtype.size(), down, across };
         if across != 1 {
             are_outputs_adjacent &= position < inputs;
-            steps = steps.max(program.steps_of(grid.size, across));
+            steps = steps.and(program.steps_of(grid.size, across));
             are_in_place &= program.reads_in_place(grid.size, across);
         }
         rows_run_on &= down == across.wrapping_mul(columns as isize);
@@ -74,7 +74,15 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
     let matrices = Matrices { program, grids, shape, steps, is_small };
     // SAFETY: the grids are the job's operands, and so are the streams that can be used in place.
     unsafe {
-        if are_outputs_adjacent && run_by_rows(&matrices, facts, streams, are_in_place) {
+        if are_outputs_adjacent && run_in_place(&matrices, facts, streams, are_in_place) {
+            return true;
+        }
+        if is_small && singly::run(&matrices, facts, streams) {
+            return true;
+        }
+        let has_strips =
+            are_outputs_adjacent && !are_in_place && !overlaps_dearly(&matrices, facts, false);
+        if has_strips && strips::run(&matrices, streams) {
             return true;
         }
         let is_gathered = is_small && gathered::suits(program, job);
@@ -85,13 +93,13 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
     }
 }
 
-/// As [`run`], without joining the rows.
+/// As [`run`], without copies.
 ///
 /// # Safety
 /// The matrices are the operands of a valid job for their program, whose outputs have adjacent rows. The
 /// streams are those operands in place, and if they `are_in_place` the loop can read them all.
 #[inline(always)]
-unsafe fn run_by_rows(
+unsafe fn run_in_place(
     matrices: &Matrices<'_>,
     facts: &Facts,
     streams: &mut [Stream],
@@ -112,22 +120,29 @@ unsafe fn run_by_rows(
         if steps != Steps::Adjacent && spreading::run(matrices, facts, streams) {
             return true;
         }
-        // Other routes join the rows, which even a small update gains from if it has copies anyway.
-        if has_costly_overlap(program, facts, columns)
-            && rows > 1
-            && (rows * columns > FEW_ELEMENTS || !(are_in_place || program.can_repeat))
-        {
-            return false;
-        }
-        if !are_in_place {
-            return strips::run(matrices, streams);
-        }
-        let runs = is_small && program.fits(columns) && !gains_from_joining(matrices);
+        let runs = are_in_place
+            && is_small
+            && program.fits(columns)
+            && !overlaps_dearly(matrices, facts, true)
+            && !gains_from_joining(matrices);
         if runs {
             program.run(streams, &Extent::new(rows, columns, steps));
         }
         runs
     }
+}
+
+/// Whether the ends of the rows cost so much that those are better joined. Even a small update gains from that if
+/// it has copies anyway.
+#[inline(always)]
+fn overlaps_dearly(
+    &Matrices { program, shape: [rows, columns], .. }: &Matrices<'_>,
+    facts: &Facts,
+    are_in_place: bool,
+) -> bool {
+    has_costly_overlap(program, facts, columns)
+        && rows > 1
+        && (rows * columns > FEW_ELEMENTS || !(are_in_place || program.can_repeat))
 }
 
 /// Whether an update is faster as one [long row](super::flattened), with only a repeated row to copy.

@@ -40,12 +40,18 @@ macro_rules! compactly {
 pub trait Kind {
     /// Whether its inputs may be [spaced](Steps::Spaced).
     const IS_SPACED: bool = false;
-    /// Whether all the long operations were [hoisted](Extent::hoisted). Of the spaced inputs, it takes columns.
+    /// Whether they may be [columns](Steps::Columns), if its extent says so.
+    const HAS_COLUMNS: bool = false;
+    /// Whether its outputs may have any step, which takes a back end of one lane.
+    const IS_SINGLE: bool = false;
+    /// Whether all the long operations were [hoisted](Extent::hoisted).
     const IS_SPARED: bool = false;
 }
 
 pub enum Plain {}
 pub enum Spaced {}
+pub enum Columns {}
+pub enum Single {}
 pub enum Spared {}
 
 impl Kind for Plain {}
@@ -54,7 +60,16 @@ impl Kind for Spaced {
     const IS_SPACED: bool = true;
 }
 
+impl Kind for Columns {
+    const HAS_COLUMNS: bool = true;
+}
+
+impl Kind for Single {
+    const IS_SINGLE: bool = true;
+}
+
 impl Kind for Spared {
+    const HAS_COLUMNS: bool = true;
     const IS_SPARED: bool = true;
 }
 
@@ -167,7 +182,7 @@ impl<S: Simd, K: Kind> Pass<S, K> {
         unsafe {
             let stream = *self.end.sub(self.costly.get() as usize);
             if const { K::IS_SPARED } {
-                self.read_spared::<T::Register>(stream)
+                self.read_or_repeat::<T::Register>(stream)
             } else {
                 self.get::<T::Register>(stream.at(self.row, self.column).cast())
             }
@@ -203,7 +218,8 @@ impl<S: Simd, K: Kind> Pass<S, K> {
     #[inline(always)]
     pub unsafe fn output<T>(&self, output: usize) -> Stream {
         // SAFETY: the caller's promise.
-        Stream { step: size_of::<T>(), ..unsafe { *self.outputs.add(output) } }
+        let stream = unsafe { *self.outputs.add(output) };
+        if const { K::IS_SINGLE } { stream } else { Stream { step: size_of::<T>(), ..stream } }
     }
 
     /// Asks for the lines of a later pass, which takes so many `T`s for each lane.
@@ -269,11 +285,11 @@ impl<S: Simd, K: Kind> Pass<S, K> {
     /// # Safety
     /// As [`read`](Self::read). If the extent is spaced, the stream may also be a column.
     #[inline(always)]
-    unsafe fn read_spared<T: Type>(&self, stream: Stream) -> S::Reg {
+    unsafe fn read_or_repeat<T: Type>(&self, stream: Stream) -> S::Reg {
         // SAFETY: the caller's promise.
         unsafe {
             if const { !is_spaced(size_of::<T>(), 0) }
-                || !matches!(self.extent.steps, Steps::Spaced)
+                || !matches!(self.extent.steps, Steps::Columns | Steps::Spaced)
             {
                 self.read::<T>(stream)
             } else if stream.step == 0 {
@@ -408,8 +424,8 @@ impl<'n, S: Simd, K: Kind> Evaluator<'n> for Pass<S, K> {
             }
             if const { K::IS_SPACED && is_spaced(size_of::<T>(), 0) } {
                 self.read_spaced::<T>(stream)
-            } else if const { K::IS_SPARED } {
-                self.read_spared::<T>(stream)
+            } else if const { K::HAS_COLUMNS } {
+                self.read_or_repeat::<T>(stream)
             } else {
                 self.read::<T>(stream)
             }

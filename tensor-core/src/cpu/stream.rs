@@ -66,9 +66,22 @@ pub enum Steps {
     Adjacent,
     /// That, or 0 if every pass of a row reads the same adjacent lanes, which hold one value.
     Spread,
-    /// Those, and any that [`is_spaced`], for which an input needs only its own elements. Only
+    /// The size of an element, or 0 for a column that [`is_spaced`], of which a row needs only one element.
+    Columns,
+    /// All those, and any that [`is_spaced`], for which an input needs only its own elements. Only
     /// [some loops](super::kernel::takes_spaced) take these.
     Spaced,
+}
+
+impl Steps {
+    /// The fewest that include both.
+    #[inline(always)]
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Spread, Self::Columns) | (Self::Columns, Self::Spread) => Self::Spaced,
+            _ => self.max(other),
+        }
+    }
 }
 
 /// Whether a back end can load elements of `size` bytes that are so many elements apart.

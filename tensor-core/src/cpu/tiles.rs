@@ -1,7 +1,8 @@
 //! Runs the tiles of a [`Tiling`], buffering the operands that the loop cannot use in place.
 
 use super::aligned::{Cutter, bypassing_if_aligned};
-use super::copy::{Strided, copy_box, dense_strides};
+use super::copy::{Axis, Strided, copy_box, copy_boxes, dense_strides};
+use super::interleaved::Member;
 use super::pool::in_turn;
 use super::scratch::with_scratch;
 use super::stream::{Extent, Steps, Stream};
@@ -10,6 +11,7 @@ use crate::MAX_RANK;
 use crate::engine::job::PerOperand;
 use crate::engine::plan::Walk;
 use std::ops::Range;
+use std::ptr::null_mut;
 
 /// Runs some tiles, numbered along [`Tiling::axes`].
 ///
@@ -20,9 +22,10 @@ pub unsafe fn run(tiling: &Tiling<'_>, tiles: Range<usize>) {
     let (mut streams, mut buffers) = (PerOperand::new(), PerOperand::new());
     let mut bytes = 0;
     for (position, walk) in walks.iter().enumerate() {
-        let buffer = Buffer { start: bytes, bytes: tiling.buffer_bytes(position), holds: None };
-        bytes += buffer.bytes;
-        buffers.push(buffer);
+        let (own, member) =
+            (tiling.buffer_bytes(position), Member::of(&tiling.program, tiling.plan, position));
+        buffers.push(Buffer { start: bytes, bytes: own, member, holds: (null_mut(), 0, 0, 0) });
+        bytes += if member.leader == position { own * member.group_len } else { 0 };
         streams.push(Stream::flat(walk.ptr, walk.size));
     }
     with_scratch(bytes, |scratch| {
@@ -77,22 +80,16 @@ impl Region {
         // SAFETY: the caller's promise.
         unsafe { copy_box(program.isa, plan.walks[0].size, &self.shape[..rank], from, to) }
     }
-
-    /// The start of its first matrix, with other lengths. The plan has `rank` axes.
-    fn first_matrix(&self, rank: usize, matrix: [usize; 2]) -> Self {
-        let mut shape = [1; MAX_RANK];
-        shape[rank - 2..rank].copy_from_slice(&matrix);
-        Self { shape, ..*self }
-    }
 }
 
-/// One operand's part of the scratch space.
+/// One operand's part of the scratch space. A leader has the parts of its whole group, one after another.
 struct Buffer {
     start: usize,
     bytes: usize,
+    member: Member,
     /// The address, element count and last two lengths of the input that it holds, which fix its
     /// shape. A broadcast operand is often the same for the next tile.
-    holds: Option<(*mut u8, usize, [usize; 2])>,
+    holds: (*mut u8, usize, usize, usize),
 }
 
 /// One thread's state. Its methods need a region that is within one tile, of a valid job.
@@ -101,7 +98,7 @@ struct Worker<'t> {
     scratch: *mut u8,
     streams: &'t mut [Stream],
     buffers: &'t mut [Buffer],
-    /// Bit `k` is set while output `k` goes to its buffer.
+    /// Bit `k` is set while the group that output `k` leads goes to its buffers.
     buffered: u64,
 }
 
@@ -126,14 +123,13 @@ impl Worker<'_> {
                         if column_stride == 0 { (program.lanes, 0) } else { (columns, size) };
                     let (height, row_len) =
                         if row_stride == 0 { (1, 0) } else { (rows, width as isize) };
-                    let part = region.first_matrix(last + 1, [height, width]);
                     // SAFETY: this is part of the region.
-                    (unsafe { self.fill_buffer(position, &part) }, step, row_len)
+                    (unsafe { self.fill_buffer(position, region, &[height, width]) }, step, row_len)
                 }
             };
             self.streams[position] = Stream { ptr, step, row_stride: row_len * size as isize };
             if position < program.inputs {
-                steps = steps.max(program.steps_of(size, walk.strides[last]));
+                steps = steps.and(program.steps_of(size, walk.strides[last]));
             }
         }
         let depth = last.checked_sub(2).map_or(1, |axis| region.shape[axis]);
@@ -177,7 +173,7 @@ impl Worker<'_> {
                 region.start(walk, shape.len())
             } else {
                 // SAFETY: passed on from the caller.
-                unsafe { self.fill_buffer(position, region) }
+                unsafe { self.fill_buffer(position, region, shape) }
             };
             self.streams[position] = Stream::flat(ptr, walk.size);
         }
@@ -188,27 +184,28 @@ impl Worker<'_> {
         }
     }
 
-    /// Gives a buffer with an operand's elements in `region`, row-major, if the kernel reads them.
-    unsafe fn fill_buffer(&mut self, mut position: usize, region: &Region) -> *mut u8 {
+    /// Gives a buffer with an operand's elements, row-major, if the kernel reads them. They are from the
+    /// start of `region`, and have this shape in the plan's last axes.
+    unsafe fn fill_buffer(&mut self, position: usize, region: &Region, shape: &[usize]) -> *mut u8 {
         let Tiling { program, plan, .. } = self.tiling;
-        let (walk, shape) = (&plan.walks[position], &region.shape[..plan.shape().len()]);
-        match position.checked_sub(program.inputs) {
-            Some(output) => self.buffered |= 1 << output,
-            // An input that the expression names twice is copied once.
-            None => {
-                position = plan.walks.iter().position(|other| other == walk).unwrap_or(position)
-            }
-        }
-        let (buffer, len) = (&mut self.buffers[position], shape.iter().product());
+        let Member { leader, turn, .. } = self.buffers[position].member;
+        let (walk, buffer) = (&plan.walks[leader], &mut self.buffers[leader]);
+        let (start, len) = (region.start(walk, plan.shape().len()), shape.iter().product());
         assert!(len * walk.size <= buffer.bytes);
-        let ptr = self.scratch.wrapping_add(buffer.start);
-        let wanted = (region.start(walk, shape.len()), len, [2, 1].map(|k| shape[shape.len() - k]));
-        if program.reads(position) && buffer.holds != Some(wanted) {
-            let from = Strided { ptr: wanted.0, strides: &walk.strides };
-            let to = Strided { ptr, strides: &dense_strides(shape) };
-            // SAFETY: the region is within the operand, and fits in the buffer.
-            unsafe { copy_box(program.isa, walk.size, shape, from, to) };
-            buffer.holds = (position < program.inputs).then_some(wanted);
+        let ptr = self.scratch.wrapping_add(buffer.start + turn * buffer.bytes);
+        let is_stale = if let Some(output) = leader.checked_sub(program.inputs) {
+            let before = self.buffered;
+            self.buffered |= 1 << output;
+            self.buffered != before && program.reads(leader)
+        } else {
+            let wanted = (start, len, shape[shape.len() - 2], shape[shape.len() - 1]);
+            let is_stale = buffer.holds != wanted;
+            buffer.holds = wanted;
+            is_stale
+        };
+        if is_stale {
+            // SAFETY: the elements are within the operand, and fit in the buffer.
+            unsafe { self.copy_group(leader, start, shape, true) };
         }
         ptr
     }
@@ -216,38 +213,41 @@ impl Worker<'_> {
     /// Copies the outputs that went to buffers to where they belong.
     unsafe fn empty_buffers(&mut self, region: &Region) {
         let Tiling { program, plan, .. } = self.tiling;
-        let shape = &region.shape[..plan.shape().len()];
+        let rank = plan.shape().len();
         while self.buffered != 0 {
-            let position = program.inputs + self.buffered.trailing_zeros() as usize;
-            let (walk, Buffer { start, bytes, .. }) =
-                (&plan.walks[position], &self.buffers[position]);
-            let (rank, count) = (shape.len(), self.interleaved_from(position));
-            self.buffered &= !((u64::MAX >> (64 - count)) << (position - program.inputs));
-            let (mut lens, mut from, mut to) = (region.shape, dense_strides(shape), walk.strides);
-            if count > 1 {
-                (lens[rank], from[rank], to[rank]) = (count, (bytes / walk.size) as isize, 1);
-            }
-            let from = Strided { ptr: self.scratch.wrapping_add(*start), strides: &from };
-            let to = Strided { ptr: region.start(walk, rank), strides: &to };
-            // SAFETY: the kernel filled those buffers, and the region is within each of their outputs.
-            unsafe {
-                copy_box(program.isa, walk.size, &lens[..rank + usize::from(count > 1)], from, to)
-            };
+            let leader = program.inputs + self.buffered.trailing_zeros() as usize;
+            let start = region.start(&plan.walks[leader], rank);
+            // SAFETY: the kernel filled the buffers of its group.
+            unsafe { self.copy_group(leader, start, &region.shape[..rank], false) };
+            self.buffered &= self.buffered - 1;
         }
     }
 
-    /// How many buffered outputs from this position on take turns to fill each row, as the parts of complex
-    /// numbers do, or else 1. Those are copied together, in whole registers.
-    fn interleaved_from(&self, position: usize) -> usize {
+    /// Copies some elements of each operand in a group to its buffer if it `fills` those, and else back. The
+    /// leader's are from `start`, and have this shape in the plan's last axes.
+    #[inline(always)]
+    unsafe fn copy_group(&self, leader: usize, start: *mut u8, shape: &[usize], fills: bool) {
         let Tiling { program, plan, .. } = self.tiling;
-        let (first, rank) = (&plan.walks[position], plan.shape().len());
-        let count @ 2..=4 = first.strides[rank - 1] as usize else { return 1 };
-        let follows = |k: usize| {
-            let wanted = Walk { ptr: first.ptr.wrapping_add(k * first.size), ..*first };
-            plan.walks.get(position + k) == Some(&wanted)
-                && self.buffered >> (position + k - program.inputs) & 1 == 1
-                && self.buffers[position + k].bytes == self.buffers[position].bytes
+        let (Walk { size, strides, .. }, buffer) = (&plan.walks[leader], &self.buffers[leader]);
+        let own = Strided { ptr: start, strides: &strides[plan.shape().len() - shape.len()..] };
+        let packed = Strided {
+            ptr: self.scratch.wrapping_add(buffer.start),
+            strides: &dense_strides(shape),
         };
-        if rank < MAX_RANK && (1..count).all(follows) { count } else { 1 }
+        let (from, to) = if fills { (own, packed) } else { (packed, own) };
+        // SAFETY: passed on from the caller. Each member is its leader, but for its turn.
+        unsafe {
+            if let len @ 2.. = buffer.member.group_len {
+                let apart = (buffer.bytes >> size.trailing_zeros()) as isize;
+                let turns = if fills {
+                    Axis { len, from: 1, to: apart }
+                } else {
+                    Axis { len, from: apart, to: 1 }
+                };
+                copy_boxes(program.isa, *size, shape, from, to, turns);
+            } else {
+                copy_box(program.isa, *size, shape, from, to);
+            }
+        }
     }
 }

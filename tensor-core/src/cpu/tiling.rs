@@ -280,10 +280,9 @@ impl<'a> Tiling<'a> {
     }
 }
 
-/// Gives a plan at least two axes. If an operand is transposed, it makes the axis along which that is
-/// adjacent the last but one, and says so.
+/// If an operand is transposed, it makes the axis along which that is adjacent the last but one, and says so.
+/// The plan has at least two axes.
 pub fn arrange(program: &Program<'_>, facts: &Facts, plan: &mut Plan) -> bool {
-    plan.pad_to(2);
     let last = plan.shape().len() - 1;
     let mut strided = (0..plan.walks.len()).filter(|&position| is_strided(program, plan, position));
     let axis =
@@ -295,7 +294,7 @@ pub fn arrange(program: &Program<'_>, facts: &Facts, plan: &mut Plan) -> bool {
 }
 
 /// Whether the job is a stack of matrices that are too small to run one by one.
-fn has_small_matrices(program: &Program<'_>, plan: &Plan) -> bool {
+pub fn has_small_matrices(program: &Program<'_>, plan: &Plan) -> bool {
     let [_, .., rows, columns] = *plan.shape() else { return false };
     let stacks = can_stack(program, plan, !program.is_ragged(columns));
     rows * columns < if stacks { SMALL_STACKED_MATRIX } else { SMALL_MATRIX }
@@ -318,8 +317,8 @@ fn gains_from_skipping(
 }
 
 /// Whether a tile may have whole rows of several matrices: each operand is used in place, or if it
-/// `may_spread` is a column that they all share. The plan has at least three axes.
-fn can_stack(program: &Program<'_>, plan: &Plan, may_spread: bool) -> bool {
+/// `may_spread` is a column that they all share. The plan then has at least three axes.
+pub fn can_stack(program: &Program<'_>, plan: &Plan, may_spread: bool) -> bool {
     let last = plan.shape().len() - 1;
     let (inputs, outputs) = plan.walks.split_at(program.inputs);
     let suits = |Walk { size, strides, .. }: &Walk| {

@@ -133,6 +133,8 @@ pub struct Facts {
     pub word_loads: usize,
     /// Whether all of its values are single bytes, and it does not divide.
     pub is_bytewise: bool,
+    /// Whether each of its steps is one scalar instruction on any processor, with no branch.
+    pub is_elementary: bool,
     /// Whether it calls a user's closure.
     pub calls_host: bool,
     /// Whether it calls [`Evaluator::old`].
@@ -155,6 +157,7 @@ impl Facts {
         is_wide: false,
         word_loads: 0,
         is_bytewise: true,
+        is_elementary: true,
         calls_host: false,
         reads_old: false,
         is_open: false,
@@ -163,8 +166,9 @@ impl Facts {
     /// Those of a step that takes `cost` instructions for each register of `T`s.
     pub const fn of<T: Type>(cost: u32) -> Self {
         let is_wide = T::DTYPE.is(DType::F64) || T::DTYPE.is(DType::I64);
+        let (is_bytewise, is_elementary) = (size_of::<T>() == 1, size_of::<T>() != 2 && cost <= 1);
         let cost = if is_wide { 2 * cost } else { cost };
-        Self { cost, is_wide, is_bytewise: size_of::<T>() == 1, ..Self::NONE }
+        Self { cost, is_wide, is_bytewise, is_elementary, ..Self::NONE }
     }
 
     /// Those of the operation `O` on `T`s.
@@ -175,7 +179,12 @@ impl Facts {
         let divider_cost = if uses_divider { facts.cost } else { 0 };
         let (long_ops, chain) = (is_long::<O, T>() as usize, O::CODE.signature().cost);
         let is_bytewise = facts.is_bytewise && !divides;
-        Self { is_bytewise, divider_cost, long_ops, chain, ..facts }
+        let is_elementary = {
+            use OpCode::*;
+            matches!(O::CODE, Add | Sub | Mul | Neg | Square | Abs | BitAnd | BitOr | BitXor | Not)
+                || (uses_divider && matches!(T::DTYPE.kind(), Kind::Float))
+        };
+        Self { is_bytewise, is_elementary, divider_cost, long_ops, chain, ..facts }
     }
 
     /// Those of two parts, of which the second may use the first.
@@ -200,6 +209,7 @@ impl Facts {
             is_wide: self.is_wide | other.is_wide,
             word_loads: self.word_loads + other.word_loads,
             is_bytewise: self.is_bytewise & other.is_bytewise,
+            is_elementary: self.is_elementary & other.is_elementary,
             calls_host: self.calls_host | other.calls_host,
             reads_old: self.reads_old | other.reads_old,
             is_open: self.is_open | other.is_open,

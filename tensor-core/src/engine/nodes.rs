@@ -104,7 +104,7 @@ pub struct Select<T, C, A, B>(pub C, pub A, pub B, pub PhantomData<T>);
 
 node! {
     [T: Type, C: Node, A: Node, B: Node] Select<T, C, A, B>,
-    C::FACTS.beside(A::FACTS).beside(B::FACTS).and(Facts::of::<T>(1)),
+    C::FACTS.beside(A::FACTS).beside(B::FACTS).and(Facts { is_elementary: false, ..Facts::of::<T>(1) }),
     |self, machine, scope| machine.select::<T>(
         self.0.run(machine, scope),
         self.1.run(machine, scope),

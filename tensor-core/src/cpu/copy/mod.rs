@@ -55,10 +55,33 @@ pub unsafe fn copy_box(isa: Supported, size: usize, shape: &[usize], from: Strid
     // SAFETY: either way, the axes span the caller's box.
     unsafe {
         if shape.len() == 2 {
-            return copy_matrix(isa, size, [axis(0), axis(1)], from.ptr, to.ptr);
+            copy_matrix(isa, size, [axis(0), axis(1)], from.ptr, to.ptr);
+        } else {
+            copy_boxes(isa, size, shape, from, to, Axis::SINGLE);
+        }
+    }
+}
+
+/// As [`copy_box`], with one more axis at the end.
+///
+/// # Safety
+/// As that. At most [`MAX_RANK`] of the axes are longer than 1.
+pub unsafe fn copy_boxes(
+    isa: Supported,
+    size: usize,
+    shape: &[usize],
+    from: Strided,
+    to: Strided,
+    last: Axis,
+) {
+    let axis = |k: usize| Axis { len: shape[k], from: from.strides[k], to: to.strides[k] };
+    // SAFETY: either way, the axes span the caller's box.
+    unsafe {
+        if let [1, _] = shape {
+            return copy_matrix(isa, size, [axis(1), last], from.ptr, to.ptr);
         }
         let (mut axes, mut rank) = ([Axis::SINGLE; MAX_RANK + 1], 1);
-        for axis in (0..shape.len()).map(axis).filter(|axis| axis.len != 1) {
+        for axis in (0..shape.len()).map(axis).chain([last]).filter(|axis| axis.len != 1) {
             match axes[rank - 1].joined(axis) {
                 Some(joined) if rank > 1 => axes[rank - 1] = joined,
                 _ => (axes[rank], rank) = (axis, rank + 1),
@@ -77,10 +100,10 @@ pub unsafe fn copy_box(isa: Supported, size: usize, shape: &[usize], from: Strid
 
 /// A length, and the stride on each side.
 #[derive(Clone, Copy)]
-struct Axis {
-    len: usize,
-    from: isize,
-    to: isize,
+pub struct Axis {
+    pub len: usize,
+    pub from: isize,
+    pub to: isize,
 }
 
 impl Axis {

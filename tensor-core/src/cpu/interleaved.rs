@@ -1,0 +1,52 @@
+//! Finds operands that take turns to fill each row, as the parts of complex numbers or the colours of pixels do.
+//! Such a *group* is copied together, in whole registers.
+
+use super::flat::Program;
+use crate::MAX_RANK;
+use crate::engine::plan::{Plan, Walk};
+
+/// The most operands in a group.
+pub const LARGEST_GROUP: isize = 4;
+
+/// An operand's place in its group. One that has no group is the only member of its own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Member {
+    /// The position of the operand that starts each row. Of equal inputs it is the first.
+    pub leader: usize,
+    /// How many elements after that one it starts.
+    pub turn: usize,
+    pub group_len: usize,
+}
+
+impl Member {
+    /// That of the operand at `position`.
+    pub fn of(program: &Program<'_>, plan: &Plan, position: usize) -> Self {
+        let (walk, rank) = (&plan.walks[position], plan.shape().len());
+        let side = if position < program.inputs {
+            0..program.inputs
+        } else {
+            program.inputs..plan.walks.len()
+        };
+        let find = |offset: isize| {
+            let wanted =
+                Walk { ptr: walk.ptr.wrapping_offset(offset * walk.size as isize), ..*walk };
+            side.clone().find(|&other| {
+                plan.walks[other] == wanted && program.reads(other) == program.reads(position)
+            })
+        };
+        let mut member = Self { leader: find(0).unwrap_or(position), turn: 0, group_len: 1 };
+        let step @ 2..=LARGEST_GROUP = walk.strides[rank - 1] else { return member };
+        let neighbours =
+            |direction: isize| (1..=step).take_while(|k| find(k * direction).is_some()).count();
+        // With more, as in a stencil, groups would overlap. Their copies take an axis of their own.
+        let (before, after) = (neighbours(-1), neighbours(1));
+        if before + 1 + after == step as usize && rank < MAX_RANK {
+            member = Self {
+                leader: find(-(before as isize)).unwrap_or(position),
+                turn: before,
+                group_len: step as usize,
+            };
+        }
+        member
+    }
+}
