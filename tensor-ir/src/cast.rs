@@ -114,6 +114,9 @@ fn from_i64<L: Lanes, To: Type>(x: L::I64) -> L::Reg {
     if const { To::DTYPE.is(DType::F64) } {
         L::F64::from_int(x).into_reg()
     } else if const { To::DTYPE.is(DType::F32) } {
+        if (x + x.splat(1 << 31)).surely_lacks(-1 << 32) {
+            return L::F32::from_int(L::narrow_int(x)).into_reg();
+        }
         L::F32::narrow(Real::from_int(shortened(x, 53, 11))).into_reg()
     } else if const { To::DTYPE.is(DType::Bool) } {
         (!x.eq(x.splat(0))).into_reg()

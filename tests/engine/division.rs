@@ -38,6 +38,11 @@ fn near_multiples(bits: u32, rounds: usize) -> impl Iterator<Item = (i64, i64)> 
 
 fn check_wide(rounds: usize) {
     check!(i64, near_multiples(64, rounds));
+    // A register whose dividends are all within 51 bits takes a shortcut.
+    for bits in [12, 51, 52] {
+        check!(i64, near_multiples(bits, rounds));
+    }
+    check!(i64, near_multiples(64, rounds).map(|(a, b)| (a >> 13, b)));
     check!(i32, near_multiples(32, rounds).map(|(a, b)| (a as i32, b as i32)));
 }
 
@@ -55,4 +60,17 @@ fn many_more_quotients_are_exact() {
 #[test]
 fn every_pair_of_bytes_divides_exactly() {
     check!(u8, (0..=255).flat_map(|a| (0..=255).map(move |b| (a, b))));
+}
+
+#[test]
+fn bytes_divide_exactly_by_literals() {
+    let (x, wide) = (Tensor::from(Vec::from_iter(0..=255u8)), 0..=255i32);
+    on_every_isa(|| {
+        assert!(
+            tensor!(x / 3 + x % 10).eval().iter().copied().eq((0..=255).map(|x| x / 3 + x % 10))
+        );
+        assert!(tensor!(x / 0 + x % 0).eval().iter().all(|&x| x == 0));
+        let signed = tensor!(((x as i32 - 99) * 300 / 7 % -11) as u8).eval();
+        assert!(signed.iter().copied().eq(wide.clone().map(|x| ((x - 99) * 300 / 7 % -11) as u8)));
+    });
 }

@@ -81,6 +81,11 @@ proptest! {
         let values = (|i| (i % 251) as u8, |i| i % 3 == 0 || i % 7 == 0);
         let scalar = |a: u8, b: u8, c: bool| if c { a.wrapping_mul(b) } else { b.max(200) >> (a & 7) };
         agrees(&case, values, |a, b, c| a.update(|a| c.condition(a * b, b.maximum(200) >> a)), scalar);
+        let scalar = |a: u8, b: u8, c: bool| ((i32::from(a) * i32::from(b) - if c { 999 } else { 0 }).abs() / 255) as u8;
+        let engine = |a: &mut ViewMut<u8>, b: View<u8>, c: View<bool>| {
+            tensor!(*a = ((*a as i32 * b as i32 - if c { 999 } else { 0 }).abs() / 255) as u8);
+        };
+        agrees(&case, values, engine, scalar);
         agrees(&case, values, |a, b, c| a.assign(b - c.cast::<u8>()), |_, b, c| b.wrapping_sub(c.into()));
     }
 

@@ -1,7 +1,8 @@
-//! The fused loop of a formula whose values are all single bytes.
+//! The fused loop of a formula whose operands and results are all single bytes.
 //!
 //! The SIMD back ends hold a byte in 32 bits. Here the formula runs on the scalar back end, in a loop
-//! of a fixed length that the compiler turns into byte instructions, with four times the lanes.
+//! of a fixed length that the compiler vectorises with up to four times the lanes. It also narrows an `i32`
+//! between bytes, if few of its bits matter.
 
 use super::stream::{Extent, Stream, beneath, for_each_pass};
 use crate::Node;
@@ -12,7 +13,7 @@ use std::any::Any;
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 use tensor_ir::lanes::{Scalar, Simd};
-use tensor_ir::op::Op;
+use tensor_ir::op::{Op, OpCode};
 use tensor_ir::{Machine, Type, cast};
 
 /// Elements in one pass: a cache line.
@@ -111,7 +112,12 @@ impl Machine for Element<'_> {
 
     #[inline(always)]
     fn op<O: Op, T: Type>(&self, args: &[u64]) -> u64 {
-        O::apply::<Scalar, T>(args)
+        if const { matches!(O::CODE, OpCode::Div | OpCode::Rem) } {
+            // The divisor is a literal, for which the compiler finds the narrowest product.
+            O::apply::<Scalar, i32>(args)
+        } else {
+            O::apply::<Scalar, T>(args)
+        }
     }
 
     #[inline(always)]

@@ -131,8 +131,10 @@ pub struct Facts {
     pub is_wide: bool,
     /// How many of its loads are of 32-bit elements.
     pub word_loads: usize,
-    /// Whether all of its values are single bytes, and it does not divide.
+    /// Whether it loads and stores only single bytes, has no other values but `i32`s, and divides only by literals.
     pub is_bytewise: bool,
+    /// Whether it is a whole literal and no more.
+    pub is_literal: bool,
     /// Whether each of its steps is one scalar instruction on any processor, with no branch.
     pub is_elementary: bool,
     /// Whether it calls a user's closure.
@@ -157,6 +159,7 @@ impl Facts {
         is_wide: false,
         word_loads: 0,
         is_bytewise: true,
+        is_literal: false,
         is_elementary: true,
         calls_host: false,
         reads_old: false,
@@ -171,10 +174,20 @@ impl Facts {
         Self { cost, is_wide, is_bytewise, is_elementary, ..Self::NONE }
     }
 
+    /// The same, for a step whose `T`s stay in registers.
+    pub const fn of_value<T: Type>(cost: u32) -> Self {
+        Self { is_bytewise: size_of::<T>() == 1 || T::DTYPE.is(DType::I32), ..Self::of::<T>(cost) }
+    }
+
     /// Those of the operation `O` on `T`s.
     pub const fn of_op<O: Op, T: Type>() -> Self {
-        let facts = Self::of::<T>(O::CODE.signature().cost);
-        let divides = matches!(O::CODE, OpCode::Div | OpCode::Rem);
+        Self::of_op_with::<O, T>(Self::NONE)
+    }
+
+    /// The same, if its second argument has these facts.
+    pub const fn of_op_with<O: Op, T: Type>(second: Self) -> Self {
+        let facts = Self::of_value::<T>(O::CODE.signature().cost);
+        let divides = matches!(O::CODE, OpCode::Div | OpCode::Rem) && !second.is_literal;
         let uses_divider = matches!(O::CODE, OpCode::Div | OpCode::Recip | OpCode::Sqrt);
         let divider_cost = if uses_divider { facts.cost } else { 0 };
         let (long_ops, chain) = (is_long::<O, T>() as usize, O::CODE.signature().cost);
@@ -209,6 +222,7 @@ impl Facts {
             is_wide: self.is_wide | other.is_wide,
             word_loads: self.word_loads + other.word_loads,
             is_bytewise: self.is_bytewise & other.is_bytewise,
+            is_literal: false,
             is_elementary: self.is_elementary & other.is_elementary,
             calls_host: self.calls_host | other.calls_host,
             reads_old: self.reads_old | other.reads_old,

@@ -85,7 +85,7 @@ impl<O, T, A, B, C> Call<O, T, A, B, C> {
 
 node! {
     [O: Op, T: Type, A: Node, B: Node, C: Node] Call<O, T, A, B, C>,
-    A::FACTS.beside(B::FACTS).beside(C::FACTS).and(Facts::of_op::<O, T>()),
+    A::FACTS.beside(B::FACTS).beside(C::FACTS).and(Facts::of_op_with::<O, T>(B::FACTS)),
     |self, machine, scope| {
         let a = self.0.run(machine, scope);
         if const { O::CODE.signature().args.len() == 1 } {
@@ -104,7 +104,7 @@ pub struct Select<T, C, A, B>(pub C, pub A, pub B, pub PhantomData<T>);
 
 node! {
     [T: Type, C: Node, A: Node, B: Node] Select<T, C, A, B>,
-    C::FACTS.beside(A::FACTS).beside(B::FACTS).and(Facts { is_elementary: false, ..Facts::of::<T>(1) }),
+    C::FACTS.beside(A::FACTS).beside(B::FACTS).and(Facts { is_elementary: false, ..Facts::of_value::<T>(1) }),
     |self, machine, scope| machine.select::<T>(
         self.0.run(machine, scope),
         self.1.run(machine, scope),
@@ -118,7 +118,7 @@ pub struct Cast<T, U, A>(pub A, pub PhantomData<(T, U)>);
 
 node! {
     [T: Type, U: Type, A: Node] Cast<T, U, A>,
-    A::FACTS.and(Facts::of::<U>(if T::DTYPE.is(U::DTYPE) { 0 } else { 2 })),
+    A::FACTS.and(Facts::of_value::<U>(if T::DTYPE.is(U::DTYPE) { 0 } else { 2 })),
     |self, machine, scope| machine.cast::<T, U>(self.0.run(machine, scope)),
     #[cfg_attr(debug_assertions, inline)]
     #[cfg_attr(not(debug_assertions), inline(always))]

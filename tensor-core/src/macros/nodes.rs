@@ -89,7 +89,7 @@ pub fn float<const SINGLE: u32, const DOUBLE: u64, T: Type>(
 pub struct WholeLiteral<T, const VALUE: i128>(PhantomData<T>);
 
 node! {
-    [T: Type, const VALUE: i128] WholeLiteral<T, VALUE>, Facts::NONE,
+    [T: Type, const VALUE: i128] WholeLiteral<T, VALUE>, Facts { is_literal: true, ..Facts::NONE },
     |self, machine, _| machine.literal::<T>(const {
         match T::DTYPE.whole(VALUE) {
             Some(word) => word,

@@ -6,19 +6,24 @@ use crate::lanes::Int;
 /// Truncating division of `T`s. Dividing by zero gives 0, and `MIN / -1` wraps.
 #[inline(always)]
 pub fn divide<T: Type, I: Int>(a: I, b: I) -> I {
-    let quotient = if const { size_of::<T>() == 1 } {
-        // The factor, 2^16 / b rounded up, is worked out only once if `b` is a scalar.
-        (a * (b + b.splat(0xffff)).quotient(b)).shift_right(a.splat(16))
-    } else {
-        a.quotient(b)
-    };
-    I::select(b.eq(a.splat(0)), b, quotient)
+    I::select(b.eq(a.splat(0)), b, quotient::<T, I>(a, b))
 }
 
 /// The remainder of `divide`, with the sign of `a`. Dividing by zero gives 0.
 #[inline(always)]
 pub fn remainder<T: Type, I: Int>(a: I, b: I) -> I {
-    I::select(b.eq(a.splat(0)), b, a - divide::<T, I>(a, b) * b)
+    I::select(b.eq(a.splat(0)), b, a - quotient::<T, I>(a, b) * b)
+}
+
+/// [`Int::quotient`] of `T`s.
+#[inline(always)]
+fn quotient<T: Type, I: Int>(a: I, b: I) -> I {
+    if const { size_of::<T>() == 1 } {
+        // The factor, 2^16 / b rounded up, is worked out only once if `b` is a scalar.
+        (a * (b + b.splat(0xffff)).quotient(b)).shift_right(a.splat(16))
+    } else {
+        a.quotient(b)
+    }
 }
 
 /// A shift count, wrapped to the width of `T` as in `wrapping_shl`.

@@ -64,6 +64,15 @@ fn every_cast_is_exact() {
     }
 }
 
+/// A register whose integers all fit 32 bits takes a shortcut.
+#[test]
+fn long_integers_around_32_bits_round_once() {
+    for middle in [0, 1 << 24, 1 << 31, -1 << 31, 1 << 32] {
+        let near = Vec::from_iter((-200..200).map(|offset: i64| middle + offset));
+        check::<i64, f32>(&[Column::of(&near)]);
+    }
+}
+
 #[test]
 fn a_cast_from_a_half_type_to_itself_rounds_the_register() {
     let input = columns(&[DType::F32], 10_000);

@@ -1,4 +1,4 @@
-//! Long runs, and wide columns, of a fold whose values and states are all single bytes. Like
+//! Long runs, and wide columns, of a fold whose operands and states are all single bytes. Like
 //! [the loop of such a map](crate::cpu::bytewise), it is scalar code that the compiler turns into byte
 //! instructions, with four times the lanes.
 

@@ -74,13 +74,9 @@ fn two_to_bf16(first: __m256, second: __m256) -> __m256i {
     let sorted = |x| _mm256_shuffle_epi8(_mm256_castps_si256(x), order);
     let (a, b) = (sorted(first), sorted(second));
     let (low, high) = (_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
-    // It rounds up from above 0x8000, which a tie then is if its high half is odd.
-    let low = _mm256_or_si256(low, _mm256_and_si256(high, _mm256_set1_epi16(1)));
-    let goes_up = _mm256_cmpgt_epi16(
-        _mm256_xor_si256(low, _mm256_set1_epi16(i16::MIN)),
-        _mm256_setzero_si256(),
-    );
-    let mut rounded = _mm256_sub_epi16(high, goes_up);
+    // It rounds up from 0x8000, which a tie falls short of if its high half is even.
+    let low = _mm256_subs_epu16(low, _mm256_andnot_si256(high, _mm256_set1_epi16(1)));
+    let mut rounded = _mm256_add_epi16(high, _mm256_srli_epi16::<15>(low));
     if _mm256_movemask_ps(_mm256_cmp_ps::<_CMP_UNORD_Q>(first, second)) != 0 {
         std::hint::cold_path();
         let is_nan = |x| _mm256_castps_si256(_mm256_cmp_ps::<_CMP_UNORD_Q>(x, x));

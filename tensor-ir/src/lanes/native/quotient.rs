@@ -4,6 +4,9 @@
 
 use crate::lanes::{Int, Lanes, Real};
 
+/// The least `f64` whose last place is 1.
+const SHIFTER: f64 = (1u64 << 52) as f64;
+
 /// A little more than `1 / divisor`, however it rounds. Its product with an integer of at most 2^50
 /// is then no less than their quotient, and is short of the next integer.
 #[inline(always)]
@@ -22,6 +25,14 @@ pub fn of_i32<L: Lanes>(a: L::I32, b: L::I32) -> L::I32 {
 #[inline(always)]
 pub fn of_i64<R: Real>(a: R::Bits, b: R::Bits) -> R::Bits {
     let reciprocal = raised_reciprocal(R::from_int(b));
+    let raised = a + a.splat(1 << 50);
+    if raised.surely_lacks(-1 << 51) {
+        // Indices and counts are this small, and convert by way of a significand.
+        let (shifter, signed_shifter) =
+            (reciprocal.splat(SHIFTER), reciprocal.splat(1.5 * SHIFTER));
+        let a = R::from_bits(raised | shifter.to_bits()) - 1.25 * SHIFTER;
+        return ((a * reciprocal).trunc() + signed_shifter).to_bits() - signed_shifter.to_bits();
+    }
     // This falls short by at most 10 ε, so the rest has the sign of `a` and is below `|b| + 2^15`.
     let rough = (R::from_int(a) * (reciprocal * (1.0 - 8.0 * f64::EPSILON))).to_int();
     let rest = a - rough * b;
