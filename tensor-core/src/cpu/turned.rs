@@ -75,21 +75,19 @@ unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, first: &Streams, turn: &Turn
     let height = const { height(S::LANES, source_size(&N::FACTS)) };
     let (last_row, last_column) = (rows - height, columns - S::LANES);
     let (top, direction) = if is_backwards { (last_row, usize::MAX) } else { (0, 1) };
-    // Addresses that move on band by band cost a small matrix less than products do.
-    let mut matrix = moved(first, top, 0);
-    let (mut band, mut row, mut column) = (matrix, 0, 0);
+    // One set of addresses that moves on pass by pass leaves registers to the strides.
+    let (mut streams, mut row, mut column) = (moved(first, top, 0), 0, 0);
+    let end = moved(first, last_row.wrapping_mul(direction), last_column);
+    let to_next = |k: usize| turn.steps[k].wrapping_add(first[k].ptr.addr().wrapping_sub(end[k].ptr.addr()) as isize);
+    let to_next = [to_next(0), to_next(1), to_next(2)];
     loop {
         if let Some([down, across]) = ahead {
-            look_ahead(
-                first,
-                [S::LANES, source_size(&N::FACTS)],
-                columns,
-                [row + down, column + across],
-            );
+            let place = [opaque(row) + down, column + across];
+            look_ahead(first, [S::LANES, source_size(&N::FACTS)], columns, place);
         }
         // SAFETY: the pass is within the turn.
         unsafe {
-            let streams @ [source, ..] = moved(&band, 0, column);
+            let [source, ..] = streams;
             let values = if const { N::FACTS.is_wide } {
                 isa.load_turned_wide(source.ptr.cast(), source.step as isize >> 3)
             } else {
@@ -102,23 +100,18 @@ unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, first: &Streams, turn: &Turn
             }
         }
         if column < last_column {
-            column = opaque(last_column.min(column + S::LANES));
-            continue;
-        }
-        column = opaque(0);
-        if row < last_row {
+            let across = S::LANES.min(last_column - column);
+            (streams, column) = (moved(&streams, 0, across), opaque(column + across));
+        } else if row < last_row {
             let down = height.min(last_row - row);
-            (band, row) = (moved(&band, down.wrapping_mul(direction), 0), row + down);
-            continue;
-        }
-        depth -= 1;
-        if depth == 0 {
+            streams = moved(&streams, down.wrapping_mul(direction), last_column.wrapping_neg());
+            (row, column) = (row + down, 0);
+        } else if depth > 1 {
+            let next = |k: usize| Stream { ptr: streams[k].ptr.wrapping_offset(to_next[k]), ..first[k] };
+            (streams, row, column, depth) = ([next(0), next(1), next(2)], 0, 0, depth - 1);
+        } else {
             break;
         }
-        let next =
-            |k: usize| Stream { ptr: matrix[k].ptr.wrapping_offset(turn.steps[k]), ..first[k] };
-        matrix = [next(0), next(1), next(2)];
-        (band, row) = (matrix, 0);
     }
 }
 
