@@ -224,6 +224,16 @@ fn short_formulas_read_columns_and_stepped_and_flipped_rows_in_place() {
             |o| o.assign(is_first.cast::<T>() + left + column),
             |i, j| i64::from(i == 0) + at(i, j) + at(i, 1),
         );
+        fills_its_frame(
+            shape,
+            |o| *o += left - column + other + left + is_first.cast::<T>() - column,
+            |i, j| 7 + 2 * (j as i64 - 1) + at(i, 0) + i64::from(i == 0),
+        );
+        fills_its_frame(
+            shape,
+            |o| o.assign(left - column + other + left - other + column),
+            |i, j| 2 * at(i, j),
+        );
         let sums = (0..rows * columns).map(|k| 4 * k as i64 + 1);
         assert!((odd + even).eval().cast::<i64>().eval().iter().copied().eq(sums));
     }

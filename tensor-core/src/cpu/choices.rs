@@ -6,7 +6,7 @@ use super::cache::CACHE_LINE;
 use super::copy::cost_with_copies;
 use super::flat::Program;
 use super::grid::Grid;
-use super::kernel::LONG_FROM;
+use super::repertoire::LONG_FROM;
 use super::{Footprint, Isa, Tuning, pool};
 use crate::engine::node::Facts;
 use crate::engine::plan::{Plan, Walk};

@@ -5,11 +5,12 @@ use super::choices::{bypasses_cache, estimate, gains_from_reversed_rows};
 use super::flat::Program;
 use super::flattened::Flattened;
 use super::isa::Supported;
-use super::kernel::{Kernel, LONG_FROM, pass_len, takes_spaced};
+use super::kernel::Kernel;
 use super::masked::MaskedKernel;
 use super::matrices::{self, MOST_OPERANDS};
 use super::order::{can_turn, goes_backwards, is_one_call};
 use super::overlap::distinct_inputs;
+use super::repertoire::{LONG_FROM, pass_len, takes_spaced};
 use super::stream::{Extent, Steps, Stream};
 use super::tiling::{self, Tiling};
 use super::{

@@ -1,9 +1,10 @@
 //! Runs a kernel over adjacent elements, of any number.
 
 use super::isa::Supported;
-use super::kernel::{Kernel, broadcasts};
+use super::kernel::Kernel;
 use super::light::LightKernel;
 use super::masked::MaskedKernel;
+use super::repertoire::broadcasts;
 use super::scratch::{MEDIUM_BYTES, STACK_BYTES};
 use super::stream::{Extent, Steps, Stream, is_spaced};
 use super::tail;

@@ -39,6 +39,7 @@ pub(crate) mod pass;
 pub(crate) mod pool;
 pub(crate) mod processor;
 mod recycle;
+pub(crate) mod repertoire;
 pub(crate) mod scratch;
 mod singly;
 mod spreading;

@@ -107,10 +107,11 @@ impl Program<'_> {
     /// loop would take that end first, before it is fetched, and is faster without one.
     ///
     /// # Safety
-    /// As [`run`](Self::run), for rows of more than two passes.
+    /// As [`run`](Self::run), for rows of more than three passes.
     #[inline(never)]
     unsafe fn run_ends_last(&self, streams: &mut [Stream], extent: &Extent) {
-        let columns = (extent.columns & !(self.lanes - 1)) - self.lanes;
+        // Some loops take two passes at once.
+        let columns = (extent.columns - self.lanes) & !(2 * self.lanes - 1);
         // SAFETY: the two parts are the rows, and each has a pass.
         unsafe {
             self.run_in_cache(streams, &Extent { columns, ..*extent });

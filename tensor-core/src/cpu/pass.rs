@@ -36,12 +36,17 @@ macro_rules! compactly {
     };
 }
 
+/// So many loads of four registers each leave none for the arithmetic.
+const CROWDED_FROM: usize = 4;
+
 /// What a [`Pass`] has code for. Dead code would take as long to compile as the rest.
 pub trait Kind {
     /// Whether its inputs may be [spaced](Steps::Spaced).
     const IS_SPACED: bool = false;
     /// Whether they may be [columns](Steps::Columns), if its extent says so.
     const HAS_COLUMNS: bool = false;
+    /// Whether it [settles](Simd::settle) each number before its next load, if it is [crowded](CROWDED_FROM).
+    const SETTLES: bool = false;
     /// Whether its outputs may have any step, which takes a back end of one lane.
     const IS_SINGLE: bool = false;
     /// Whether all the long operations were [hoisted](Extent::hoisted).
@@ -61,6 +66,7 @@ impl Kind for Spaced {
 }
 
 impl Kind for Columns {
+    const SETTLES: bool = true;
     const HAS_COLUMNS: bool = true;
 }
 
@@ -78,6 +84,7 @@ pub struct Pass<S, K = Plain> {
     isa: S,
     kind: PhantomData<K>,
     next_input: Cell<*const Stream>,
+    loads: usize,
     outputs: *const Stream,
     end: *const Stream,
     /// How many costly operations it has passed. The optimiser knows that too.
@@ -138,6 +145,7 @@ impl<S: Simd, K: Kind> Pass<S, K> {
             isa,
             kind: PhantomData,
             next_input: Cell::new(inputs),
+            loads,
             outputs: inputs.wrapping_add(loads),
             end: inputs.wrapping_add(streams.len()),
             costly: Cell::new(0),
@@ -366,7 +374,13 @@ impl<S: Simd, K: Kind> Machine for Pass<S, K> {
                 }
             )
         } else {
-            compactly!(O::CODE.signature().cost <= 6, O::apply::<S, T>(args))
+            let value = compactly!(O::CODE.signature().cost <= 6, O::apply::<S, T>(args));
+            if const { K::SETTLES && O::CODE.signature().result.is_none() && size_of::<T>() > 1 }
+                && self.loads >= CROWDED_FROM
+            {
+                self.isa.settle::<T>(value);
+            }
+            value
         }
     }
 
@@ -419,7 +433,11 @@ impl<'n, S: Simd, K: Kind> Evaluator<'n> for Pass<S, K> {
         // has one of these steps.
         unsafe {
             let mut stream = *stream;
-            if matches!(self.extent.steps, Steps::Adjacent) {
+            let is_narrow = const { !is_spaced(size_of::<T>(), 0) };
+            if matches!(
+                (self.extent.steps, is_narrow),
+                (Steps::Adjacent, _) | (Steps::Columns, true)
+            ) {
                 stream.step = size_of::<T>();
             }
             if const { K::IS_SPACED && is_spaced(size_of::<T>(), 0) } {

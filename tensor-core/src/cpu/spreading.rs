@@ -16,7 +16,7 @@ use std::mem::MaybeUninit;
 use tensor_ir::Type;
 use tensor_ir::lanes::{Simd, Task, opaque};
 
-/// The most columns of an update. Other formulas can overlap their passes, and gain only below half as many.
+/// The most columns of an update that are not whole passes. Other rows gain only below half as many.
 const WIDEST: usize = 64;
 /// The most bytes in a row of a plain copy, which otherwise needs no loop.
 const WIDEST_COPY: usize = 32;
@@ -116,8 +116,8 @@ pub unsafe fn run(matrices: &Matrices<'_>, facts: &Facts, streams: &mut [Stream]
     let size = source_size(facts);
     let widest = match program.can_repeat {
         _ if program.is_copy => WIDEST_COPY / size,
-        true => WIDEST / 2 - 1,
-        false => WIDEST,
+        false if program.is_ragged(columns) => WIDEST,
+        _ => WIDEST / 2 - 1,
     };
     let suits = (2..=widest).contains(&columns)
         && rows >= FEWEST_ROWS

@@ -59,7 +59,7 @@ pub fn shifted(
     shift(streams, row.wrapping_neg(), column.wrapping_neg());
 }
 
-/// The steps that a loop's inputs can have, from the fewest. Outputs are always adjacent.
+/// The steps that a loop's inputs can have, from the fewest. Outputs are adjacent, except in the portable loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Steps {
     /// The size of an element.
@@ -69,7 +69,7 @@ pub enum Steps {
     /// The size of an element, or 0 for a column that [`is_spaced`], of which a row needs only one element.
     Columns,
     /// All those, and any that [`is_spaced`], for which an input needs only its own elements. Only
-    /// [some loops](super::kernel::takes_spaced) take these.
+    /// [some loops](super::repertoire::takes_spaced) take these.
     Spaced,
 }
 

@@ -78,7 +78,9 @@ unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, first: &Streams, turn: &Turn
     // One set of addresses that moves on pass by pass leaves registers to the strides.
     let (mut streams, mut row, mut column) = (moved(first, top, 0), 0, 0);
     let end = moved(first, last_row.wrapping_mul(direction), last_column);
-    let to_next = |k: usize| turn.steps[k].wrapping_add(first[k].ptr.addr().wrapping_sub(end[k].ptr.addr()) as isize);
+    let to_next = |k: usize| {
+        turn.steps[k].wrapping_add(first[k].ptr.addr().wrapping_sub(end[k].ptr.addr()) as isize)
+    };
     let to_next = [to_next(0), to_next(1), to_next(2)];
     loop {
         if let Some([down, across]) = ahead {
@@ -107,7 +109,8 @@ unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, first: &Streams, turn: &Turn
             streams = moved(&streams, down.wrapping_mul(direction), last_column.wrapping_neg());
             (row, column) = (row + down, 0);
         } else if depth > 1 {
-            let next = |k: usize| Stream { ptr: streams[k].ptr.wrapping_offset(to_next[k]), ..first[k] };
+            let next =
+                |k: usize| Stream { ptr: streams[k].ptr.wrapping_offset(to_next[k]), ..first[k] };
             (streams, row, column, depth) = ([next(0), next(1), next(2)], 0, 0, depth - 1);
         } else {
             break;

@@ -175,6 +175,7 @@ impl<S: Simd> Simd for Pair<S> {
 
     inlined! {
         fn double(self) -> Pair<Self> { Pair(self) }
+        fn settle<T: Type>(self, value: Self::Reg) -> () { self.0.settle::<T>(value.0); self.0.settle::<T>(value.1) }
         fn zip<T: Type>(a: Self::Reg, b: Self::Reg) -> [Self::Reg; 2] {
             let (first, second) = (S::zip::<T>(a.0, b.0), S::zip::<T>(a.1, b.1));
             [Two(first[0], first[1]), Two(second[0], second[1])]

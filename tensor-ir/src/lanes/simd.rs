@@ -49,6 +49,11 @@ pub trait Simd: Lanes + Send + Sync + 'static {
         Self::zip::<T>(a, b)
     }
 
+    /// A hint to have computed a value of type `T` by now. The optimiser otherwise moves work past the branches that
+    /// follow it, and spills its arguments.
+    #[inline(always)]
+    fn settle<T: Type>(self, _value: Self::Reg) {}
+
     /// Reads `LANES` elements, widening them to their form in a register.
     ///
     /// # Safety

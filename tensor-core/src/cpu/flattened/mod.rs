@@ -71,10 +71,15 @@ fn suits(
     }
     let matrices = inputs.iter().map(|walk| first_matrix(plan, walk));
     let mut copied = matrices.filter(|&(_, access)| access == Access::Copied);
-    // Spreading a column lets stores bypass the cache, or saves a costly overlap in each row.
-    let spreading_pays =
-        (program.can_repeat && is_in_memory && columns < ALIGN_FROM && outputs[0].size >= 4)
-            || (has_costly_overlap(program, facts, columns) && outputs[0].size <= 4);
+    // Spreading a column lets stores bypass the cache, or saves a costly overlap in each row. The first does not
+    // repay several that the loop could read in place.
+    let is_alone = !program.broadcasts || copied.clone().count() == 1;
+    let spreading_pays = (program.can_repeat
+        && is_in_memory
+        && is_alone
+        && columns < ALIGN_FROM
+        && outputs[0].size >= 4)
+        || (has_costly_overlap(program, facts, columns) && outputs[0].size <= 4);
     // In the cache only the overlap at the end of each row is saved.
     let ends_count =
         columns < ALIGN_FROM && (!program.can_repeat || rows * columns >= SMALLEST_OVERLAPPING);

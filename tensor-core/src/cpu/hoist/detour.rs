@@ -6,7 +6,7 @@ use crate::cpu::copy::cost_with_copies;
 use crate::cpu::flat::Program;
 use crate::cpu::flattened::SMALLEST_STACKED;
 use crate::cpu::grid::Grid;
-use crate::cpu::kernel::LONG_FROM;
+use crate::cpu::repertoire::LONG_FROM;
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
 use crate::engine::plan::Plan;

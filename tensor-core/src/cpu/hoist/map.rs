@@ -5,7 +5,7 @@ use super::{Block, MOST_OPERANDS, Plan, Recording, Rewired, Views, detour, membe
 use crate::Node;
 use crate::cpu::driver::{run_laid_out, touched_bytes};
 use crate::cpu::flat::Program;
-use crate::cpu::kernel::{LONG_FROM, pass_len};
+use crate::cpu::repertoire::{LONG_FROM, pass_len};
 use crate::cpu::scratch::Line;
 use crate::cpu::{Footprint, pool};
 use crate::engine::job::Job;

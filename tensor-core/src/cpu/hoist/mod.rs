@@ -22,7 +22,7 @@ pub use record::{Outline, Recording};
 pub use rewired::Rewired;
 pub use sweep::{has_only_own_loop, has_own_loop, sweep};
 
-use super::kernel::LONG_FROM;
+use super::repertoire::LONG_FROM;
 use crate::Node;
 use crate::engine::node::Facts;
 use record::{MOST_STEPS, record};

@@ -2,8 +2,9 @@
 //! loop, and reads columns in place.
 
 use crate::Node;
-use crate::cpu::kernel::{LONG_FROM, passes};
+use crate::cpu::kernel::passes;
 use crate::cpu::pass::Spared;
+use crate::cpu::repertoire::LONG_FROM;
 use crate::cpu::stream::{Extent, Steps, Stream};
 use crate::engine::node::Facts;
 use tensor_ir::lanes::Simd;

@@ -5,8 +5,8 @@
 
 mod stage;
 
-use super::kernel::LONG_FROM;
 use super::pass::Pass;
+use super::repertoire::LONG_FROM;
 use super::scratch::Line;
 use super::stream::{Extent, Stream, for_each_pass};
 use crate::Node;

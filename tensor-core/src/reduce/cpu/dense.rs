@@ -9,7 +9,7 @@ use super::turns::{self, Turns};
 use super::{Ahead, Aid, Inputs, Loops, input_bytes};
 use crate::Result;
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::LONG_FROM;
+use crate::cpu::repertoire::LONG_FROM;
 use crate::cpu::scratch::with_scratch;
 use crate::cpu::stream::Stream;
 use crate::device::fold::{Fold, Reducer};

@@ -12,7 +12,7 @@ use super::states::{REGISTER_LANES, Results, States, Work};
 use super::streams::Rows;
 use super::{Ahead, Aid, Inputs, Loops, axes, input_bytes};
 use crate::cpu::isa::Supported;
-use crate::cpu::kernel::LONG_FROM;
+use crate::cpu::repertoire::LONG_FROM;
 use crate::cpu::stream::{Stream, shift};
 use crate::device::reduce::{Lines, ReduceJob};
 use std::ops::Range;

@@ -58,6 +58,17 @@ token! {
     turned_wide: Avx2::turned_wide;
     permuted: permuted;
     exchanged: exchanged;
+    settle: settle;
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn settle(_value: Vector) {
+    // SAFETY: the assembly is empty.
+    #[cfg(not(miri))]
+    unsafe {
+        std::arch::asm!("/* {} */", in(ymm_reg) _value, options(nomem, nostack, preserves_flags))
+    };
 }
 
 /// As [`round_to_bf16`], but in 16-bit lanes, which take both values at once.

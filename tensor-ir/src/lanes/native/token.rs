@@ -8,7 +8,7 @@
 /// other element from an address, and the function `turned` does the work of `load_turned`.
 /// `two_to_bf16` rounds two values to one `Vector`, and `turned_wide` turns half the runs of
 /// `load_turned_wide`. `permuted` gives one `Vector` of `permute`, and `exchanged` serves `pair_up`
-/// where masks are vectors.
+/// where masks are vectors. `settle` takes one `Vector`.
 /// The `_masked` rows move the lanes that a mask has, of a `Vector`, `Halves` and `Bytes`, at an
 /// address. They need a function `first_lanes` for the masks of a part.
 macro_rules! token {
@@ -26,7 +26,7 @@ macro_rules! token {
         evens_32: $evens_32:expr; evens_64: $evens_64:expr;
         finish_streams: $finish_streams:expr;
         $(two_to_bf16: $two_to_bf16:path;)? $(turned_wide: $turned_wide:path;)? $(permuted: $permuted:path;)?
-        $(exchanged: $exchanged:path;)?
+        $(exchanged: $exchanged:path;)? $(settle: $settle:path;)?
         $(load_masked: [$load_words:path, $load_halves:path, $load_bytes:path];
         store_masked: [$store_words:path, $store_halves:path, $store_bytes:path];)?
     ) => {
@@ -221,6 +221,14 @@ macro_rules! token {
                     ($exchanged(a.low, b.low, 8 * half), $exchanged(a.high, b.high, 8 * half))
                 };
                 [Reg { low: low[0], high: high[0], ..BLANK }, Reg { low: low[1], high: high[1], ..BLANK }]
+            })?
+
+            $(#[inline(always)]
+            fn settle<T: Type>(self, value: Reg) {
+                proven!($settle(value.low));
+                if const { size_of::<T>() == 8 } {
+                    proven!($settle(value.high));
+                }
             })?
 
             $(const TURNS_WIDE: bool = true;

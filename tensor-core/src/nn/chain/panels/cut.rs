@@ -1,7 +1,7 @@
 //! Which lines each panel has. They are numbered by a plan of the other axes.
 
 use crate::MAX_RANK;
-use crate::cpu::kernel::LONG_FROM;
+use crate::cpu::repertoire::LONG_FROM;
 use crate::cpu::stream::MAX_LANES;
 use crate::engine::plan::{Plan, Walk};
 use crate::reduce::cpu::REGISTER_LANES;

@@ -1,0 +1,105 @@
+//! Which [loops](super::kernel) are compiled for a formula, and how wide their passes are.
+
+use super::bytewise;
+use crate::engine::node::Facts;
+
+/// The cost from which a formula is long.
+pub const LONG_FROM: u32 = 24;
+/// The most streams of a formula that has loops for columns, and of one that has all the others too.
+pub const MOST_STREAMS: usize = 12;
+pub const FEW_STREAMS: usize = 6;
+
+/// Whether a formula's loop can ask for lines ahead of itself. The lines of many streams would push
+/// each other out of one set of the first-level cache.
+pub const fn prefetches(facts: &Facts) -> bool {
+    facts.loads + facts.stores <= FEW_STREAMS && !cfg!(debug_assertions)
+}
+
+/// Whether a formula's loop takes [spaced](super::stream::Steps::Spaced) inputs. Only a short one gains enough from that, and
+/// from a second loop for adjacent inputs in the cache, to be worth compiling them.
+#[inline]
+pub const fn takes_spaced(facts: &Facts) -> bool {
+    facts.cost < LONG_FROM && facts.loads + facts.stores <= FEW_STREAMS && !bytewise::suits(facts)
+}
+
+/// Whether a formula's plainest loop, of `lanes` lanes, takes [spread](super::stream::Steps::Spread) inputs too. That costs an instruction or two
+/// for each load, but with so many several may be columns, and each of those would cost branches.
+#[inline]
+pub const fn has_plain_spread(facts: &Facts, lanes: usize) -> bool {
+    let may_be_narrow = !facts.is_wide && facts.word_loads < facts.loads;
+    facts.loads >= 3 && (may_be_narrow || !has_column_loop(facts, lanes))
+}
+
+/// Whether a formula's loop, of `lanes` lanes, should itself repeat a value that is constant along each row, of
+/// so many columns. If not, the value is first spread over a pass.
+#[inline]
+pub const fn broadcasts(facts: &Facts, lanes: usize, columns: usize) -> bool {
+    let plain_from = if facts.loads > 3 { 128 } else { 512 };
+    has_column_loop(facts, lanes)
+        || (takes_spaced(facts) && !(has_plain_spread(facts, lanes) && columns >= plain_from))
+}
+
+/// Whether a formula has a loop for spaced inputs that takes two passes of `lanes` lanes at once. On
+/// AVX2, the branches of two loads take longer than the arithmetic of one pass. Smaller elements may
+/// have been spread over only one.
+pub const fn widens(facts: &Facts, lanes: usize) -> bool {
+    facts.loads == 2 && facts.word_loads == 2 && !facts.is_wide && !facts.calls_host && lanes == 16
+}
+
+/// Whether it instead has such a loop for [columns](super::stream::Steps::Columns) alone, which takes half the branches and
+/// much less code.
+pub const fn has_column_loop(facts: &Facts, lanes: usize) -> bool {
+    let is_short = facts.cost < LONG_FROM && facts.loads + facts.stores <= MOST_STREAMS;
+    let has_short_passes = lanes == if facts.is_wide { 8 } else { 16 };
+    is_short
+        && has_short_passes
+        && facts.loads > 0
+        && !widens(facts, lanes)
+        && !bytewise::suits(facts)
+}
+
+/// Whether rows that fit passes of `lanes` lanes also fit, and gain from, twice that: they have no
+/// overlap, or are long and had one anyway.
+#[inline(always)]
+pub const fn suits_double_passes(columns: usize, lanes: usize) -> bool {
+    columns.is_multiple_of(2 * lanes)
+        || columns > if columns.is_multiple_of(lanes) { 8 * lanes } else { 3 * lanes }
+}
+
+/// Whether the divider is what would hold up a formula.
+pub const fn waits_for_divider(facts: &Facts) -> bool {
+    facts.divider_cost > 0 && facts.divider_cost >= facts.cost / 3
+}
+
+/// Registers of each value in one pass of the loop, on a back end with `lanes` lanes.
+///
+/// A long formula is a long dependency chain, and only independent chains side by side keep the
+/// processor busy. A short one needs just enough to fill a cache line and to hide the loop's own
+/// instructions.
+#[inline]
+pub const fn interleaving(facts: &Facts, lanes: usize) -> usize {
+    match (facts.cost >= LONG_FROM && !facts.calls_host, facts.is_wide) {
+        _ if lanes == 1 => 1,
+        (true, false) => 4,
+        (true, true) => 2,
+        (false, true) if lanes >= 8 => 1,
+        (false, _) => 2,
+    }
+}
+
+/// Elements in one pass of the loop, on a back end with `lanes` lanes.
+#[inline]
+pub const fn pass_len(facts: &Facts, lanes: usize) -> usize {
+    if lanes > 1 && bytewise::suits(facts) {
+        bytewise::LANES
+    } else {
+        lanes * interleaving(facts, lanes)
+    }
+}
+
+/// Whether an element takes about as long as a jump, so that the portable loop should take two between jumps.
+pub const fn is_brief(facts: &Facts) -> bool {
+    facts.is_elementary
+        && facts.loads + facts.stores <= 3
+        && facts.cost <= 6 << facts.is_wide as u32
+}
