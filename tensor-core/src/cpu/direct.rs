@@ -23,7 +23,7 @@ pub unsafe fn run_stack(program: &Program<'_>, facts: &Facts, plan: &Plan) -> bo
         && !has_small_matrices(program, plan);
     if suits {
         let steps_of = |walk: &Walk| program.steps_of(walk.size, walk.strides[last]);
-        let steps = plan.walks.iter().map(steps_of).fold(Steps::Adjacent, Steps::and);
+        let steps = plan.walks.iter().map(steps_of).fold(Steps::Adjacent, Steps::max);
         // SAFETY: the loop reads these steps in place, and whole rows fit it.
         unsafe { Part { program, plan, steps, axis: 0, range: 0..plan.shape()[0] }.run() };
     }

@@ -80,11 +80,10 @@ impl Program<'_> {
     /// The steps of the stream that the loop is given for such an input, in place or as a copy.
     #[inline]
     pub fn steps_of(&self, size: usize, distance: isize) -> Steps {
-        let is_taken = if distance == 0 { self.broadcasts } else { self.takes_spaced };
         match distance {
-            0 if is_taken && is_spaced(size, 0) => Steps::Columns,
-            _ if is_taken && is_spaced(size, distance) => Steps::Spaced,
+            0 if self.broadcasts => Steps::Columns,
             0 => Steps::Spread,
+            _ if self.takes_spaced && is_spaced(size, distance) => Steps::Spaced,
             _ => Steps::Adjacent,
         }
     }

@@ -56,7 +56,7 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
         let grid = Grid { ptr: view.ptr, size: view.dtype.size(), down, across };
         if across != 1 {
             are_outputs_adjacent &= position < inputs;
-            steps = steps.and(program.steps_of(grid.size, across));
+            steps = steps.max(program.steps_of(grid.size, across));
             are_in_place &= program.reads_in_place(grid.size, across);
         }
         rows_run_on &= down == across.wrapping_mul(columns as isize);

@@ -296,9 +296,7 @@ impl<S: Simd, K: Kind> Pass<S, K> {
     unsafe fn read_or_repeat<T: Type>(&self, stream: Stream) -> S::Reg {
         // SAFETY: the caller's promise.
         unsafe {
-            if const { !is_spaced(size_of::<T>(), 0) }
-                || !matches!(self.extent.steps, Steps::Columns | Steps::Spaced)
-            {
+            if !matches!(self.extent.steps, Steps::Columns | Steps::Spaced) {
                 self.read::<T>(stream)
             } else if stream.step == 0 {
                 self.read_by::<T, 0>(stream)
@@ -433,16 +431,12 @@ impl<'n, S: Simd, K: Kind> Evaluator<'n> for Pass<S, K> {
         // has one of these steps.
         unsafe {
             let mut stream = *stream;
-            let is_narrow = const { !is_spaced(size_of::<T>(), 0) };
-            if matches!(
-                (self.extent.steps, is_narrow),
-                (Steps::Adjacent, _) | (Steps::Columns, true)
-            ) {
+            if matches!(self.extent.steps, Steps::Adjacent) {
                 stream.step = size_of::<T>();
             }
-            if const { K::IS_SPACED && is_spaced(size_of::<T>(), 0) } {
+            if const { K::IS_SPACED && is_spaced(size_of::<T>(), 2) } {
                 self.read_spaced::<T>(stream)
-            } else if const { K::HAS_COLUMNS } {
+            } else if const { K::IS_SPACED || K::HAS_COLUMNS } {
                 self.read_or_repeat::<T>(stream)
             } else {
                 self.read::<T>(stream)

@@ -26,8 +26,7 @@ pub const fn takes_spaced(facts: &Facts) -> bool {
 /// for each load, but with so many several may be columns, and each of those would cost branches.
 #[inline]
 pub const fn has_plain_spread(facts: &Facts, lanes: usize) -> bool {
-    let may_be_narrow = !facts.is_wide && facts.word_loads < facts.loads;
-    facts.loads >= 3 && (may_be_narrow || !has_column_loop(facts, lanes))
+    facts.loads >= 3 && !has_column_loop(facts, lanes)
 }
 
 /// Whether a formula's loop, of `lanes` lanes, should itself repeat a value that is constant along each row, of
@@ -40,8 +39,7 @@ pub const fn broadcasts(facts: &Facts, lanes: usize, columns: usize) -> bool {
 }
 
 /// Whether a formula has a loop for spaced inputs that takes two passes of `lanes` lanes at once. On
-/// AVX2, the branches of two loads take longer than the arithmetic of one pass. Smaller elements may
-/// have been spread over only one.
+/// AVX2, the branches of two loads take longer than the arithmetic of one pass.
 pub const fn widens(facts: &Facts, lanes: usize) -> bool {
     facts.loads == 2 && facts.word_loads == 2 && !facts.is_wide && !facts.calls_host && lanes == 16
 }

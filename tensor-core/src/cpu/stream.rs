@@ -66,28 +66,17 @@ pub enum Steps {
     Adjacent,
     /// That, or 0 if every pass of a row reads the same adjacent lanes, which hold one value.
     Spread,
-    /// The size of an element, or 0 for a column that [`is_spaced`], of which a row needs only one element.
+    /// The same, but a step of 0 may be that of a column in place, which has only one element for each row.
     Columns,
-    /// All those, and any that [`is_spaced`], for which an input needs only its own elements. Only
+    /// Those, and any that [`is_spaced`], for which an input needs only its own elements. Only
     /// [some loops](super::repertoire::takes_spaced) take these.
     Spaced,
-}
-
-impl Steps {
-    /// The fewest that include both.
-    #[inline(always)]
-    pub fn and(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Spread, Self::Columns) | (Self::Columns, Self::Spread) => Self::Spaced,
-            _ => self.max(other),
-        }
-    }
 }
 
 /// Whether a back end can load elements of `size` bytes that are so many elements apart.
 #[inline(always)]
 pub const fn is_spaced(size: usize, distance: isize) -> bool {
-    size >= 4 && matches!(distance, -1 | 0 | 2)
+    distance == 0 || (size >= 4 && matches!(distance, -1 | 2))
 }
 
 /// How much one call of the loop computes.

@@ -129,7 +129,7 @@ impl Worker<'_> {
             };
             self.streams[position] = Stream { ptr, step, row_stride: row_len * size as isize };
             if position < program.inputs {
-                steps = steps.and(program.steps_of(size, walk.strides[last]));
+                steps = steps.max(program.steps_of(size, walk.strides[last]));
             }
         }
         let depth = last.checked_sub(2).map_or(1, |axis| region.shape[axis]);

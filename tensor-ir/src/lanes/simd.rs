@@ -63,7 +63,7 @@ pub trait Simd: Lanes + Send + Sync + 'static {
     /// Reads `LANES` elements that are `STEP` elements apart. Others may be writing those between.
     ///
     /// # Safety
-    /// As `load`. `T` has 4 or 8 bytes, and `STEP` is -1, 0 or 2.
+    /// As `load`. `STEP` is 0, or if `T` has 4 or 8 bytes it may be -1 or 2.
     unsafe fn load_spaced<T: Type, const STEP: isize>(self, from: *const T) -> Self::Reg;
 
     /// Reads `LANES` runs of adjacent 32-bit elements, `stride` elements apart. Value `k` has

@@ -196,6 +196,9 @@ fn spaced_loads_repeat_reverse_and_skip() {
                     spaced::<S, T, 2>(isa);
                 });
             }
+            for dtype in [DType::F16, DType::BF16, DType::U8, DType::Bool] {
+                with_type!(dtype, T => spaced::<S, T, 0>(isa));
+            }
         }
     }
 

@@ -164,7 +164,9 @@ macro_rules! token {
             unsafe fn load_spaced<T: Type, const STEP: isize>(self, from: *const T) -> Reg {
                 // SAFETY: the caller vouches for the elements, of which a wide type has two vectors.
                 unsafe {
-                    if const { STEP == 0 } {
+                    if const { STEP == 0 && size_of::<T>() < 4 } {
+                        self.load::<T>([*from; $lanes].as_ptr())
+                    } else if const { STEP == 0 } {
                         self.constant::<T>((*from).to_word())
                     } else if const { T::DTYPE.size() == 8 } {
                         let high = read_spaced::<T, STEP>(from.offset(STEP * $lanes / 2));
