@@ -126,6 +126,14 @@ fn types(shape: &[usize]) {
         |o| tensor!(o = i > j),
         by_hand!(|o| each!(o, [i = flat(&i), j = flat(&j)] => i > j)),
     );
+    compare(
+        "mean of bytes in i32",
+        shape,
+        |o| tensor!(o = ((u as i32 + v as i32) / 2) as u8),
+        by_hand!(
+            |o| each!(o, [u = flat(&u), v = flat(&v)] => ((i32::from(u) + i32::from(v)) / 2) as u8)
+        ),
+    );
     let (x, y) = (b.cast::<bf16>().eval(), c.cast::<bf16>().eval());
     let wide = |x: bf16| f32::from_bits(u32::from(x.to_bits()) << 16);
     compare(
@@ -205,6 +213,16 @@ fn layouts(rows: usize, columns: usize) {
             each!(o, [b = row] => b * scale);
         }),
     );
+    let offset = uniform::<f32>(&[rows, 1], -1.0, 1.0, 25);
+    compare(
+        "two columns",
+        &shape,
+        |o| tensor!(o = b * column + offset),
+        by_hand!(|o| for (k, o) in o.chunks_mut(columns).enumerate() {
+            let (scale, offset) = (flat(&column)[k], flat(&offset)[k]);
+            each!(o, [b = &flat(&b)[k * columns..]] => b * scale + offset);
+        }),
+    );
     compare(
         "root of a column",
         &shape,
@@ -233,6 +251,17 @@ fn layouts(rows: usize, columns: usize) {
         |o| tensor!(o = points * weights),
         by_hand!(
             |o| each!(o.as_chunks_mut::<3>().0, [p = flat(&points).as_chunks::<3>().0, w = flat(&weights)] => p.map(|p| p * w))
+        ),
+    );
+    compare(
+        "three channels to one",
+        &[len / 3],
+        |o| {
+            let channel = |k: usize| points.slice(s![.., k]);
+            tensor!(o = 0.3 * channel(0) + 0.6 * channel(1) + 0.1 * channel(2));
+        },
+        by_hand!(
+            |o| each!(o, [p = flat(&points).as_chunks::<3>().0] => 0.3 * p[0] + 0.6 * p[1] + 0.1 * p[2])
         ),
     );
     let [logits, totals] = [10, 1].map(|width| uniform::<f32>(&[len / 10, width], 1.0, 2.0, 23));

@@ -2,6 +2,7 @@
 
 use crate::isas::on_every_isa;
 use tensor_core::prelude::*;
+use tensor_core::s;
 
 macro_rules! check {
     ($T:ty, $pairs:expr) => {{
@@ -72,5 +73,22 @@ fn bytes_divide_exactly_by_literals() {
         assert!(tensor!(x / 0 + x % 0).eval().iter().all(|&x| x == 0));
         let signed = tensor!(((x as i32 - 99) * 300 / 7 % -11) as u8).eval();
         assert!(signed.iter().copied().eq(wide.clone().map(|x| ((x - 99) * 300 / 7 % -11) as u8)));
+    });
+}
+
+/// Quotients of a column would leave the loop of any other type.
+#[test]
+fn a_long_formula_of_bytes_divides_a_column() {
+    let x =
+        (&Tensor::<i32>::iota(90_000) % 251).cast::<u8>().eval().into_shape([300, 300]).unwrap();
+    let column = x.slice(s![.., ..1]).eval();
+    let scalar = |k: usize| {
+        let (x, c) = (k % 251, k / 300 * 300 % 251);
+        (x % 7 + x % 9 + c / 3 / 2 / 5 + c / 11) as u8
+    };
+    on_every_isa(|| {
+        let sum = tensor!(x % 7 + x % 9 + column / 3 / 2 / 5 + column / 11);
+        assert!(sum.eval().iter().copied().eq((0..x.len()).map(scalar)));
+        assert_eq!(Some(sum.max()), (0..x.len()).map(scalar).max());
     });
 }

@@ -234,6 +234,17 @@ fn short_formulas_read_columns_and_stepped_and_flipped_rows_in_place() {
             |o| o.assign(left - column + other + left - other + column),
             |i, j| 2 * at(i, j),
         );
+        let (low, high) = (T::from_index(2), T::from_index(40));
+        fills_its_frame(
+            shape,
+            |o| {
+                o.assign(
+                    (left - column).clamp(low, high).maximum(other).clamp(low, high).minimum(left)
+                        + column,
+                )
+            },
+            |i, j| (j as i64 - 1).clamp(2, 40).max(at(i, 0)).clamp(2, 40).min(at(i, j)) + at(i, 1),
+        );
         let sums = (0..rows * columns).map(|k| 4 * k as i64 + 1);
         assert!((odd + even).eval().cast::<i64>().eval().iter().copied().eq(sums));
     }

@@ -56,6 +56,12 @@ fn gains_from_narrow_stores(job: &Job<'_>) -> bool {
     job.reads_old == 0 && job.outputs[0].dtype.size() >= 4 && Tuning::current().has_distant_caches
 }
 
+/// Whether a job is in a core's caches, and not worth sharing.
+#[inline(always)]
+pub(super) fn is_small(len: usize, cost: u32, bytes: usize) -> bool {
+    len < pool::shared_from(cost) && bytes < Footprint::CORE_BYTES
+}
+
 /// Runs a node's job. A small one whose operands are dense needs only the loop, so that much is
 /// compiled for each node, where the counts are constants.
 ///
@@ -98,8 +104,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
     if len < lanes.min(const { singly::dense_below(&N::FACTS) }) && are_dense {
         (isa, lanes) = (Supported::PORTABLE, 1);
     }
-    let is_small =
-        len < const { pool::shared_from(N::FACTS.cost) } && bytes < Footprint::CORE_BYTES;
+    let is_small = is_small(len, const { N::FACTS.cost }, bytes);
     let is_flat = are_dense && is_small && count <= MOST_OPERANDS;
     let may_hoist = const { hoist::suits(&N::FACTS) } && hoist::may_pay(node, len, are_dense);
     if is_flat

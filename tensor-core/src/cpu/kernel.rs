@@ -7,7 +7,9 @@ use super::repertoire::{
     FEW_STREAMS, LONG_FROM, MOST_STREAMS, has_column_loop, has_plain_spread, interleaving,
     is_brief, prefetches,
 };
-use super::repertoire::{suits_double_passes, takes_spaced, waits_for_divider, widens};
+use super::repertoire::{
+    suits_double_passes, takes_spaced, waits_for_divider, widens, widens_columns,
+};
 use super::stream::{Extent, Steps, Stream, for_each_pass};
 use super::{Tuning, bytewise, hoist, stages};
 use crate::Node;
@@ -113,7 +115,7 @@ impl<N: Node> Task for Fused<Map, N> {
             } else if const { stages::suits(&N::FACTS) } {
                 stages::sweep(node, two.double(), streams, spread);
             } else if const { interleaving(&N::FACTS, S::LANES) == 4 } {
-                passes::<_, _, Plain>(node, two.double(), streams, Extent { lookahead, ..spread });
+                sweep_plain(node, two.double(), streams, Extent { lookahead, ..extent });
             } else if const { interleaving(&N::FACTS, S::LANES) == 2 } {
                 sweep_short(node, two, two.double(), streams, extent, lookahead);
             } else {
@@ -139,7 +141,7 @@ unsafe fn sweep_short<N: Node, S: Simd, W: Simd>(
     // SAFETY: passed on from the caller.
     unsafe {
         // So many branches leave too little time for prefetching to save.
-        if const { has_column_loop(&N::FACTS, S::LANES) && !cfg!(debug_assertions) }
+        if const { widens_columns(&N::FACTS, S::LANES) && !cfg!(debug_assertions) }
             && extent.steps == Steps::Columns
             && !extent.bypass_cache
             && (extent.lookahead.is_none() || const { N::FACTS.loads > 3 })
@@ -150,12 +152,29 @@ unsafe fn sweep_short<N: Node, S: Simd, W: Simd>(
             short_passes::<_, _, Columns>(node, wide, streams, near);
         } else if const { takes_spaced(&N::FACTS) } {
             sweep_spaced(node, isa, wide, streams, extent, lookahead);
-        } else if const { has_column_loop(&N::FACTS, S::LANES) } && extent.steps >= Steps::Columns {
-            let extent = Extent { steps: Steps::Spaced, lookahead, ..extent };
-            short_passes::<_, _, Columns>(node, isa, streams, extent);
         } else {
-            let extent = Extent { steps: Steps::Spread, lookahead, ..extent };
-            passes::<_, _, Plain>(node, isa, streams, extent);
+            sweep_plain(node, isa, streams, Extent { lookahead, ..extent });
+        }
+    }
+}
+
+/// The loops of a formula that has none for spaced inputs.
+///
+/// # Safety
+/// As [`Kernel::run_loop`].
+#[inline(always)]
+unsafe fn sweep_plain<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
+    // SAFETY: passed on from the caller. A formula with a loop for columns hoists only into a loop of its own.
+    unsafe {
+        if const { has_column_loop(&N::FACTS, S::LANES) } && extent.steps == Steps::Columns {
+            short_passes::<_, _, Columns>(
+                node,
+                isa,
+                streams,
+                Extent { steps: Steps::Columns, ..extent },
+            );
+        } else {
+            passes::<_, _, Plain>(node, isa, streams, Extent { steps: Steps::Spread, ..extent });
         }
     }
 }
@@ -248,7 +267,7 @@ pub(super) unsafe fn passes<N: Node, S: Simd, K: Kind>(
     run_passes!(node, isa, streams, extent, const { N::FACTS.can_repeat() });
 }
 
-/// As [`passes`], for a short formula of at most [`MOST_STREAMS`]. The plain loop would be slowed by a test for
+/// As [`passes`], for a formula of at most [`MOST_STREAMS`]. The plain loop would be slowed by a test for
 /// shared lanes, so it gets no rows that have them.
 ///
 /// # Safety

@@ -104,7 +104,7 @@ pub struct HostMemory {
 
 impl HostMemory {
     /// Makes room for `len` elements, and gives the aligned address of the first.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn allocate(
         dtype: DType,
         len: usize,

@@ -50,11 +50,13 @@ pub fn estimate(len: usize, cost: u32) -> usize {
 }
 
 /// The inverse of [`estimate`].
+#[inline]
 pub const fn elements_in(nanoseconds: usize, cost: u32) -> usize {
     nanoseconds * THROUGHPUT / if cost == 0 { 1 } else { cost as usize }
 }
 
 /// The fewest elements of `cost` instructions each that are worth sharing.
+#[inline]
 pub const fn shared_from(cost: u32) -> usize {
     elements_in(SHARE_FROM_NANOSECONDS, cost)
 }

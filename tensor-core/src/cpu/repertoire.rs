@@ -44,16 +44,23 @@ pub const fn widens(facts: &Facts, lanes: usize) -> bool {
     facts.loads == 2 && facts.word_loads == 2 && !facts.is_wide && !facts.calls_host && lanes == 16
 }
 
-/// Whether it instead has such a loop for [columns](super::stream::Steps::Columns) alone, which takes half the branches and
-/// much less code.
+/// Whether it instead has such a loop for [columns](super::stream::Steps::Columns) alone, which takes half the
+/// branches and much less code.
+pub const fn widens_columns(facts: &Facts, lanes: usize) -> bool {
+    facts.cost < LONG_FROM && has_column_loop(facts, lanes)
+}
+
+/// Whether a formula has a loop of four AVX2 registers for columns. Spreading those would take as long as plain
+/// arithmetic does.
 pub const fn has_column_loop(facts: &Facts, lanes: usize) -> bool {
-    let is_short = facts.cost < LONG_FROM && facts.loads + facts.stores <= MOST_STREAMS;
-    let has_short_passes = lanes == if facts.is_wide { 8 } else { 16 };
-    is_short
-        && has_short_passes
+    let is_long = facts.cost >= LONG_FROM;
+    let is_plain = facts.cost >> facts.is_wide as u32 <= 2 * LONG_FROM
+        && facts.long_ops + facts.divider_cost as usize == 0;
+    lanes << facts.is_wide as u32 == 16 << is_long as u32
+        && (!is_long || is_plain)
         && facts.loads > 0
-        && !widens(facts, lanes)
-        && !bytewise::suits(facts)
+        && facts.loads + facts.stores <= MOST_STREAMS
+        && !(widens(facts, lanes) || bytewise::suits(facts) || facts.calls_host)
 }
 
 /// Whether rows that fit passes of `lanes` lanes also fit, and gain from, twice that: they have no

@@ -149,13 +149,24 @@ pub fn eval_in<T: Type, D: Backend, N: Node>(
         Some(layout) => raw.layout.copy_over_scalar(layout),
         None => set_broadcast(raw, inputs)?,
     }
-    let (memory, ptr) = found.device.allocate(T::DTYPE, raw.layout.len(), Contents::Unspecified)?;
-    (raw.ptr, *owner) = (ptr, Some((memory, found.device.clone())));
+    allocate_in::<T, D>(found.device, raw, owner)?;
     if raw.layout.is_empty() {
         return Ok(());
     }
     // SAFETY: the inputs broadcast to the result, which is new and holds `T`s.
     unsafe { found.device.map(node, &Job { inputs, outputs: &[raw], reads_old: 0 }) }
+}
+
+/// Gives a result its memory. That is in place too, because moving it would stall the processor.
+#[inline(never)]
+fn allocate_in<T: Type, D: Backend>(
+    device: &D,
+    raw: &mut RawView,
+    owner: &mut Option<(D::Memory, D)>,
+) -> Result<()> {
+    let (memory, ptr) = device.allocate(T::DTYPE, raw.layout.len(), Contents::Unspecified)?;
+    (raw.ptr, *owner) = (ptr, Some((memory, device.clone())));
+    Ok(())
 }
 
 /// The inputs of a node. Few nodes have so many that these allocate, and the others compile nothing to

@@ -3,11 +3,11 @@
 use super::sweep::{has_only_own_loop, has_own_loop};
 use super::{Block, MOST_OPERANDS, Plan, Recording, Rewired, Views, detour, members, with_steps};
 use crate::Node;
-use crate::cpu::driver::{run_laid_out, touched_bytes};
+use crate::cpu::driver::{is_small, run_laid_out, touched_bytes};
 use crate::cpu::flat::Program;
+use crate::cpu::pool;
 use crate::cpu::repertoire::{LONG_FROM, pass_len};
 use crate::cpu::scratch::Line;
-use crate::cpu::{Footprint, pool};
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
 use smallvec::SmallVec;
@@ -105,8 +105,7 @@ unsafe fn run_block(
         views.extend(&made);
     }
     let (inputs, outputs) = views.split_at(program.inputs);
-    let len = outputs[0].layout.len();
-    let is_small = len < pool::shared_from(program.cost) && program.bytes < Footprint::CORE_BYTES;
+    let is_small = is_small(outputs[0].layout.len(), program.cost, program.bytes);
     // SAFETY: those are the values that the kernel is given, and the block's parts of the operands.
     unsafe { run_laid_out(program, facts, &Job { inputs, outputs, ..*job }, is_small) }
 }

@@ -19,7 +19,7 @@ pub const fn has_own_loop(facts: &Facts) -> bool {
 #[inline]
 pub const fn has_only_own_loop(facts: &Facts) -> bool {
     match facts.long_ops {
-        0 => facts.divider_cost > 0 && facts.cost < 2 * LONG_FROM,
+        0 => facts.divider_cost > 0 && !facts.is_bytewise && facts.cost < 2 * LONG_FROM,
         1 => facts.divider_cost == 0,
         _ => false,
     }
