@@ -121,3 +121,14 @@ fn a_group_of_the_highest_rank_has_no_axis_to_spare() {
     let expected = Vec::from_iter(a.iter().zip(b.iter()).map(|(&a, &b)| 3 * a + b.max(9)));
     on_every_isa(|| assert_eq!((a * 3 + b.maximum(9)).eval().to_vec(), expected));
 }
+
+#[test]
+fn a_flipped_output_may_follow_a_stepped_one() {
+    let x = Tensor::<i32>::iota(100_000);
+    let (mut stepped, mut flipped) = (Tensor::<i32>::zeros([x.len(), 3]), x.zeros_like());
+    with_threads(1, || {
+        let (mut a, mut b) = (stepped.slice_mut(s![.., 1]), flipped.flip_mut(0));
+        tensor! { a += x; b = x; }
+    });
+    assert!(stepped.slice(s![.., 1]) == x && flipped.flip(0) == x);
+}

@@ -4,6 +4,7 @@
 use super::choices::is_narrow;
 use super::flat::Program;
 use super::grid::Grid;
+use super::isa::Supported;
 use super::stream::{Extent, Steps, Stream};
 use super::tiling::{can_stack, has_small_matrices};
 use super::{pool, singly};
@@ -34,6 +35,7 @@ pub unsafe fn run_stack(program: &Program<'_>, facts: &Facts, plan: &Plan) -> bo
 ///
 /// # Safety
 /// As [`run_stack`].
+#[inline(never)]
 pub unsafe fn run_singly(
     program: &Program<'_>,
     facts: &Facts,
@@ -42,7 +44,8 @@ pub unsafe fn run_singly(
 ) -> bool {
     let (shape, last) = (plan.shape(), plan.shape().len() - 1);
     // Tiles fetch each line of a transposed operand only once.
-    if plan.walks.iter().any(|walk| walk.faster_axis(last).is_some()) {
+    let is_transposed = |walk: &Walk| walk.faster_axis(last).is_some();
+    if !singly::is_possible(program, facts) || plan.walks.iter().any(is_transposed) {
         return false;
     }
     let mut grids = PerOperand::new();
@@ -50,7 +53,7 @@ pub unsafe fn run_singly(
     if !singly::beats_copies(program, facts, &grids, shape[last], true) {
         return false;
     }
-    let program = &singly::program(program);
+    let program = &Program { isa: Supported::PORTABLE, lanes: 1, is_backwards: false, ..*program };
     let enough = shape.iter().copied().max().unwrap_or(1).min(pool::pieces(nanoseconds));
     let axis = shape.iter().position(|&len| len >= enough).unwrap_or(0);
     pool::share(shape[axis], nanoseconds, &|range| {

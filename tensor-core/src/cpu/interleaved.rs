@@ -9,7 +9,7 @@ use crate::engine::plan::{Plan, Walk};
 pub const LARGEST_GROUP: isize = 4;
 
 /// An operand's place in its group. One that has no group is the only member of its own.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy)]
 pub struct Member {
     /// The position of the operand that starts each row. Of equal inputs it is the first.
     pub leader: usize,
@@ -34,19 +34,16 @@ impl Member {
                 plan.walks[other] == wanted && program.reads(other) == program.reads(position)
             })
         };
-        let mut member = Self { leader: find(0).unwrap_or(position), turn: 0, group_len: 1 };
-        let step @ 2..=LARGEST_GROUP = walk.strides[rank - 1] else { return member };
+        let alone = Self { leader: find(0).unwrap_or(position), turn: 0, group_len: 1 };
+        let step @ 2..=LARGEST_GROUP = walk.strides[rank - 1] else { return alone };
         let neighbours =
             |direction: isize| (1..=step).take_while(|k| find(k * direction).is_some()).count();
+        let turn = neighbours(-1);
+        let group_len = turn + 1 + neighbours(1);
         // With more, as in a stencil, groups would overlap. Their copies take an axis of their own.
-        let (before, after) = (neighbours(-1), neighbours(1));
-        if before + 1 + after == step as usize && rank < MAX_RANK {
-            member = Self {
-                leader: find(-(before as isize)).unwrap_or(position),
-                turn: before,
-                group_len: step as usize,
-            };
+        if group_len != step as usize || rank == MAX_RANK {
+            return alone;
         }
-        member
+        Self { leader: find(-(turn as isize)).unwrap_or(position), turn, group_len }
     }
 }

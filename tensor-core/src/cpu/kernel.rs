@@ -3,13 +3,9 @@
 use super::fused::Fused;
 use super::isa::Supported;
 use super::pass::{Columns, Kind, Pass, Plain, Single, Spaced};
-use super::repertoire::{
-    FEW_STREAMS, LONG_FROM, MOST_STREAMS, has_column_loop, has_plain_spread, interleaving,
-    is_brief, prefetches,
-};
-use super::repertoire::{
-    suits_double_passes, takes_spaced, waits_for_divider, widens, widens_columns,
-};
+use super::repertoire::{FEW_STREAMS, LONG_FROM, MOST_STREAMS, interleaving, is_brief, prefetches};
+use super::repertoire::{has_column_loop, has_plain_spread, suits_double_passes, takes_spaced};
+use super::repertoire::{waits_for_divider, widens, widens_columns};
 use super::stream::{Extent, Steps, Stream, for_each_pass};
 use super::{Tuning, bytewise, hoist, stages};
 use crate::Node;
@@ -41,7 +37,8 @@ impl<N: Node> Kernel for N {
     }
 }
 
-/// The loop without SIMD, whose inputs and outputs may have any steps. As a case of the other, it would have the compiler walk through all the rest.
+/// The loop without SIMD, whose inputs and outputs may have any steps. As a case of the other, it would have
+/// the compiler walk through all the rest.
 enum Portable {}
 
 impl<N: Node> Task for Fused<Portable, N> {
@@ -140,7 +137,7 @@ unsafe fn sweep_short<N: Node, S: Simd, W: Simd>(
 ) {
     // SAFETY: passed on from the caller.
     unsafe {
-        // So many branches leave too little time for prefetching to save.
+        // Many loads lose more by the branches of short passes than they gain by prefetching.
         if const { widens_columns(&N::FACTS, S::LANES) && !cfg!(debug_assertions) }
             && extent.steps == Steps::Columns
             && !extent.bypass_cache
@@ -167,12 +164,8 @@ unsafe fn sweep_plain<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], ex
     // SAFETY: passed on from the caller. A formula with a loop for columns hoists only into a loop of its own.
     unsafe {
         if const { has_column_loop(&N::FACTS, S::LANES) } && extent.steps == Steps::Columns {
-            short_passes::<_, _, Columns>(
-                node,
-                isa,
-                streams,
-                Extent { steps: Steps::Columns, ..extent },
-            );
+            let extent = Extent { steps: Steps::Columns, ..extent };
+            short_passes::<_, _, Columns>(node, isa, streams, extent);
         } else {
             passes::<_, _, Plain>(node, isa, streams, Extent { steps: Steps::Spread, ..extent });
         }

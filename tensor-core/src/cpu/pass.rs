@@ -291,7 +291,7 @@ impl<S: Simd, K: Kind> Pass<S, K> {
     }
 
     /// # Safety
-    /// As [`read`](Self::read). If the extent is spaced, the stream may also be a column.
+    /// As [`read`](Self::read). If the extent says so, the stream may also be a column in place.
     #[inline(always)]
     unsafe fn read_or_repeat<T: Type>(&self, stream: Stream) -> S::Reg {
         // SAFETY: the caller's promise.

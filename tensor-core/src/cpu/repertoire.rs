@@ -5,8 +5,9 @@ use crate::engine::node::Facts;
 
 /// The cost from which a formula is long.
 pub const LONG_FROM: u32 = 24;
-/// The most streams of a formula that has loops for columns, and of one that has all the others too.
+/// The most streams of a formula that has a loop for columns.
 pub const MOST_STREAMS: usize = 12;
+/// The most streams of a formula that prefetches, or has loops for spaced inputs.
 pub const FEW_STREAMS: usize = 6;
 
 /// Whether a formula's loop can ask for lines ahead of itself. The lines of many streams would push
@@ -15,15 +16,16 @@ pub const fn prefetches(facts: &Facts) -> bool {
     facts.loads + facts.stores <= FEW_STREAMS && !cfg!(debug_assertions)
 }
 
-/// Whether a formula's loop takes [spaced](super::stream::Steps::Spaced) inputs. Only a short one gains enough from that, and
-/// from a second loop for adjacent inputs in the cache, to be worth compiling them.
+/// Whether a formula's loop takes [spaced](super::stream::Steps::Spaced) inputs. Only a short one gains enough
+/// from that, and from a second loop for adjacent inputs in the cache, to be worth compiling them.
 #[inline]
 pub const fn takes_spaced(facts: &Facts) -> bool {
     facts.cost < LONG_FROM && facts.loads + facts.stores <= FEW_STREAMS && !bytewise::suits(facts)
 }
 
-/// Whether a formula's plainest loop, of `lanes` lanes, takes [spread](super::stream::Steps::Spread) inputs too. That costs an instruction or two
-/// for each load, but with so many several may be columns, and each of those would cost branches.
+/// Whether a formula's plainest loop, of `lanes` lanes, takes [spread](super::stream::Steps::Spread) inputs too.
+/// That costs an instruction or two for each load, but with so many several may be columns, and each of those would
+/// cost branches.
 #[inline]
 pub const fn has_plain_spread(facts: &Facts, lanes: usize) -> bool {
     facts.loads >= 3 && !has_column_loop(facts, lanes)
@@ -50,13 +52,14 @@ pub const fn widens_columns(facts: &Facts, lanes: usize) -> bool {
     facts.cost < LONG_FROM && has_column_loop(facts, lanes)
 }
 
-/// Whether a formula has a loop of four AVX2 registers for columns. Spreading those would take as long as plain
-/// arithmetic does.
+/// Whether a formula has a loop for columns, in passes of 128 bytes: twice those of a short formula on AVX2, or
+/// those of a long one. Spreading columns would take as long as plain arithmetic does.
 pub const fn has_column_loop(facts: &Facts, lanes: usize) -> bool {
     let is_long = facts.cost >= LONG_FROM;
-    let is_plain = facts.cost >> facts.is_wide as u32 <= 2 * LONG_FROM
-        && facts.long_ops + facts.divider_cost as usize == 0;
-    lanes << facts.is_wide as u32 == 16 << is_long as u32
+    let steps = facts.cost >> facts.is_wide as u32;
+    let is_plain = steps <= 2 * LONG_FROM && facts.long_ops == 0 && facts.divider_cost == 0;
+    let pass_bytes = lanes * if facts.is_wide { 8 } else { 4 };
+    pass_bytes == if is_long { 128 } else { 64 }
         && (!is_long || is_plain)
         && facts.loads > 0
         && facts.loads + facts.stores <= MOST_STREAMS
@@ -64,7 +67,7 @@ pub const fn has_column_loop(facts: &Facts, lanes: usize) -> bool {
 }
 
 /// Whether rows that fit passes of `lanes` lanes also fit, and gain from, twice that: they have no
-/// overlap, or are long and had one anyway.
+/// overlap, or had one anyway and are long, or are so long that one hardly counts.
 #[inline(always)]
 pub const fn suits_double_passes(columns: usize, lanes: usize) -> bool {
     columns.is_multiple_of(2 * lanes)

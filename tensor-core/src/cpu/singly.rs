@@ -30,9 +30,10 @@ fn row_cost(facts: &Facts, columns: usize) -> usize {
     element_cost(facts).saturating_mul(columns).saturating_add(4 + facts.loads + facts.stores)
 }
 
+/// Whether a program may go singly at all. The portable loop cannot load [hoisted](super::hoist) values.
 #[inline]
-fn is_possible(program: &Program<'_>, facts: &Facts) -> bool {
-    facts.is_elementary && !program.isa.has_parts()
+pub fn is_possible(program: &Program<'_>, facts: &Facts) -> bool {
+    facts.is_elementary && !program.isa.has_parts() && !program.is_nested
 }
 
 /// Dense jobs of less than a pass go singly if they also have fewer elements than this.
@@ -52,11 +53,13 @@ pub unsafe fn run(matrices: &Matrices<'_>, facts: &Facts, streams: &[Stream]) ->
         return false;
     }
     let cost = rows * row_cost(facts, columns);
+    let is_stepped = |grid: &Grid| grid.across.abs() > 1 && grid.down.abs() != 1;
     let is_copied = |grid: &&Grid| grid.across != 1 || (rows > 1 && grid.down != columns as isize);
-    let pays = (cost <= grids.len() * START_COST
-        && cost <= grids.iter().filter(is_copied).count() * START_COST)
-        || (grids.iter().any(|grid| grid.across.abs() > 1 && grid.down.abs() != 1)
-            && beats_copies(program, facts, grids, columns, rows * columns > FEW_ELEMENTS));
+    let beats_starts = |copies: usize| cost <= copies * START_COST;
+    let has_tiles = rows * columns > FEW_ELEMENTS;
+    let pays = (beats_starts(grids.len()) && beats_starts(grids.iter().filter(is_copied).count()))
+        || (grids.iter().any(is_stepped)
+            && beats_copies(program, facts, grids, columns, has_tiles));
     if pays {
         let extent = Extent::new(rows, columns, Steps::Spaced);
         // SAFETY: that loop takes any steps and any rows.
@@ -90,7 +93,7 @@ pub fn beats_copies(
             each += copy_cost(program, grid, output_peers, true);
         }
     }
-    is_possible(program, facts) && row_cost(facts, columns) <= columns.saturating_mul(each + 1)
+    row_cost(facts, columns) <= columns.saturating_mul(each + 1)
 }
 
 /// The cost of copying an element of an operand to a buffer if it `is_read`, and else from one.
@@ -112,10 +115,4 @@ fn copy_cost(
         false => [7, 7, 10],
     };
     costs[size / 4]
-}
-
-/// The same program, with the portable loop.
-#[inline]
-pub fn program<'a>(program: &Program<'a>) -> Program<'a> {
-    Program { isa: Supported::PORTABLE, lanes: 1, is_backwards: false, ..*program }
 }

@@ -23,7 +23,7 @@ impl Program<'_> {
     #[inline(never)]
     pub fn gains_from_turns(&self, streams: &[Stream], extent: &Extent) -> bool {
         let Tuning { takes_turns_widely, first_level_bytes, .. } = *Tuning::current();
-        let row_bytes = extent.columns * streams[streams.len() - 1].step;
+        let row_bytes = extent.columns.saturating_mul(streams[streams.len() - 1].step);
         let pays = match extent.rows {
             1 => self.bytes >= PARTLY_FAR,
             // A repeated row would leave the first-level cache before it is used again.
