@@ -159,11 +159,13 @@ fn a_cast_to_a_half_type_rounds_once_whether_or_not_it_is_stored() {
 }
 
 #[test]
-fn a_dense_copy_of_halves_keeps_the_bits_of_a_nan() {
+fn a_copy_of_halves_keeps_the_bits_of_a_nan() {
     on_every_isa(|| {
         for len in 1..70 {
             let copy = Tensor::from_vec([len], vec![f16::from_bits(0x7c01); len]).unwrap().clone();
             assert!(copy.to_vec().iter().all(|x| x.to_bits() == 0x7c01), "{len}");
         }
+        let stack = Tensor::from_vec([20, 5, 80], vec![f16::from_bits(0x7c01); 8000]).unwrap();
+        assert!(stack.slice(s![.., ..4, ..64]).eval().iter().all(|x| x.to_bits() == 0x7c01));
     });
 }

@@ -169,3 +169,12 @@ fn hoisting_allocates_nothing_and_fits_a_small_stack() {
     let stack = if cfg!(debug_assertions) { 2 << 20 } else { 112 << 10 };
     std::thread::Builder::new().stack_size(stack).spawn(work).unwrap().join().unwrap();
 }
+
+/// These rows leave one to the last block, which the portable loop would otherwise take.
+#[test]
+fn the_smallest_block_is_given_its_values() {
+    let x = Tensor::<f64>::full([3137, 6], 3.0);
+    let [a, b, c] = [4.0, 16.0, 64.0].map(|value| Tensor::<f64>::full([3137, 1], value));
+    let y = tensor!(x * (1.0 / a.sqrt()) + 1.0 / b.sqrt() + 1.0 / c.sqrt()).eval();
+    assert!(y.iter().all(|&y| y == 1.875));
+}

@@ -17,9 +17,10 @@ use std::ops::Range;
 ///
 /// # Safety
 /// The plan is of a valid job for the program, which has these facts, and it has at least two axes.
-pub unsafe fn run_stack(program: &Program<'_>, facts: &Facts, plan: &Plan) -> bool {
+pub unsafe fn run_small(program: &Program<'_>, facts: &Facts, plan: &Plan) -> bool {
     let last = plan.shape().len() - 1;
-    let suits = can_stack(program, plan, false)
+    let suits = !program.copies_halves
+        && can_stack(program, plan, false)
         && !is_narrow(program, facts, plan)
         && !has_small_matrices(program, plan);
     if suits {
@@ -34,7 +35,7 @@ pub unsafe fn run_stack(program: &Program<'_>, facts: &Facts, plan: &Plan) -> bo
 /// Runs the job singly if that pays, and says whether it did.
 ///
 /// # Safety
-/// As [`run_stack`].
+/// As [`run_small`].
 #[inline(never)]
 pub unsafe fn run_singly(
     program: &Program<'_>,
@@ -57,7 +58,7 @@ pub unsafe fn run_singly(
     let enough = shape.iter().copied().max().unwrap_or(1).min(pool::pieces(nanoseconds));
     let axis = shape.iter().position(|&len| len >= enough).unwrap_or(0);
     pool::share(shape[axis], nanoseconds, &|range| {
-        // SAFETY: that loop takes any steps and any rows, and each part is run once.
+        // SAFETY: that loop takes any steps and any rows, nothing is hoisted, and each part is run once.
         unsafe { Part { program, plan, steps: Steps::Spaced, axis, range }.run() }
     });
     true

@@ -210,7 +210,7 @@ unsafe fn run_planned(
     plan.pad_to(2);
     // SAFETY: as above.
     unsafe {
-        if (is_small && direct::run_stack(&program, facts, &plan))
+        if (is_small && direct::run_small(&program, facts, &plan))
             || direct::run_singly(&program, facts, &plan, nanoseconds)
         {
             return;

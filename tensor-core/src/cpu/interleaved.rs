@@ -40,7 +40,7 @@ impl Member {
             |direction: isize| (1..=step).take_while(|k| find(k * direction).is_some()).count();
         let turn = neighbours(-1);
         let group_len = turn + 1 + neighbours(1);
-        // With more, as in a stencil, groups would overlap. Their copies take an axis of their own.
+        // With more neighbours, as in a stencil, groups would overlap. A group's copy needs one more axis.
         if group_len != step as usize || rank == MAX_RANK {
             return alone;
         }

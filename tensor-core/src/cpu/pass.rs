@@ -296,7 +296,7 @@ impl<S: Simd, K: Kind> Pass<S, K> {
     unsafe fn read_or_repeat<T: Type>(&self, stream: Stream) -> S::Reg {
         // SAFETY: the caller's promise.
         unsafe {
-            if !matches!(self.extent.steps, Steps::Columns | Steps::Spaced) {
+            if matches!(self.extent.steps, Steps::Adjacent | Steps::Spread) {
                 self.read::<T>(stream)
             } else if stream.step == 0 {
                 self.read_by::<T, 0>(stream)

@@ -62,7 +62,7 @@ pub unsafe fn run(matrices: &Matrices<'_>, facts: &Facts, streams: &[Stream]) ->
             && beats_copies(program, facts, grids, columns, has_tiles));
     if pays {
         let extent = Extent::new(rows, columns, Steps::Spaced);
-        // SAFETY: that loop takes any steps and any rows.
+        // SAFETY: that loop takes any steps and any rows, and nothing is hoisted.
         unsafe { program.kernel.run_loop(Supported::PORTABLE, streams, &extent) };
     }
     pays

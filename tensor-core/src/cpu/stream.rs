@@ -69,7 +69,7 @@ pub enum Steps {
     /// The same, but a step of 0 may be that of a column in place, which has only one element for each row.
     Columns,
     /// Those, and any that [`is_spaced`], for which an input needs only its own elements. Only
-    /// [some loops](super::repertoire::takes_spaced) take these.
+    /// [some loops](super::repertoire::takes_spaced) take these, and the portable one, which takes any.
     Spaced,
 }
 

@@ -317,7 +317,7 @@ fn gains_from_skipping(
 }
 
 /// Whether a tile may have whole rows of several matrices: each operand is used in place, or if it
-/// `may_spread` is a column that they all share. The plan then has at least three axes.
+/// `may_spread` is a column that they all share. That needs a plan of at least three axes.
 pub fn can_stack(program: &Program<'_>, plan: &Plan, may_spread: bool) -> bool {
     let last = plan.shape().len() - 1;
     let (inputs, outputs) = plan.walks.split_at(program.inputs);

@@ -18,12 +18,17 @@ pub const SMALLEST: usize = PARTS * SHORTEST_PART;
 /// From so many bytes, some of a job that stores to the cache has left that.
 const PARTLY_FAR: usize = 15 << 20;
 
+/// The bytes between the elements of the last output, which the portable loop may take backwards.
+fn last_step(streams: &[Stream]) -> usize {
+    (streams[streams.len() - 1].step as isize).unsigned_abs()
+}
+
 impl Program<'_> {
     /// Whether a matrix that stores to the cache gains from turns.
     #[inline(never)]
     pub fn gains_from_turns(&self, streams: &[Stream], extent: &Extent) -> bool {
         let Tuning { takes_turns_widely, first_level_bytes, .. } = *Tuning::current();
-        let row_bytes = extent.columns.saturating_mul(streams[streams.len() - 1].step);
+        let row_bytes = extent.columns * last_step(streams);
         let pays = match extent.rows {
             1 => self.bytes >= PARTLY_FAR,
             // A repeated row would leave the first-level cache before it is used again.
@@ -44,7 +49,7 @@ impl Program<'_> {
     #[inline(never)]
     pub unsafe fn run_in_turns(&self, streams: &mut [Stream], extent: &Extent) -> bool {
         let Extent { rows, columns, .. } = *extent;
-        let turn = (TURN / streams[streams.len() - 1].step).max(MAX_LANES);
+        let turn = (TURN / last_step(streams)).max(MAX_LANES);
         // A load waits for an earlier store past the cache to the same place in another page.
         let odd = |turns: usize| turns.saturating_sub(1 - turns % 2);
         // From the start of one part to that of the next. They leave a pass of a single row.

@@ -6,7 +6,8 @@ use crate::lanes::Int;
 /// Truncating division of `T`s. Dividing by zero gives 0, and `MIN / -1` wraps.
 #[inline(always)]
 pub fn divide<T: Type, I: Int>(a: I, b: I) -> I {
-    I::select(b.eq(a.splat(0)), b, quotient::<T, I>(a, b))
+    let quotient = quotient::<T, I>(a, b);
+    I::select(b.eq(a.splat(0)), b, quotient)
 }
 
 /// The remainder of `divide`, with the sign of `a`. Dividing by zero gives 0.

@@ -66,6 +66,7 @@ impl<'a, K: ?Sized> Rewired<'a, K> {
 
 impl Kernel for Rewired<'_, dyn Kernel + '_> {
     unsafe fn run_loop(&self, isa: Supported, streams: &[Stream], extent: &Extent) {
+        assert!(isa.lanes() > 1, "the portable loop loads no hoisted values");
         let extent = &Extent { hoisted: self.skipped, ..*extent };
         // SAFETY: passed on from the caller.
         self.with_streams(streams, |all| unsafe { self.kernel.run_loop(isa, all, extent) });

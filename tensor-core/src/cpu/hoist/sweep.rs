@@ -31,7 +31,7 @@ pub const fn has_only_own_loop(facts: &Facts) -> bool {
 /// As [`Kernel::run_loop`](crate::cpu::kernel::Kernel::run_loop), and every long operation is hoisted.
 #[inline(always)]
 pub unsafe fn sweep<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
-    let extent = Extent { lookahead: None, steps: Steps::Spaced, ..extent };
+    let extent = Extent { lookahead: None, steps: Steps::Columns, ..extent };
     // SAFETY: passed on from the caller.
     unsafe {
         if const { N::FACTS.is_wide } {

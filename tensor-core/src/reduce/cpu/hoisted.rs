@@ -22,10 +22,7 @@ const ROOM: usize = 512 << 10;
 
 /// Whether a fold may have something to hoist. With only one input, nothing is broadcast.
 pub const fn suits<F: Fold>() -> bool {
-    F::FACTS.loads > 1
-        && F::FACTS.stores == 0
-        && !F::FACTS.is_bytewise
-        && hoist::suits(&Spill::<F>::FACTS)
+    F::FACTS.loads > 1 && F::FACTS.stores == 0 && hoist::suits(&Spill::<F>::FACTS)
 }
 
 /// Whether its loop is only for jobs whose long operations are all hoisted.
