@@ -116,7 +116,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         unsafe { node.run_loop(isa, streams[..count].assume_init_ref(), &extent) };
         return Ok(());
     }
-    let program = Program {
+    let mut program = Program {
         kernel: node,
         light: if const { light::suits(&N::FACTS) } { Some(node) } else { None },
         masked: if const { masked::suits(&N::FACTS) } { Some(node) } else { None },
@@ -130,7 +130,7 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         copies_halves,
         takes_spaced: const { takes_spaced(&N::FACTS) },
         broadcasts: false,
-        is_backwards: goes_backwards(bytes),
+        is_backwards: false,
         is_nested: false,
         bytes,
     };
@@ -141,13 +141,34 @@ pub unsafe fn run<N: Node>(node: &N, job: &Job<'_>) -> Result<()> {
         }
         if are_dense && is_small && program.copies_halves {
             job.inputs[0].ptr.copy_to_nonoverlapping(job.outputs[0].ptr, len * size);
-        } else if is_flat {
-            program.run_flat(streams[..count].assume_init_mut(), len);
         } else {
-            run_laid_out(&program, const { &N::FACTS }, job, is_small);
+            let streams = is_flat.then(|| streams[..count].assume_init_mut());
+            run_in_turn(&mut program, const { &N::FACTS }, job, streams, is_small);
         }
     }
     Ok(())
+}
+
+/// Gives a job its direction, and runs it as one row if it has such `streams`.
+///
+/// # Safety
+/// As [`run_laid_out`], and any streams pair up all its elements.
+#[inline(never)]
+unsafe fn run_in_turn(
+    program: &mut Program<'_>,
+    facts: &Facts,
+    job: &Job<'_>,
+    streams: Option<&mut [Stream]>,
+    is_small: bool,
+) {
+    program.is_backwards = goes_backwards(program.bytes);
+    // SAFETY: passed on from the caller.
+    unsafe {
+        match streams {
+            Some(streams) => program.run_flat(streams, job.outputs[0].layout.len()),
+            None => run_laid_out(program, facts, job, is_small),
+        }
+    }
 }
 
 /// # Safety

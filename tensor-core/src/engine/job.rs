@@ -105,7 +105,7 @@ pub fn assign<D: Backend, N: Node, const OUTPUTS: usize>(
     destinations: [Destination<'_, D>; OUTPUTS],
     node: &N,
 ) -> Result<()> {
-    // Passing on the same error from `open` would take each statement a tenth more code.
+    // Passing on errors with `?`, here and for the shapes, would take each statement a tenth more code.
     if Destination::any_is_unfit(&destinations) {
         return Destination::refusal(&destinations);
     }
@@ -113,7 +113,9 @@ pub fn assign<D: Backend, N: Node, const OUTPUTS: usize>(
     let mut inputs = Inputs::<N>::new();
     let found = Operands::collect(node, &mut inputs.0, Some(device), &outputs)?;
     let inputs = inputs.counted();
-    check_shapes(inputs, &outputs)?;
+    if !shapes_fit(inputs, &outputs) {
+        return mismatch(inputs, &outputs);
+    }
     if outputs[0].layout.is_empty() {
         return Ok(());
     }
@@ -220,36 +222,42 @@ fn set_broadcast(result: &mut RawView, inputs: &[&RawView]) -> Result<()> {
 
 #[inline(always)]
 pub(crate) fn check_shapes(inputs: &[&RawView], outputs: &[&RawView]) -> Result<()> {
+    if shapes_fit(inputs, outputs) { Ok(()) } else { mismatch(inputs, outputs) }
+}
+
+#[inline(always)]
+fn shapes_fit(inputs: &[&RawView], outputs: &[&RawView]) -> bool {
     let target = &outputs[0].layout;
     let mut are_equal = true;
     for operand in inputs.iter().chain(&outputs[1..]) {
         are_equal &= operand.layout.same_small_shape(target);
     }
-    if are_equal { Ok(()) } else { check_broadcasts(inputs, outputs) }
+    are_equal || broadcasts_fit(inputs, outputs)
 }
 
-fn check_broadcasts(inputs: &[&RawView], outputs: &[&RawView]) -> Result<()> {
+fn broadcasts_fit(inputs: &[&RawView], outputs: &[&RawView]) -> bool {
     let target = &outputs[0].layout;
-    let fits = (inputs.iter())
+    (inputs.iter())
         .all(|input| input.layout.same_shape(target) || input.layout.stretches_to(target))
-        && outputs[1..].iter().all(|output| output.layout.same_shape(target));
-    if fits { Ok(()) } else { Err(mismatch(inputs, outputs)) }
+        && outputs[1..].iter().all(|output| output.layout.same_shape(target))
 }
 
+/// The error for shapes that do not fit.
 #[cold]
-fn mismatch(inputs: &[&RawView], outputs: &[&RawView]) -> Error {
+fn mismatch(inputs: &[&RawView], outputs: &[&RawView]) -> Result<()> {
     let to = outputs[0].shape().to_vec();
     if let Some(other) = outputs.iter().map(|output| output.shape()).find(|&other| other != to) {
-        return Error::Shape(format!(
+        return Err(Error::Shape(format!(
             "the destinations of one block must have one shape, not {to:?} and {other:?}"
-        ));
+        )));
     }
     let layouts = inputs.iter().map(|input| &input.layout);
     match Layout::broadcast(layouts.clone(), DType::U8) {
-        Err(clash @ Error::Broadcast { .. }) => clash,
+        Err(clash @ Error::Broadcast { .. }) => Err(clash),
         _ => {
             let misfit = layouts.into_iter().find(|layout| !layout.broadcasts_to(&to));
-            Error::Assign { from: misfit.map_or_else(Vec::new, |from| from.shape().to_vec()), to }
+            let from = misfit.map_or_else(Vec::new, |from| from.shape().to_vec());
+            Err(Error::Assign { from, to })
         }
     }
 }

@@ -5,6 +5,7 @@ use super::{Block, MOST_OPERANDS, Plan, Recording, Rewired, Views, detour, membe
 use crate::Node;
 use crate::cpu::driver::{is_small, run_laid_out, touched_bytes};
 use crate::cpu::flat::Program;
+use crate::cpu::order::goes_backwards;
 use crate::cpu::pool;
 use crate::cpu::repertoire::{LONG_FROM, pass_len};
 use crate::cpu::scratch::Line;
@@ -64,7 +65,8 @@ unsafe fn run_recorded(
         return false;
     }
     let (inputs, bytes, kept) = (kernel.inputs, touched_bytes(job), kernel.kept_inputs);
-    let program = &Program { kernel, inputs, is_nested: true, bytes, ..long };
+    let is_backwards = goes_backwards(program.bytes);
+    let program = &Program { kernel, inputs, is_backwards, is_nested: true, bytes, ..long };
     let counts = shape.iter().zip(plan.block).map(|(len, most)| len.div_ceil(most));
     let (blocks, len) = (counts.product(), job.outputs[0].layout.len());
     let nanoseconds = pool::estimate(len, cost);
