@@ -4,8 +4,9 @@
 //! the expression, and so are the shortest route of [`driver`] and the search for what to [`hoist`].
 //! All else is compiled once: [`matrices`] runs
 //! simple jobs whole, in [`bands`] or in [`strips`], [`gathered`] copies the operands of small ones,
-//! [`direct`] runs planned ones in place, [`singly`] if need be, [`flattened`] joins ragged rows, [`tiling`] cuts the rest into pieces, [`tiles`] buffers what the loop
-//! cannot use in place, [`aligned`] cuts rows at cache lines, and [`pool`] shares pieces among threads.
+//! [`singly`] finds those that scalar code does faster, [`direct`] runs planned ones in place, [`flattened`] joins
+//! ragged rows, [`tiling`] cuts the rest into pieces, [`tiles`] buffers what the loop cannot use in place,
+//! [`aligned`] cuts rows at cache lines, and [`pool`] shares pieces among threads.
 //! They all make the same [`choices`].
 #![allow(unsafe_code)]
 
