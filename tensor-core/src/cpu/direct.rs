@@ -5,7 +5,7 @@ use super::choices::is_narrow;
 use super::flat::Program;
 use super::grid::Grid;
 use super::isa::Supported;
-use super::stream::{Extent, Steps, Stream};
+use super::stream::{Extent, Steps, Stream, advance};
 use super::tiling::{can_stack, has_small_matrices};
 use super::{pool, singly};
 use crate::engine::job::PerOperand;
@@ -46,7 +46,11 @@ pub unsafe fn run_singly(
     let (shape, last) = (plan.shape(), plan.shape().len() - 1);
     // Tiles fetch each line of a transposed operand only once.
     let is_transposed = |walk: &Walk| walk.faster_axis(last).is_some();
-    if !singly::is_possible(program, facts) || plan.walks.iter().any(is_transposed) {
+    let is_stepped = |walk: &Walk| walk.strides[last].abs() > 1;
+    if !singly::is_possible(program)
+        || !plan.walks.iter().any(is_stepped)
+        || plan.walks.iter().any(is_transposed)
+    {
         return false;
     }
     let mut grids = PerOperand::new();
@@ -82,7 +86,7 @@ impl Part<'_> {
         let mut streams = PerOperand::new();
         for walk in &self.plan.walks {
             let ptr =
-                walk.ptr.wrapping_offset(self.range.start as isize * bytes_along(walk, self.axis));
+                walk.ptr.wrapping_offset(walk.bytes_along(self.axis, self.range.start as isize));
             streams.push(Stream { ptr, ..Grid::first_of(self.plan, walk).in_place() });
         }
         let rank = self.plan.shape().len();
@@ -117,15 +121,7 @@ impl Part<'_> {
                     self.run_from(axis + 1, streams, extent)
                 }
             }
-            let count = if left > 0 { 1 } else { 1 - len as isize };
-            for (stream, walk) in streams.iter_mut().zip(walks) {
-                stream.ptr = stream.ptr.wrapping_offset(count * bytes_along(walk, axis));
-            }
+            advance(streams, walks, axis, if left > 0 { 1 } else { 1 - len as isize });
         }
     }
-}
-
-#[inline(always)]
-fn bytes_along(walk: &Walk, axis: usize) -> isize {
-    walk.strides[axis].wrapping_mul(walk.size as isize)
 }

@@ -18,6 +18,8 @@ pub struct Program<'a> {
     pub light: Option<&'a dyn LightKernel>,
     /// Its loop for rows that one register holds, if it has one.
     pub masked: Option<&'a dyn MaskedKernel>,
+    /// Whether it may go [singly](super::singly), in its portable loop.
+    pub has_portable: bool,
     pub isa: Supported,
     /// Elements in one pass of its loop: a power of two.
     pub lanes: usize,
@@ -50,6 +52,12 @@ impl Program<'_> {
     #[inline]
     pub fn usable_masked(&self) -> Option<&dyn MaskedKernel> {
         self.masked.filter(|_| self.isa.has_parts())
+    }
+
+    /// The same program with only the loops that can load [hoisted](super::hoist) values.
+    #[inline]
+    pub fn with_main_loops(&self) -> Self {
+        Self { light: None, masked: None, has_portable: false, takes_spaced: false, ..*self }
     }
 
     /// The most bytes that its buffers should take.

@@ -36,7 +36,8 @@ macro_rules! compactly {
     };
 }
 
-/// So many loads of four registers each leave none for the arithmetic.
+/// So many loads of four registers each leave none for the arithmetic, so the loop for columns
+/// [settles](Simd::settle) each number before its next load.
 const CROWDED_FROM: usize = 4;
 
 /// What a [`Pass`] has code for. Dead code would take as long to compile as the rest.
@@ -45,8 +46,6 @@ pub trait Kind {
     const IS_SPACED: bool = false;
     /// Whether they may be [columns](Steps::Columns), if its extent says so.
     const HAS_COLUMNS: bool = false;
-    /// Whether it [settles](Simd::settle) each number before its next load, if it is [crowded](CROWDED_FROM).
-    const SETTLES: bool = false;
     /// Whether its outputs may have any step, which takes a back end of one lane.
     const IS_SINGLE: bool = false;
     /// Whether all the long operations were [hoisted](Extent::hoisted).
@@ -66,7 +65,6 @@ impl Kind for Spaced {
 }
 
 impl Kind for Columns {
-    const SETTLES: bool = true;
     const HAS_COLUMNS: bool = true;
 }
 
@@ -373,7 +371,8 @@ impl<S: Simd, K: Kind> Machine for Pass<S, K> {
             )
         } else {
             let value = compactly!(O::CODE.signature().cost <= 6, O::apply::<S, T>(args));
-            if const { K::SETTLES && O::CODE.signature().result.is_none() && size_of::<T>() > 1 }
+            let is_number = const { O::CODE.signature().result.is_none() && size_of::<T>() > 1 };
+            if const { K::HAS_COLUMNS && !K::IS_SPARED } && is_number
                 && self.loads >= CROWDED_FROM
             {
                 self.isa.settle::<T>(value);

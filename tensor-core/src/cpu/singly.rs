@@ -30,10 +30,10 @@ fn row_cost(facts: &Facts, columns: usize) -> usize {
     element_cost(facts).saturating_mul(columns).saturating_add(4 + facts.loads + facts.stores)
 }
 
-/// Whether a program may go singly at all. The portable loop cannot load [hoisted](super::hoist) values.
+/// Whether a program may go singly at all.
 #[inline]
-pub fn is_possible(program: &Program<'_>, facts: &Facts) -> bool {
-    facts.is_elementary && !program.isa.has_parts() && !program.is_nested
+pub fn is_possible(program: &Program<'_>) -> bool {
+    program.has_portable && !program.isa.has_parts()
 }
 
 /// Dense jobs of less than a pass go singly if they also have fewer elements than this.
@@ -49,7 +49,7 @@ pub const fn dense_below(facts: &Facts) -> usize {
 #[inline]
 pub unsafe fn run(matrices: &Matrices<'_>, facts: &Facts, streams: &[Stream]) -> bool {
     let Matrices { program, grids, shape: [rows, columns], .. } = *matrices;
-    if !is_possible(program, facts) {
+    if !is_possible(program) {
         return false;
     }
     let cost = rows * row_cost(facts, columns);

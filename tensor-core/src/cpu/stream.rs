@@ -1,5 +1,6 @@
 //! Where a fused loop finds its operands, and the passes that it makes over them.
 
+use crate::engine::plan::Walk;
 use std::mem::MaybeUninit;
 
 /// The most lanes in one pass of a loop.
@@ -45,6 +46,14 @@ impl Stream {
 #[inline]
 pub fn shift(streams: &mut [Stream], rows: usize, columns: usize) {
     streams.iter_mut().for_each(|stream| stream.ptr = stream.at(rows, columns));
+}
+
+/// Moves the streams of some operands so many steps along an axis of their plan.
+#[inline(always)]
+pub fn advance(streams: &mut [Stream], walks: &[Walk], axis: usize, steps: isize) {
+    for (stream, walk) in streams.iter_mut().zip(walks) {
+        stream.ptr = stream.ptr.wrapping_offset(walk.bytes_along(axis, steps));
+    }
 }
 
 /// Lends `work` the streams from some row and column on.

@@ -5,7 +5,7 @@ use super::copy::{Axis, Strided, copy_box, copy_boxes, dense_strides};
 use super::interleaved::Member;
 use super::pool::in_turn;
 use super::scratch::with_scratch;
-use super::stream::{Extent, Steps, Stream};
+use super::stream::{Extent, Steps, Stream, advance};
 use super::tiling::Tiling;
 use crate::MAX_RANK;
 use crate::engine::job::PerOperand;
@@ -144,10 +144,7 @@ impl Worker<'_> {
         unsafe {
             for matrix in 0..depth {
                 if matrix > 0 {
-                    for (stream, walk) in self.streams.iter_mut().zip(&plan.walks) {
-                        stream.ptr =
-                            stream.ptr.wrapping_offset(walk.strides[last - 2] * walk.size as isize);
-                    }
+                    advance(self.streams, &plan.walks, last - 2, 1);
                 }
                 let (inputs, lanes) = (program.inputs, program.lanes);
                 if self.tiling.aligns {

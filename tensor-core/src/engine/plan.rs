@@ -27,6 +27,12 @@ impl Walk {
         self.ptr.wrapping_offset(offsets.sum::<isize>() * self.size as isize)
     }
 
+    /// The bytes that so many steps along an axis take.
+    #[inline(always)]
+    pub(crate) fn bytes_along(&self, axis: usize, steps: isize) -> isize {
+        self.strides[axis].wrapping_mul(self.size as isize).wrapping_mul(steps)
+    }
+
     /// An axis along which it is adjacent, if it takes long steps along `last`.
     #[inline]
     pub(crate) fn faster_axis(&self, last: usize) -> Option<usize> {

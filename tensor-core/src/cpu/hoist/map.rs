@@ -52,15 +52,7 @@ unsafe fn run_recorded(
     let lanes = pass_len(&as_long, program.isa.lanes());
     let (usual, facts) =
         ((program, facts), &if is_spared { Facts { cost, ..*facts } } else { as_long });
-    let long = Program {
-        light: None,
-        masked: None,
-        lanes,
-        cost,
-        takes_spaced: false,
-        broadcasts: is_spared,
-        ..*program
-    };
+    let long = Program { lanes, cost, broadcasts: is_spared, ..program.with_main_loops() };
     if !plan.pays(detour::cost(job, [usual, (&long, facts)]), 1) {
         return false;
     }

@@ -42,11 +42,11 @@ const fn has_costly(facts: &Facts) -> bool {
     facts.long_ops > 0 || facts.divider_cost > 0
 }
 
-/// Whether a formula may have something to hoist. The loop for bytes cannot load such values.
+/// Whether a formula may have something to hoist, and a loop that can load it, as that for bytes cannot.
 #[inline]
 pub const fn suits(facts: &Facts) -> bool {
     has_costly(facts)
-        && (facts.cost >= LONG_FROM || has_only_own_loop(facts))
+        && (facts.cost >= LONG_FROM || sweep::has_little_to_hoist(facts))
         && !(facts.calls_host || facts.is_bytewise)
         && facts.loads + facts.stores <= MOST_OPERANDS
 }

@@ -12,14 +12,19 @@ use tensor_ir::lanes::Simd;
 /// Whether a formula has it.
 #[inline]
 pub const fn has_own_loop(facts: &Facts) -> bool {
-    !facts.calls_host && (has_only_own_loop(facts) || (facts.long_ops > 0 && facts.loads > 1))
+    has_only_own_loop(facts) || (super::suits(facts) && facts.long_ops > 0 && facts.loads > 1)
 }
 
 /// Whether it takes every job that hoists, which spares a formula's other loops their tests.
 #[inline]
 pub const fn has_only_own_loop(facts: &Facts) -> bool {
+    super::suits(facts) && has_little_to_hoist(facts)
+}
+
+/// Whether a formula has one long operation, or else only divisions and little more.
+pub(super) const fn has_little_to_hoist(facts: &Facts) -> bool {
     match facts.long_ops {
-        0 => facts.divider_cost > 0 && !facts.is_bytewise && facts.cost < 2 * LONG_FROM,
+        0 => facts.cost < 2 * LONG_FROM,
         1 => facts.divider_cost == 0,
         _ => false,
     }
