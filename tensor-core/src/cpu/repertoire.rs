@@ -5,10 +5,43 @@ use crate::engine::node::Facts;
 
 /// The cost from which a formula is long.
 pub const LONG_FROM: u32 = 24;
+/// The chain from which plain arithmetic may be [deep](is_deep).
+const DEEP_FROM: u32 = 10;
 /// The most streams of a formula that has a loop for columns.
 pub const MOST_STREAMS: usize = 12;
 /// The most streams of a formula that prefetches, or has loops for spaced inputs.
 pub const FEW_STREAMS: usize = 6;
+
+/// Whether a formula needs many registers of each value in a pass. Only independent chains side by side keep
+/// the processor busy during a long dependency chain. A shallow formula has enough of its own, and more
+/// would only spill.
+#[inline]
+pub const fn is_deep(facts: &Facts) -> bool {
+    let is_shallow = if facts.divider_cost > 0 {
+        steps(facts) < LONG_FROM
+    } else {
+        facts.chain < DEEP_FROM || 2 * facts.chain <= steps(facts)
+    };
+    facts.cost >= LONG_FROM && !facts.calls_host && (facts.long_ops > 0 || !is_shallow)
+}
+
+/// Whether a formula takes little more time than its loop's own instructions.
+#[inline]
+pub const fn is_short(facts: &Facts) -> bool {
+    !is_deep(facts) && steps(facts) < LONG_FROM
+}
+
+/// Roughly, a formula's instructions for each register.
+#[inline]
+pub const fn steps(facts: &Facts) -> u32 {
+    facts.cost >> facts.is_wide as u32
+}
+
+/// Whether a formula is small enough to compile several loops for.
+const fn is_modest(facts: &Facts) -> bool {
+    let most = if facts.divider_cost > 0 { LONG_FROM - 1 } else { 2 * LONG_FROM };
+    facts.cost < LONG_FROM || (facts.long_ops == 0 && !facts.calls_host && steps(facts) <= most)
+}
 
 /// Whether a formula's loop can ask for lines ahead of itself. The lines of many streams would push
 /// each other out of one set of the first-level cache.
@@ -20,7 +53,7 @@ pub const fn prefetches(facts: &Facts) -> bool {
 /// from that, and from a second loop for adjacent inputs in the cache, to be worth compiling them.
 #[inline]
 pub const fn takes_spaced(facts: &Facts) -> bool {
-    facts.cost < LONG_FROM && facts.loads + facts.stores <= FEW_STREAMS && !bytewise::suits(facts)
+    !is_deep(facts) && is_modest(facts) && facts.loads + facts.stores <= FEW_STREAMS && !bytewise::suits(facts)
 }
 
 /// Whether a formula's plainest loop, of `lanes` lanes, takes [spread](super::stream::Steps::Spread) inputs too.
@@ -43,24 +76,21 @@ pub const fn broadcasts(facts: &Facts, lanes: usize, columns: usize) -> bool {
 /// Whether a formula has a loop for spaced inputs that takes two passes of `lanes` lanes at once. On
 /// AVX2, the branches of two loads take longer than the arithmetic of one pass.
 pub const fn widens(facts: &Facts, lanes: usize) -> bool {
-    facts.loads == 2 && facts.word_loads == 2 && !facts.is_wide && !facts.calls_host && lanes == 16
+    facts.cost < LONG_FROM && facts.loads == 2 && facts.word_loads == 2 && !facts.is_wide && !facts.calls_host && lanes == 16
 }
 
 /// Whether it instead has such a loop for [columns](super::stream::Steps::Columns) alone, which takes half the
 /// branches and much less code.
 pub const fn widens_columns(facts: &Facts, lanes: usize) -> bool {
-    facts.cost < LONG_FROM && has_column_loop(facts, lanes)
+    is_short(facts) && has_column_loop(facts, lanes)
 }
 
 /// Whether a formula has a loop for columns, in passes of 128 bytes: twice those of a short formula on AVX2, or
 /// those of a long one. Spreading columns would take as long as plain arithmetic does.
 pub const fn has_column_loop(facts: &Facts, lanes: usize) -> bool {
-    let is_long = facts.cost >= LONG_FROM;
-    let steps = facts.cost >> facts.is_wide as u32;
-    let is_plain = steps <= 2 * LONG_FROM && facts.long_ops == 0 && facts.divider_cost == 0;
     let pass_bytes = lanes * if facts.is_wide { 8 } else { 4 };
-    pass_bytes == if is_long { 128 } else { 64 }
-        && (!is_long || is_plain)
+    pass_bytes == if is_deep(facts) { 128 } else { 64 }
+        && is_modest(facts)
         && facts.loads > 0
         && facts.loads + facts.stores <= MOST_STREAMS
         && !(widens(facts, lanes) || bytewise::suits(facts) || facts.calls_host)
@@ -79,14 +109,15 @@ pub const fn waits_for_divider(facts: &Facts) -> bool {
     facts.divider_cost > 0 && facts.divider_cost >= facts.cost / 3
 }
 
-/// Registers of each value in one pass of the loop, on a back end with `lanes` lanes.
-///
-/// A long formula is a long dependency chain, and only independent chains side by side keep the
-/// processor busy. A short one needs just enough to fill a cache line and to hide the loop's own
-/// instructions.
+/// Registers of each value in one pass of the loop, on a back end with `lanes` lanes. Unless the formula
+/// [`is_deep`], they are just enough to fill a cache line and to hide the loop's own instructions.
 #[inline]
 pub const fn interleaving(facts: &Facts, lanes: usize) -> usize {
-    match (facts.cost >= LONG_FROM && !facts.calls_host, facts.is_wide) {
+    interleaving_of(is_deep(facts), facts.is_wide, lanes)
+}
+
+const fn interleaving_of(is_deep: bool, is_wide: bool, lanes: usize) -> usize {
+    match (is_deep, is_wide) {
         _ if lanes == 1 => 1,
         (true, false) => 4,
         (true, true) => 2,
@@ -103,6 +134,12 @@ pub const fn pass_len(facts: &Facts, lanes: usize) -> usize {
     } else {
         lanes * interleaving(facts, lanes)
     }
+}
+
+/// The same for a formula that [`is_deep`].
+#[inline]
+pub const fn deep_pass_len(facts: &Facts, lanes: usize) -> usize {
+    lanes * interleaving_of(true, facts.is_wide, lanes)
 }
 
 /// Whether an element takes about as long as a jump, so that the portable loop should take two between jumps.

@@ -51,7 +51,7 @@ impl<T, D, X: Copy> Clone for Draw<'_, T, D, X> {
 node! {
     [T: Element, D: Device, X: Distribution<T>] Draw<'_, T, D, X>,
     // Its products are wide, which also keeps the blocks of one pass few enough to stay in registers.
-    Facts { loads: 2, cost: philox::COST, ..Facts::of::<i64>(0) }
+    Facts { loads: 2, cost: philox::COST, chain: philox::COST, ..Facts::of::<i64>(0) }
         .and(Facts::of::<T>(X::VALUES as u32 * X::COST)),
     |self, machine, scope| {
         let lane = Value::new(machine, self.lane.run(machine, scope));

@@ -6,7 +6,7 @@ use crate::cpu::copy::cost_with_copies;
 use crate::cpu::flat::Program;
 use crate::cpu::flattened::SMALLEST_STACKED;
 use crate::cpu::grid::Grid;
-use crate::cpu::repertoire::LONG_FROM;
+use crate::cpu::repertoire::is_short;
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
 use crate::engine::plan::Plan;
@@ -29,7 +29,7 @@ pub fn cost(job: &Job<'_>, [usual, hoisting]: [(&Program<'_>, &Facts); 2]) -> u3
     let is_packed = is_narrow(hoisting.0, hoisting.1, &plan);
     let packs = is_packed && !is_narrow(usual.0, usual.1, &plan);
     // The divider of a short formula had been working while those loops loaded.
-    let copy = cost_with_copies(0, 1 + u32::from(usual.1.cost < LONG_FROM));
+    let copy = cost_with_copies(0, 1 + u32::from(is_short(usual.1)));
     let is_small_stack = !outer.is_empty() && rows * columns < SMALLEST_STACKED;
     let cost_of = |position: usize| {
         let grid = Grid::first_of(&plan, &plan.walks[position]);

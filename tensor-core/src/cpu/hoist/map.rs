@@ -7,7 +7,7 @@ use crate::cpu::driver::{is_small, run_laid_out, touched_bytes};
 use crate::cpu::flat::Program;
 use crate::cpu::order::goes_backwards;
 use crate::cpu::pool;
-use crate::cpu::repertoire::{LONG_FROM, pass_len};
+use crate::cpu::repertoire::deep_pass_len;
 use crate::cpu::scratch::Line;
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
@@ -46,12 +46,10 @@ unsafe fn run_recorded(
     {
         return false;
     }
-    // Whatever the formula, the loop that hoists has the passes of a long one.
+    // Whatever the formula, the loop that hoists has the passes of a deep one.
     let cost = facts.cost.saturating_sub(plan.saved).max(1);
-    let as_long = Facts { cost: cost.max(LONG_FROM), ..*facts };
-    let lanes = pass_len(&as_long, program.isa.lanes());
-    let (usual, facts) =
-        ((program, facts), &if is_spared { Facts { cost, ..*facts } } else { as_long });
+    let lanes = deep_pass_len(facts, program.isa.lanes());
+    let (usual, facts) = ((program, facts), if is_spared { &Facts { cost, ..*facts } } else { facts });
     let long = Program { lanes, cost, broadcasts: is_spared, ..program.with_main_loops() };
     if !plan.pays(detour::cost(job, [usual, (&long, facts)]), 1) {
         return false;

@@ -6,7 +6,7 @@
 mod stage;
 
 use super::pass::Pass;
-use super::repertoire::LONG_FROM;
+use super::repertoire::{LONG_FROM, steps};
 use super::scratch::Line;
 use super::stream::{Extent, Stream, for_each_pass};
 use crate::Node;
@@ -29,9 +29,8 @@ const MOST_COMPILED_COST: usize = 256;
 /// and without the optimiser each stage would cost the whole.
 #[inline]
 pub const fn suits(facts: &Facts) -> bool {
-    let steps = (facts.cost >> facts.is_wide as u32) as usize;
     facts.cost >= LONG_FROM
-        && steps * most_stages(facts) <= MOST_COMPILED_COST
+        && steps(facts) as usize * most_stages(facts) <= MOST_COMPILED_COST
         && facts.waiting_ops > 0
         && !facts.calls_host
         && !cfg!(debug_assertions)
