@@ -104,7 +104,7 @@ impl<N: Node> Task for Fused<Map, N> {
                 const { prefetches(&N::FACTS) }.then_some(extent.lookahead.unwrap_or([0; 2]));
             let spread = Extent { steps: Steps::Spread, ..extent };
             if const { hoist::has_own_loop(&N::FACTS) } && outline.is_spared_by(hoisted) {
-                hoist::sweep(node, two, streams, Extent { hoisted, ..extent });
+                hoist::sweep(node, isa, streams, Extent { hoisted, ..extent });
             } else if const { bytewise::suits(&N::FACTS) } {
                 bytewise::sweep(node, streams, extent);
             } else if const { stages::suits(&N::FACTS) && N::FACTS.is_wide } {
@@ -163,13 +163,30 @@ unsafe fn sweep_short<N: Node, S: Simd, W: Simd>(
 unsafe fn sweep_plain<N: Node, S: Simd>(node: &N, isa: S, streams: &[Stream], extent: Extent) {
     // SAFETY: passed on from the caller. A formula with a loop for columns hoists only into a loop of its own.
     unsafe {
-        if const { has_column_loop(&N::FACTS, S::LANES) } && extent.steps == Steps::Columns {
-            let extent = Extent { steps: Steps::Columns, ..extent };
-            short_passes::<_, _, Columns>(node, isa, streams, extent);
-        } else {
+        if const { !has_column_loop(&N::FACTS, S::LANES) } {
             passes::<_, _, Plain>(node, isa, streams, Extent { steps: Steps::Spread, ..extent });
+        } else if extent.steps == Steps::Adjacent && has_own_lanes::<N, S>(extent.columns) {
+            short_passes::<_, _, Plain>(
+                node,
+                isa,
+                streams,
+                Extent { steps: Steps::Adjacent, ..extent },
+            );
+        } else {
+            short_passes::<_, _, Columns>(
+                node,
+                isa,
+                streams,
+                Extent { steps: Steps::Columns, ..extent },
+            );
         }
     }
+}
+
+/// Whether no pass of such rows shares lanes with another.
+#[inline(always)]
+fn has_own_lanes<N: Node, S: Simd>(columns: usize) -> bool {
+    (const { N::FACTS.can_repeat() }) || columns.is_multiple_of(S::LANES)
 }
 
 /// As [`sweep_short`], for a formula that [`takes_spaced`].
@@ -199,7 +216,7 @@ unsafe fn sweep_spaced<N: Node, S: Simd, W: Simd>(
             passes::<_, _, Spaced>(node, isa, streams, Extent { lookahead, steps, ..extent });
         } else if extent.lookahead.is_none()
             && extent.steps <= plain
-            && (const { N::FACTS.can_repeat() } || extent.columns.is_multiple_of(S::LANES))
+            && has_own_lanes::<N, S>(extent.columns)
         {
             // With fewer instructions for each pass, more loads from memory are under way.
             let extent = Extent { lookahead: None, steps: plain, ..extent };

@@ -372,8 +372,7 @@ impl<S: Simd, K: Kind> Machine for Pass<S, K> {
         } else {
             let value = compactly!(O::CODE.signature().cost <= 6, O::apply::<S, T>(args));
             let is_number = const { O::CODE.signature().result.is_none() && size_of::<T>() > 1 };
-            if const { K::HAS_COLUMNS && !K::IS_SPARED } && is_number
-                && self.loads >= CROWDED_FROM
+            if const { K::HAS_COLUMNS && !K::IS_SPARED } && is_number && self.loads >= CROWDED_FROM
             {
                 self.isa.settle::<T>(value);
             }

@@ -13,16 +13,18 @@ pub const MOST_STREAMS: usize = 12;
 pub const FEW_STREAMS: usize = 6;
 
 /// Whether a formula needs many registers of each value in a pass. Only independent chains side by side keep
-/// the processor busy during a long dependency chain. A shallow formula has enough of its own, and more
-/// would only spill.
+/// the processor busy during a long dependency chain. A formula with many terms or many streams has enough of
+/// its own, and more would only spill.
 #[inline]
 pub const fn is_deep(facts: &Facts) -> bool {
-    let is_shallow = if facts.divider_cost > 0 {
-        steps(facts) < LONG_FROM
+    let is_one_chain = if waits_for_divider(facts) {
+        steps(facts) >= LONG_FROM
     } else {
-        facts.chain < DEEP_FROM || 2 * facts.chain <= steps(facts)
+        facts.chain >= DEEP_FROM
+            && 2 * facts.chain > steps(facts)
+            && facts.loads + facts.stores <= 4
     };
-    facts.cost >= LONG_FROM && !facts.calls_host && (facts.long_ops > 0 || !is_shallow)
+    facts.cost >= LONG_FROM && !facts.calls_host && (facts.long_ops > 0 || is_one_chain)
 }
 
 /// Whether a formula takes little more time than its loop's own instructions.
@@ -38,8 +40,13 @@ pub const fn steps(facts: &Facts) -> u32 {
 }
 
 /// Whether a formula is small enough to compile several loops for.
-const fn is_modest(facts: &Facts) -> bool {
-    let most = if facts.divider_cost > 0 { LONG_FROM - 1 } else { 2 * LONG_FROM };
+#[inline]
+pub const fn is_modest(facts: &Facts) -> bool {
+    let most = match (is_deep(facts), facts.divider_cost) {
+        (false, _) => 3 * LONG_FROM,
+        (true, 0) => 2 * LONG_FROM,
+        (true, _) => 0,
+    };
     facts.cost < LONG_FROM || (facts.long_ops == 0 && !facts.calls_host && steps(facts) <= most)
 }
 
@@ -53,7 +60,10 @@ pub const fn prefetches(facts: &Facts) -> bool {
 /// from that, and from a second loop for adjacent inputs in the cache, to be worth compiling them.
 #[inline]
 pub const fn takes_spaced(facts: &Facts) -> bool {
-    !is_deep(facts) && is_modest(facts) && facts.loads + facts.stores <= FEW_STREAMS && !bytewise::suits(facts)
+    !is_deep(facts)
+        && is_modest(facts)
+        && facts.loads + facts.stores <= FEW_STREAMS
+        && !bytewise::suits(facts)
 }
 
 /// Whether a formula's plainest loop, of `lanes` lanes, takes [spread](super::stream::Steps::Spread) inputs too.
@@ -76,7 +86,12 @@ pub const fn broadcasts(facts: &Facts, lanes: usize, columns: usize) -> bool {
 /// Whether a formula has a loop for spaced inputs that takes two passes of `lanes` lanes at once. On
 /// AVX2, the branches of two loads take longer than the arithmetic of one pass.
 pub const fn widens(facts: &Facts, lanes: usize) -> bool {
-    facts.cost < LONG_FROM && facts.loads == 2 && facts.word_loads == 2 && !facts.is_wide && !facts.calls_host && lanes == 16
+    facts.cost < LONG_FROM
+        && facts.loads == 2
+        && facts.word_loads == 2
+        && !facts.is_wide
+        && !facts.calls_host
+        && lanes == 16
 }
 
 /// Whether it instead has such a loop for [columns](super::stream::Steps::Columns) alone, which takes half the
@@ -113,11 +128,7 @@ pub const fn waits_for_divider(facts: &Facts) -> bool {
 /// [`is_deep`], they are just enough to fill a cache line and to hide the loop's own instructions.
 #[inline]
 pub const fn interleaving(facts: &Facts, lanes: usize) -> usize {
-    interleaving_of(is_deep(facts), facts.is_wide, lanes)
-}
-
-const fn interleaving_of(is_deep: bool, is_wide: bool, lanes: usize) -> usize {
-    match (is_deep, is_wide) {
+    match (is_deep(facts), facts.is_wide) {
         _ if lanes == 1 => 1,
         (true, false) => 4,
         (true, true) => 2,
@@ -134,12 +145,6 @@ pub const fn pass_len(facts: &Facts, lanes: usize) -> usize {
     } else {
         lanes * interleaving(facts, lanes)
     }
-}
-
-/// The same for a formula that [`is_deep`].
-#[inline]
-pub const fn deep_pass_len(facts: &Facts, lanes: usize) -> usize {
-    lanes * interleaving_of(true, facts.is_wide, lanes)
 }
 
 /// Whether an element takes about as long as a jump, so that the portable loop should take two between jumps.

@@ -1,13 +1,12 @@
 //! Runs a map with its hoisted values, which it computes on the stack for one block at a time.
 
-use super::sweep::{has_only_own_loop, has_own_loop};
+use super::sweep::{has_only_own_loop, has_own_loop, own_pass_len};
 use super::{Block, MOST_OPERANDS, Plan, Recording, Rewired, Views, detour, members, with_steps};
 use crate::Node;
 use crate::cpu::driver::{is_small, run_laid_out, touched_bytes};
 use crate::cpu::flat::Program;
 use crate::cpu::order::goes_backwards;
 use crate::cpu::pool;
-use crate::cpu::repertoire::deep_pass_len;
 use crate::cpu::scratch::Line;
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
@@ -46,10 +45,10 @@ unsafe fn run_recorded(
     {
         return false;
     }
-    // Whatever the formula, the loop that hoists has the passes of a deep one.
     let cost = facts.cost.saturating_sub(plan.saved).max(1);
-    let lanes = deep_pass_len(facts, program.isa.lanes());
-    let (usual, facts) = ((program, facts), if is_spared { &Facts { cost, ..*facts } } else { facts });
+    let lanes = if is_spared { own_pass_len(facts, program.isa.lanes()) } else { program.lanes };
+    let (usual, facts) =
+        ((program, facts), if is_spared { &Facts { cost, ..*facts } } else { facts });
     let long = Program { lanes, cost, broadcasts: is_spared, ..program.with_main_loops() };
     if !plan.pays(detour::cost(job, [usual, (&long, facts)]), 1) {
         return false;
