@@ -7,6 +7,7 @@ mod isas;
 
 mod allocation;
 mod bad_input;
+mod broad;
 mod division;
 mod edge_cases;
 mod expressions;

@@ -5,6 +5,7 @@ mod isas;
 
 mod accuracy;
 mod broadcasts;
+mod columns;
 mod layouts;
 mod lines;
 mod naive;

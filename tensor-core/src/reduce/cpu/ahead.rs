@@ -19,6 +19,8 @@ pub enum Aid<A = Ahead> {
     Prefetch(A),
     /// The rows take turns within their runs.
     Turns(Turns),
+    /// It reads them in order, [across](super::across) the columns that it reduces.
+    Across,
 }
 
 impl Aid<()> {
@@ -35,6 +37,7 @@ impl Aid<()> {
             Self::None => Aid::None,
             Self::Prefetch(()) => ahead().map_or(Aid::None, Aid::Prefetch),
             Self::Turns(turns) => Aid::Turns(turns),
+            Self::Across => Aid::Across,
         }
     }
 }

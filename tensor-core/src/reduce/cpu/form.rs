@@ -13,7 +13,7 @@ const ROWS: usize = 128;
 /// The most rows in a tile that is transposed.
 const BUFFERED_ROWS: usize = 32;
 /// Rows of a wide tile that is reduced down its columns: as many as the prefetcher can follow.
-const ROWS_DOWN: usize = 16;
+pub const ROWS_DOWN: usize = 16;
 /// The most columns in such a tile, each of which has a state.
 pub const COLUMNS_DOWN: usize = 4 << 10;
 

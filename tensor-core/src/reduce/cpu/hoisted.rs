@@ -51,7 +51,7 @@ pub unsafe fn run<F: Fold>(
     if !hoist::may_pay(node, len, are_dense(job.inputs, len)) {
         return None;
     }
-    let loops = &Loops { kernel: &Hoisting(*fold), spills: false, ..*loops };
+    let loops = &Loops { kernel: &Hoisting(*fold), spills: false, can_go_across: false, ..*loops };
     // SAFETY: passed on from the caller.
     hoist::with_steps(node, |steps| unsafe {
         run_recorded(steps, const { is_spared::<F>() }, loops, isa, job)

@@ -2,7 +2,7 @@
 
 use super::ahead::{Ahead, Aid};
 use super::states::{Byte, States, machine};
-use super::{bytewise, hoisted, rows, spilled, turns};
+use super::{across, bytewise, hoisted, rows, spilled, turns};
 use crate::cpu::fused::Fused;
 use crate::cpu::isa::Supported;
 use crate::cpu::pass::{Kind, Pass, Plain, Spared};
@@ -177,7 +177,11 @@ impl<F: Fold, const HOISTS: bool> Task for Fused<Folding<HOISTS>, F> {
         unsafe {
             let hoisted = if HOISTS { (*sweep).hoisted & hoisted::candidates(fold) } else { 0 };
             let sweep = Sweep { hoisted, ..*sweep };
-            if const { HOISTS && hoisted::is_spared::<F>() } {
+            if const { !HOISTS && S::LANES > 1 && across::is_compiled::<F, F::Reducer>() }
+                && across::suits::<F>(&sweep)
+            {
+                across::sweep(fold, isa, streams, sweep);
+            } else if const { HOISTS && hoisted::is_spared::<F>() } {
                 sweep_widest::<_, _, Spared>(fold, isa, streams, sweep);
             } else {
                 sweep_widest::<_, _, Plain>(fold, isa, streams, sweep);

@@ -1,11 +1,12 @@
 //! Reductions on the CPU.
 //!
-//! [`kernel`] or [`rows`] folds a matrix into states, and [`states`] merges and finishes those. [`dense`] hands
+//! [`kernel`], [`rows`] or [`across`] folds a matrix into states, and [`states`] merges and finishes those. [`dense`] hands
 //! them rows of adjacent elements, and [`stacks`] small matrices, as [`streams`]. Any other job gets a [`form`], is cut up by
 //! [`tiling`] and run by [`tiles`], with a [`worker`] on each thread.
 //! The reducer fixes the number of lanes and the layouts fix the rest, so neither the instruction
 //! set nor the threads can change a result.
 
+mod across;
 mod ahead;
 mod axes;
 mod batches;
@@ -122,6 +123,8 @@ struct Loops<'a> {
     spills: bool,
     /// See [`turns::are_compiled`].
     can_take_turns: bool,
+    /// See [`across::is_compiled`].
+    can_go_across: bool,
     /// Whether it loses accuracy in one long run, and so keeps the lanes along a line if it can.
     prefers_short_runs: bool,
     is_indexed: bool,
@@ -150,6 +153,7 @@ impl<'a> Loops<'a> {
             waits_for_memory: const { kernel::waits_for_memory::<F>() },
             spills: const { spilled::suits::<F>() },
             can_take_turns: const { turns::are_compiled::<F>() },
+            can_go_across: const { across::is_compiled::<F, R>() },
             prefers_short_runs: R::PEEKS,
             is_indexed: R::IS_INDEXED,
             calls_host: F::FACTS.calls_host,
