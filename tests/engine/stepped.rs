@@ -2,7 +2,7 @@
 
 use crate::isas::on_every_isa;
 use tensor_core::prelude::*;
-use tensor_core::{s, with_threads};
+use tensor_core::{f16, for_each_tuning, s, with_threads};
 
 /// Numbers of points, as rows and columns: from one element to several tiles for each thread.
 const SHAPES: [[usize; 2]; 8] =
@@ -131,4 +131,66 @@ fn a_flipped_output_may_follow_a_stepped_one() {
         tensor! { a += x; b = x; }
     });
     assert!(stepped.slice(s![.., 1]) == x && flipped.flip(0) == x);
+}
+
+/// Copies between the first parts of points and their planes, in a stack whose layers have gaps between them.
+fn planes_agree<T: Element>(value: impl Fn(usize) -> T) {
+    for (parts, planes) in (2..=4).flat_map(|parts| (1..=parts).map(move |planes| (parts, planes)))
+    {
+        for [layers, len] in [[1, 7], [1, 8], [1, 64], [1, 65], [1, 700], [3, 31], [5, 130]] {
+            let filled = |shape: [usize; 3], at: &dyn Fn([usize; 3]) -> usize| {
+                let [_, rows, columns] = shape;
+                let index = |k: usize| [k / columns / rows, k / columns % rows, k % columns];
+                let values = (0..layers * rows * columns).map(|k| value(at(index(k))));
+                Tensor::from_vec(shape, values.collect()).unwrap()
+            };
+            let number = |layer, point, part| match point < len && part < planes {
+                true => 1 + (layer * 31 + point * 5 + part) % 250,
+                false => 0,
+            };
+            let woven = filled([layers, len + 1, parts], &|[i, j, k]| number(i, j, k));
+            let planar = filled([layers, parts, len + 1], &|[i, k, j]| number(i, j, k));
+            let (of_points, of_planes) = (s![.., ..len, ..planes], s![.., ..planes, ..len]);
+            on_every_isa(|| {
+                let [mut points, mut rows] =
+                    [&woven, &planar].map(|x| Tensor::full(x.shape(), value(0)));
+                points.slice_mut(of_points).assign(planar.slice(of_planes).permute([0, 2, 1]));
+                rows.slice_mut(of_planes).assign(woven.slice(of_points).permute([0, 2, 1]));
+                assert!(points == woven && rows == planar, "{planes} of {parts}, {layers}x{len}");
+            });
+        }
+    }
+}
+
+#[test]
+fn points_and_planes_of_every_size_are_copied_to_each_other() {
+    planes_agree(|k| k as u8);
+    planes_agree(|k| f16::from_f32(k as f32));
+    planes_agree(|k| k as i32 * 0x0001_0203);
+    planes_agree(|k| k as i64 * 0x0001_0203_0405_0607);
+}
+
+/// The largest is beyond the caches. Operands of two sizes share each block, with one that is adjacent.
+#[test]
+fn one_long_row_of_points_is_updated_in_blocks() {
+    let far = if cfg!(debug_assertions) { 9001 } else { 2_000_001 };
+    for len in [512, 513, 1000, 4099, far] {
+        let numbers = |parts: usize| (&Tensor::<i32>::iota(len * parts) % 97).eval();
+        let (pixels, weights) = (numbers(4).cast::<u8>().eval(), numbers(1));
+        let old = numbers(3).into_shape([len, 3]).unwrap();
+        let expected = Vec::from_iter((0..len).flat_map(|i| {
+            let at = |parts: usize, k: usize| ((i * parts + k) % 97) as i32;
+            [at(3, 0), at(3, 1) + at(4, 2) * at(1, 0), at(3, 2) + at(4, 0).max(at(4, 1))]
+        }));
+        let [r, g, b] = [0, 1, 2].map(|k| pixels.slice(s![k..; 4]).reshape([len, 1]).unwrap());
+        let weights = weights.reshape([len, 1]).unwrap();
+        for_each_tuning(|| {
+            on_every_isa(|| {
+                let mut points = old.clone();
+                let (mut y, mut z) = points.slice_mut(s![.., 1..]).split_at(1, 1).unwrap();
+                tensor! { y += b as i32 * weights; z += r.maximum(g) as i32; }
+                assert!(points.as_slice().unwrap() == expected, "{len} points");
+            });
+        });
+    }
 }

@@ -182,10 +182,10 @@ pub(super) unsafe fn run_laid_out(
 ) {
     // A nested program runs one block of a job, and has already counted the whole.
     let bytes = if is_small || program.is_nested { program.bytes } else { touched_bytes(job) };
-    let suits_matrices = !program.copies_halves && (is_small || !is_far(bytes));
+    let is_far = !is_small && is_far(bytes);
     // SAFETY: passed on from the caller.
     unsafe {
-        if suits_matrices && matrices::run(program, job, facts, is_small) {
+        if !program.copies_halves && matrices::run(program, job, facts, is_small, is_far) {
             return;
         }
         if is_small && gathered::suits(program, job) {

@@ -1,15 +1,15 @@
 //! Finds operands that take turns to fill each row, as the parts of complex numbers or the colours of pixels do.
 //! Such a *group* is copied together, in whole registers.
 
+use super::copy::can_skip_parts;
 use super::flat::Program;
-use crate::MAX_RANK;
-use crate::engine::plan::{Plan, Walk};
+use super::grid::Grid;
 
 /// The most operands in a group.
 pub const LARGEST_GROUP: isize = 4;
 
 /// An operand's place in its group. One that has no group is the only member of its own.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Member {
     /// The position of the operand that starts each row. Of equal inputs it is the first.
     pub leader: usize,
@@ -18,32 +18,50 @@ pub struct Member {
     pub group_len: usize,
 }
 
-impl Member {
-    /// That of the operand at `position`.
-    pub fn of(program: &Program<'_>, plan: &Plan, position: usize) -> Self {
-        let (walk, rank) = (&plan.walks[position], plan.shape().len());
-        let side = if position < program.inputs {
-            0..program.inputs
-        } else {
-            program.inputs..plan.walks.len()
-        };
-        let find = |offset: isize| {
-            let wanted =
-                Walk { ptr: walk.ptr.wrapping_offset(offset * walk.size as isize), ..*walk };
-            side.clone().find(|&other| {
-                plan.walks[other] == wanted && program.reads(other) == program.reads(position)
-            })
-        };
-        let alone = Self { leader: find(0).unwrap_or(position), turn: 0, group_len: 1 };
-        let step @ 2..=LARGEST_GROUP = walk.strides[rank - 1] else { return alone };
-        let neighbours =
-            |direction: isize| (1..=step).take_while(|k| find(k * direction).is_some()).count();
-        let turn = neighbours(-1);
-        let group_len = turn + 1 + neighbours(1);
-        // With more neighbours, as in a stencil, groups would overlap. A group's copy needs one more axis.
-        if group_len != step as usize || rank == MAX_RANK {
-            return alone;
+/// Fills in a default member for each operand, whose last two axes are its grid. `is_alike` says whether
+/// two have the same strides along any others.
+pub fn group(
+    program: &Program<'_>,
+    grids: &[Grid],
+    is_alike: &dyn Fn(usize, usize) -> bool,
+    members: &mut [Member],
+) {
+    /// The place of an operand among its neighbours.
+    const OWN: u32 = LARGEST_GROUP as u32 - 1;
+    for (position, own) in grids.iter().enumerate() {
+        if members[position].group_len > 0 {
+            continue;
         }
-        Self { leader: find(-(turn as isize)).unwrap_or(position), turn, group_len }
+        let peers = position..if position < program.inputs { program.inputs } else { grids.len() };
+        let place = |other: usize, member: &Member| {
+            let first = own.ptr.wrapping_sub(OWN as usize * own.size);
+            let place = grids[other].ptr.addr().wrapping_sub(first.addr()) >> own.size.ilog2();
+            let is_neighbour = place <= 2 * OWN as usize
+                && member.group_len == 0
+                && grids[other] == Grid { ptr: first.wrapping_add(place * own.size), ..*own }
+                && program.reads(other) == program.reads(position)
+                && is_alike(position, other);
+            is_neighbour.then_some(place as u32)
+        };
+        let (mut taken, mut firsts) = (0u32, [position; 2 * OWN as usize + 1]);
+        for other in peers.clone().rev() {
+            if let Some(place) = place(other, &members[other]) {
+                (taken, firsts[place as usize]) = (taken | 1 << place, other);
+            }
+        }
+        let step = if (2..=LARGEST_GROUP).contains(&own.across) { own.across as u32 } else { 1 };
+        let start = OWN - (taken << (u32::BITS - OWN)).leading_ones().min(step - 1);
+        let (start, len) = match (taken >> start).trailing_ones().min(step) {
+            len if len == step || can_skip_parts(program.isa) => (start, len),
+            _ => (OWN, 1),
+        };
+        for other in peers {
+            if let Some(turn) = place(other, &members[other]).map(|place| place.wrapping_sub(start))
+                && turn < len
+            {
+                let (leader, turn) = (firsts[start as usize], turn as usize);
+                members[other] = Member { leader, turn, group_len: len as usize };
+            }
+        }
     }
 }

@@ -3,8 +3,9 @@
 use super::choices::has_costly_overlap;
 use super::flat::Program;
 use super::grid::Grid;
+use super::interleaved::LARGEST_GROUP;
 use super::stream::{Extent, Steps, Stream};
-use super::{bands, gathered, masked, singly, spreading, strips};
+use super::{bands, gathered, masked, points, singly, spreading, strips};
 use crate::engine::job::Job;
 use crate::engine::node::Facts;
 use std::mem::MaybeUninit;
@@ -33,7 +34,13 @@ pub struct Matrices<'a> {
 /// # Safety
 /// The job is valid, and is that of the program.
 #[inline(always)]
-pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small: bool) -> bool {
+pub unsafe fn run(
+    program: &Program<'_>,
+    job: &Job<'_>,
+    facts: &Facts,
+    is_small: bool,
+    is_far: bool,
+) -> bool {
     let whole = &job.outputs[0].layout;
     let Some((&columns, outer)) = whole.shape().split_last() else { return false };
     // A transposed output is taken along its columns.
@@ -74,18 +81,26 @@ pub unsafe fn run(program: &Program<'_>, job: &Job<'_>, facts: &Facts, is_small:
     let matrices = Matrices { program, grids, shape, steps, is_small };
     // SAFETY: the grids are the job's operands, and so are the streams that can be used in place.
     unsafe {
+        if is_far {
+            return points::run(&matrices, facts, true);
+        }
         if are_outputs_adjacent && run_in_place(&matrices, facts, streams, are_in_place) {
             return true;
         }
-        if is_small && singly::run(&matrices, facts, streams) {
+        if points::run(&matrices, facts, false)
+            || (is_small && singly::run(&matrices, facts, streams))
+        {
             return true;
         }
-        let has_strips =
-            are_outputs_adjacent && !are_in_place && !overlaps_dearly(&matrices, facts, false);
+        let is_one_copy = is_small && copies_points(&matrices);
+        let has_strips = !is_one_copy
+            && are_outputs_adjacent
+            && !are_in_place
+            && !overlaps_dearly(&matrices, facts, false);
         if has_strips && strips::run(&matrices, streams) {
             return true;
         }
-        let is_gathered = is_small && gathered::suits(program, job);
+        let is_gathered = is_one_copy || (is_small && gathered::suits(program, job));
         if is_gathered {
             gathered::run_matrices(&matrices, streams);
         }
@@ -130,6 +145,15 @@ unsafe fn run_in_place(
         }
         runs
     }
+}
+
+/// Whether it only copies to or from the parts of points, which a buffer would not speed up.
+#[inline(always)]
+fn copies_points(&Matrices { program, grids, shape: [rows, columns], .. }: &Matrices<'_>) -> bool {
+    program.is_copy
+        && rows.min(columns) <= LARGEST_GROUP as usize
+        && grids[0].across > 1
+        && (rows == 1 || grids[0].down == 1)
 }
 
 /// Whether the ends of the rows cost so much that those are better joined. Even a small update gains from that if

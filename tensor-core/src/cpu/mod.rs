@@ -37,6 +37,7 @@ mod memory;
 pub(crate) mod order;
 pub(crate) mod overlap;
 pub(crate) mod pass;
+mod points;
 pub(crate) mod pool;
 pub(crate) mod processor;
 mod recycle;

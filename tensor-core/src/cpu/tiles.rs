@@ -2,7 +2,8 @@
 
 use super::aligned::{Cutter, bypassing_if_aligned};
 use super::copy::{Axis, Strided, copy_box, copy_boxes, dense_strides};
-use super::interleaved::Member;
+use super::grid::Grid;
+use super::interleaved::{self, Member};
 use super::pool::in_turn;
 use super::scratch::with_scratch;
 use super::stream::{Extent, Steps, Stream, advance};
@@ -20,14 +21,8 @@ use std::ptr::null_mut;
 pub unsafe fn run(tiling: &Tiling<'_>, tiles: Range<usize>) {
     let (shape, walks) = (tiling.plan.shape(), &tiling.plan.walks);
     let (mut streams, mut buffers) = (PerOperand::new(), PerOperand::new());
-    let mut bytes = 0;
-    for (position, walk) in walks.iter().enumerate() {
-        let (own, member) =
-            (tiling.buffer_bytes(position), Member::of(&tiling.program, tiling.plan, position));
-        buffers.push(Buffer { start: bytes, bytes: own, member, holds: (null_mut(), 0, 0, 0) });
-        bytes += if member.leader == position { own * member.group_len } else { 0 };
-        streams.push(Stream::flat(walk.ptr, walk.size));
-    }
+    let bytes = share_out(tiling, &mut buffers);
+    walks.iter().for_each(|walk| streams.push(Stream::flat(walk.ptr, walk.size)));
     with_scratch(bytes, |scratch| {
         let mut worker =
             Worker { tiling, scratch, streams: &mut streams, buffers: &mut buffers, buffered: 0 };
@@ -56,6 +51,30 @@ pub unsafe fn run(tiling: &Tiling<'_>, tiles: Range<usize>) {
     if tiling.bypass_cache {
         tiling.program.isa.finish_streams();
     }
+}
+
+/// Lists a buffer for each operand, and gives the bytes of all. Its own lists leave the stack before those take it.
+#[inline(never)]
+fn share_out(tiling: &Tiling<'_>, buffers: &mut PerOperand<Buffer>) -> usize {
+    let (rank, walks) = (tiling.plan.shape().len(), &tiling.plan.walks[..]);
+    let (mut grids, mut members) = (PerOperand::new(), PerOperand::new());
+    for walk in walks {
+        let grid = Grid::first_of(tiling.plan, walk);
+        // A group's copy needs one more axis.
+        grids.push(if rank == MAX_RANK { Grid { across: 0, ..grid } } else { grid });
+        members.push(Member::default());
+    }
+    let is_alike = |one: usize, other: usize| {
+        (0..rank).all(|axis| walks[one].strides[axis] == walks[other].strides[axis])
+    };
+    interleaved::group(&tiling.program, &grids, &is_alike, &mut members);
+    let mut start = 0;
+    for (position, &member) in members.iter().enumerate() {
+        let bytes = tiling.buffer_bytes(position);
+        buffers.push(Buffer { start, bytes, member, holds: (null_mut(), 0, 0, 0) });
+        start += if member.leader == position { bytes * member.group_len } else { 0 };
+    }
+    start
 }
 
 /// A box within the plan's shape.
@@ -236,11 +255,8 @@ impl Worker<'_> {
         unsafe {
             if let len @ 2.. = buffer.member.group_len {
                 let apart = (buffer.bytes >> size.trailing_zeros()) as isize;
-                let turns = if fills {
-                    Axis { len, from: 1, to: apart }
-                } else {
-                    Axis { len, from: apart, to: 1 }
-                };
+                let turns = Axis { len, from: 1, to: apart };
+                let turns = if fills { turns } else { turns.reversed() };
                 copy_boxes(program.isa, *size, shape, from, to, turns);
             } else {
                 copy_box(program.isa, *size, shape, from, to);

@@ -36,10 +36,10 @@ impl Task for MatrixCopy {
         // SAFETY: an element is copied as the integer of its size.
         unsafe {
             match size {
-                1 => own.copy::<u8, 32>(isa),
-                2 => own.copy::<u16, 16>(isa),
-                4 => own.copy::<u32, 16>(isa),
-                _ => own.copy::<u64, 8>(isa),
+                1 => own.copy::<u8, 32, S>(isa),
+                2 => own.copy::<u16, 16, S>(isa),
+                4 => own.copy::<u32, 16, S>(isa),
+                _ => own.copy::<u64, 8, S>(isa),
             }
         }
     }
@@ -54,23 +54,31 @@ impl MatrixCopy {
 
     /// Picks a loop in which the strides and narrow widths are constants, so that it vectorises.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    unsafe fn copy<E: Copy, const CHUNK: usize>(self, isa: Supported) {
+    unsafe fn copy<E: Copy, const CHUNK: usize, S: Simd>(self, isa: Supported) {
         let Self { rows, columns, from, to } = self;
-        let is_packing = (from.down, to.down, to.across) == (1, columns as isize, 1);
-        let is_interleaved = (from.down, from.across, to.across) == (1, rows as isize, 1);
+        let is_packing = (from.down, to.down, to.across) == (1, columns as isize, 1)
+            && (2..=if size_of::<E>() < 4 { 4 } else { 3 }).contains(&columns);
+        let is_interleaved =
+            (from.down, from.across, to.across) == (1, rows as isize, 1) && matches!(rows, 2..=4);
         let is_repeated = (from.down, to.down, to.across) == (0, columns as isize, 1);
+        // These loops are large. Most processors with AVX-512 have a better one, and few have no SIMD.
+        let is_woven = const { S::LANES > 1 } && (is_packing || is_interleaved);
         // SAFETY: each arm copies the same elements, with strides equal to those it was given.
         unsafe {
             match (from.across, to.across) {
-                _ if is_packing && columns == 2 => self.interleave::<E, 2>(),
-                _ if is_packing && columns == 3 => self.interleave::<E, 3>(),
-                _ if const { size_of::<E>() < 4 } && is_packing && columns == 4 => {
-                    self.interleave::<E, 4>()
+                _ if is_woven && const { S::LANES > 8 } => {
+                    let narrower = isa.at_most_avx2();
+                    narrower.enter(&self, &narrower, size_of::<E>());
                 }
+                _ if is_woven => match if is_packing { [0, columns] } else { [rows, 0] } {
+                    [_, 2] => self.interleave::<E, 2>(),
+                    [_, 3] => self.interleave::<E, 3>(),
+                    [_, 4] if const { size_of::<E>() < 4 } => self.interleave::<E, 4>(),
+                    [2, _] => self.separate::<E, 2>(),
+                    [3, _] => self.separate::<E, 3>(),
+                    _ => self.separate::<E, 4>(),
+                },
                 _ if is_repeated && rows > 8 => self.repeat::<E>(),
-                _ if is_interleaved && rows == 2 => self.separate::<E, 2>(),
-                _ if is_interleaved && rows == 3 => self.separate::<E, 3>(),
-                _ if is_interleaved && rows == 4 => self.separate::<E, 4>(),
                 (1, 1) if columns >= 4 * CHUNK => self.by_vector_rows::<E>(1),
                 (1, 1) => self.by_widest_chunks::<E, CHUNK>(1),
                 (0, 1) => self.by_widest_chunks::<E, CHUNK>(0),

@@ -11,6 +11,8 @@ mod spread;
 #[cfg(target_arch = "x86_64")]
 mod stepped;
 pub(super) mod transpose;
+#[cfg(target_arch = "x86_64")]
+mod weave;
 
 pub use short::{SHORT_BYTES, copy_short};
 
@@ -21,6 +23,8 @@ use matrix::MatrixCopy;
 
 /// A matrix with fewer elements than this is copied in less time than it takes to start.
 const SMALL_MATRIX: usize = 128;
+/// How many bytes ahead a copy under masks prefetches. The hardware does not follow such accesses.
+pub const POINTS_AHEAD: usize = 3 << 10;
 
 /// An address, and a stride in elements for each axis.
 #[derive(Clone, Copy)]
@@ -33,6 +37,15 @@ pub struct Strided<'a> {
 #[inline]
 pub fn cost_with_copies(cost: u32, copies: u32) -> u32 {
     cost.saturating_add(8 * copies)
+}
+
+/// Whether the first few parts of some points are copied as fast as all would be.
+#[inline]
+pub fn can_skip_parts(_isa: Supported) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return weave::is_usable(_isa);
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// The strides of a row-major array.
@@ -109,6 +122,12 @@ pub struct Axis {
 impl Axis {
     const SINGLE: Self = Self { len: 1, from: 0, to: 0 };
 
+    /// That of the copy back.
+    #[inline]
+    pub fn reversed(self) -> Self {
+        Self { from: self.to, to: self.from, ..self }
+    }
+
     /// It and the next as one axis, if both sides step evenly through them.
     #[inline]
     fn joined(self, inner: Self) -> Option<Self> {
@@ -137,6 +156,12 @@ unsafe fn copy_matrices(isa: Supported, size: usize, axes: &[Axis], from: *mut u
             [outer, rows, row] if repeat::suits(size, axes) => {
                 return repeat::copy(size, [outer, rows, row], from, to);
             }
+            #[cfg(target_arch = "x86_64")]
+            [stack, rows, columns]
+                if let Some(weave) = weave::Weave::of(isa, [stack, rows, columns]) =>
+            {
+                return weave.copy(size, from, to);
+            }
             _ => {}
         }
         for position in 0..axes[0].len as isize {
@@ -149,8 +174,14 @@ unsafe fn copy_matrices(isa: Supported, size: usize, axes: &[Axis], from: *mut u
 
 /// # Safety
 /// As [`copy_box`].
-#[inline(always)]
-unsafe fn copy_matrix(isa: Supported, size: usize, axes: [Axis; 2], from: *mut u8, to: *mut u8) {
+#[inline(never)]
+pub unsafe fn copy_matrix(
+    isa: Supported,
+    size: usize,
+    axes: [Axis; 2],
+    from: *mut u8,
+    to: *mut u8,
+) {
     let [rows, columns] = match (axes, axes[0].joined(axes[1])) {
         (_, Some(joined)) => [Axis::SINGLE, joined],
         ([rows, columns], _) if columns.len == 1 || (columns.to != 1 && rows.to == 1) => {
@@ -158,6 +189,11 @@ unsafe fn copy_matrix(isa: Supported, size: usize, axes: [Axis; 2], from: *mut u
         }
         _ => axes,
     };
+    #[cfg(target_arch = "x86_64")]
+    if let Some(weave) = weave::Weave::of(isa, [Axis::SINGLE, rows, columns]) {
+        // SAFETY: passed on from the caller.
+        return unsafe { weave.copy(size, from, to) };
+    }
     let from = Matrix { ptr: from, down: rows.from, across: columns.from };
     let to = Matrix { ptr: to, down: rows.to, across: columns.to };
     #[allow(unused_mut, reason = "not every processor has shuffles")]

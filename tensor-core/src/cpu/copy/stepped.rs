@@ -2,6 +2,7 @@
 //!
 //! The masks of AVX-512 leave the gaps untouched, as they must be: those may belong to another view.
 
+use super::POINTS_AHEAD;
 use super::matrix::MatrixCopy;
 use crate::cpu::Isa;
 use crate::cpu::cache::prefetch;
@@ -12,8 +13,6 @@ const VECTOR: usize = size_of::<__m512i>();
 /// With fewer elements in a vector, moving each by itself is as fast.
 const FEWEST_IN_VECTOR: usize = 4;
 const SHORTEST_ROW: usize = 8;
-/// How many bytes ahead to prefetch. The hardware does not follow masked accesses.
-const AHEAD: usize = 2 << 10;
 
 /// Whether a copy of elements of `size` bytes gains from this, and the processor can do it.
 #[inline(always)]
@@ -52,8 +51,8 @@ pub unsafe fn copy(size: usize, &MatrixCopy { rows, columns, from, to }: &Matrix
         // SAFETY: the masks have only elements of this row.
         let copy_group = |column: usize, (spaced, dense): (u64, u64)| unsafe {
             let (from, to) = (from.add(column * from_step), to.add(column * to_step));
-            prefetch(from.wrapping_add(AHEAD));
-            prefetch(to.wrapping_add(AHEAD));
+            prefetch(from.wrapping_add(POINTS_AHEAD));
+            prefetch(to.wrapping_add(POINTS_AHEAD));
             if is_gather {
                 let bytes = _mm512_maskz_loadu_epi8(spaced, from);
                 _mm512_mask_storeu_epi8(to, dense, _mm512_mask_compress_epi8(bytes, spaced, bytes));
