@@ -123,6 +123,9 @@ unsafe fn run_in_place(
     let Matrices { program, shape: [rows, columns], steps, is_small, .. } = *matrices;
     // SAFETY: passed on from the caller.
     unsafe {
+        if steps != Steps::Adjacent && spreading::run(matrices, facts, streams) {
+            return true;
+        }
         if columns <= masked::LANES
             && let Some(kernel) = program.usable_masked()
             && masked::run(matrices, kernel, streams)
@@ -130,9 +133,6 @@ unsafe fn run_in_place(
             return true;
         }
         if !are_in_place && bands::run(matrices, facts) {
-            return true;
-        }
-        if steps != Steps::Adjacent && spreading::run(matrices, facts, streams) {
             return true;
         }
         let runs = are_in_place

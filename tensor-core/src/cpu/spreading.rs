@@ -9,7 +9,7 @@ use super::isa::Supported;
 use super::light::{self, LightKernel, MOST_STREAMS, Streams, moved, run_pass, source_size};
 use super::matrices::Matrices;
 use super::stream::Stream;
-use super::{gathered, pool};
+use super::{gathered, masked, pool};
 use crate::Node;
 use crate::engine::node::Facts;
 use std::mem::MaybeUninit;
@@ -20,6 +20,8 @@ use tensor_ir::lanes::{Simd, Task, opaque};
 const WIDEST: usize = 64;
 /// The most bytes in a row of a plain copy, which otherwise needs no loop.
 const WIDEST_COPY: usize = 32;
+/// The same on AVX-512, which borrows this loop from AVX2, for a job that its [masked] loop does not slow.
+const WIDEST_MASKED: usize = 40;
 /// A job of fewer rows or elements does not repay making the order.
 const FEWEST_ROWS: usize = 64;
 const SMALLEST: usize = 2 << 10;
@@ -116,13 +118,21 @@ pub unsafe fn run(matrices: &Matrices<'_>, facts: &Facts, streams: &mut [Stream]
     let size = source_size(facts);
     let widest = match program.can_repeat {
         _ if program.is_copy => WIDEST_COPY / size,
+        true if program.isa.has_parts() => WIDEST_MASKED / size,
+        false if program.isa.has_parts() => {
+            if columns.is_multiple_of(masked::LANES) {
+                0
+            } else {
+                4 * WIDEST / size
+            }
+        }
         false if program.is_ragged(columns) => WIDEST,
         _ => WIDEST / 2 - 1,
     };
     let suits = (2..=widest).contains(&columns)
         && rows >= FEWEST_ROWS
         && rows * columns >= SMALLEST
-        && program.isa.permutes();
+        && program.isa.at_most_avx2().permutes();
     match program.light {
         // SAFETY: passed on from the caller.
         Some(kernel) if suits => unsafe { run_narrow(matrices, kernel, size, streams) },
@@ -131,7 +141,7 @@ pub unsafe fn run(matrices: &Matrices<'_>, facts: &Facts, streams: &mut [Stream]
 }
 
 /// # Safety
-/// As [`run`], for the program's loop, whose back end permutes. `size` is its [`source_size`].
+/// As [`run`], for the program's loop, on a processor with a back end that permutes. `size` is its [`source_size`].
 #[inline(never)]
 unsafe fn run_narrow(
     matrices: &Matrices<'_>,
@@ -157,7 +167,7 @@ unsafe fn run_narrow(
         let (len, order, is_first) = (LANES * columns, order.as_ptr(), position == 0);
         let spread = Spread { periods: periods.len(), len, order, is_first };
         // SAFETY: each period is in the job, and is run once.
-        unsafe { kernel.run_spreading(program.isa, &ordered.map(stream), &spread) };
+        unsafe { kernel.run_spreading(program.isa.at_most_avx2(), &ordered.map(stream), &spread) };
     });
     if rows % LANES > 0 {
         let rest: [_; MOST_STREAMS] =
