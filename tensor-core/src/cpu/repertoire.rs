@@ -97,14 +97,22 @@ pub const fn widens(facts: &Facts, lanes: usize) -> bool {
 /// Whether it instead has such a loop for [columns](super::stream::Steps::Columns) alone, which takes half the
 /// branches and much less code.
 pub const fn widens_columns(facts: &Facts, lanes: usize) -> bool {
-    is_short(facts) && has_column_loop(facts, lanes)
+    is_short(facts) && pass_bytes(facts, lanes) == 64 && has_column_loop(facts, lanes)
 }
 
-/// Whether a formula has a loop for columns, in passes of 128 bytes: twice those of a short formula on AVX2, or
-/// those of a long one. Spreading columns would take as long as plain arithmetic does.
+const fn pass_bytes(facts: &Facts, lanes: usize) -> usize {
+    lanes * if facts.is_wide { 8 } else { 4 }
+}
+
+/// Whether a formula, in passes of `lanes` lanes, has a loop for columns beside one with constant steps. Spreading
+/// columns would take as long as plain arithmetic does, and the steps of many streams would not fit the registers.
 pub const fn has_column_loop(facts: &Facts, lanes: usize) -> bool {
-    let pass_bytes = lanes * if facts.is_wide { 8 } else { 4 };
-    pass_bytes == if is_deep(facts) { 128 } else { 64 }
+    let suits_passes = match pass_bytes(facts, lanes) {
+        64 => !is_deep(facts),
+        128 => is_deep(facts) || facts.loads + facts.stores > FEW_STREAMS,
+        _ => false,
+    };
+    suits_passes
         && is_modest(facts)
         && facts.loads > 0
         && facts.loads + facts.stores <= MOST_STREAMS

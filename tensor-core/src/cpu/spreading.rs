@@ -28,10 +28,17 @@ const SMALLEST: usize = 2 << 10;
 /// The lanes of a back end that permutes.
 const LANES: usize = 8;
 
+/// The periods in a *band*, which the loop takes side by side, for elements of so many bytes. One register
+/// takes less time than the loop's own instructions.
+#[inline(always)]
+const fn abreast(size: usize) -> usize {
+    if size == 4 { 2 } else { 1 }
+}
+
 /// One call of the loop.
 #[derive(Clone, Copy)]
 pub struct Spread {
-    periods: usize,
+    bands: usize,
     /// The elements in a period: whole passes.
     len: usize,
     /// What [`Simd::permute`] is given for each pass of a period in turn.
@@ -44,7 +51,7 @@ pub struct Spread {
 pub trait SpreadingKernel: Sync {
     /// # Safety
     /// As [`Kernel::run_loop`](super::kernel::Kernel::run_loop), on a back end that permutes, and the node
-    /// [`suits`](light::suits). The streams have a row for each period, and the column has a pass in each.
+    /// [`suits`](light::suits). The streams have a row for each band, and the column has a pass for each period in that.
     unsafe fn run_spreading(&self, isa: Supported, streams: &Streams, spread: &Spread);
 }
 
@@ -84,18 +91,27 @@ impl<N: Node> Task for Fused<Spreading, N> {
 /// As [`SpreadingKernel::run_spreading`], for a column whose elements are as large as `T`.
 #[inline(always)]
 unsafe fn sweep<N: Node, S: Simd, T: Type>(node: &N, isa: S, mut streams: Streams, spread: Spread) {
-    let Spread { mut periods, len, order, is_first } = spread;
-    // SAFETY: the caller vouches for each pass of each period.
+    let Spread { mut bands, len, order, is_first } = spread;
+    // SAFETY: the caller vouches for each pass of each band.
     unsafe {
-        while periods > 0 {
+        while bands > 0 {
             let [source, other, last] = streams;
-            let (values, mut column) = (isa.load::<T>(source.ptr.cast()), 0);
+            let (from, second) = (source.ptr.cast::<T>(), abreast(size_of::<T>()) - 1);
+            let values = [isa.load::<T>(from), isa.load::<T>(from.add(second * LANES))];
+            let mut column = 0;
             loop {
-                let value = isa.permute::<T>(values, order.byte_add(column * size_of::<T>()));
-                if const { N::FACTS.loads == 1 } || is_first {
-                    run_pass::<_, _, 0>(node, isa, [other, last], column, value);
-                } else {
-                    run_pass::<_, _, 1>(node, isa, [other, last], column, value);
+                let order = order.byte_add(column * size_of::<T>());
+                let passes =
+                    [isa.permute::<T>(values[0], order), isa.permute::<T>(values[1], order)];
+                let mut period = 0;
+                while period <= second {
+                    let (at, value) = (column + period * len, passes[period]);
+                    if const { N::FACTS.loads == 1 } || is_first {
+                        run_pass::<_, _, 0>(node, isa, [other, last], at, value);
+                    } else {
+                        run_pass::<_, _, 1>(node, isa, [other, last], at, value);
+                    }
+                    period += 1;
                 }
                 // Unrolling would only make it larger.
                 column = opaque(column + LANES);
@@ -103,7 +119,7 @@ unsafe fn sweep<N: Node, S: Simd, T: Type>(node: &N, isa: S, mut streams: Stream
                     break;
                 }
             }
-            (streams, periods) = (moved(&streams, 1, 0), periods - 1);
+            (streams, bands) = (moved(&streams, 1, 0), bands - 1);
         }
     }
 }
@@ -159,20 +175,22 @@ unsafe fn run_narrow(
         return false;
     }
     let mut room = Order([MaybeUninit::uninit(); _]);
-    let (order, periods) = (room.fill(size, columns), rows / LANES);
-    pool::share(periods, pool::estimate(rows * columns, program.cost), &|periods| {
+    let (order, height) = (room.fill(size, columns), abreast(size) * LANES);
+    let bands = rows >> height.ilog2();
+    let left = rows - bands * height;
+    pool::share(bands, pool::estimate(rows * columns, program.cost), &|bands| {
         let stream = |grid: Grid| {
-            grid.starting_at(periods.start * LANES, 0).in_place().with_rows_apart(LANES, 0)
+            grid.starting_at(bands.start * height, 0).in_place().with_rows_apart(height, 0)
         };
         let (len, order, is_first) = (LANES * columns, order.as_ptr(), position == 0);
-        let spread = Spread { periods: periods.len(), len, order, is_first };
-        // SAFETY: each period is in the job, and is run once.
+        let spread = Spread { bands: bands.len(), len, order, is_first };
+        // SAFETY: each band is in the job, and is run once.
         unsafe { kernel.run_spreading(program.isa.at_most_avx2(), &ordered.map(stream), &spread) };
     });
-    if rows % LANES > 0 {
+    if left > 0 {
         let rest: [_; MOST_STREAMS] =
-            std::array::from_fn(|k| grids[k.min(grids.len() - 1)].starting_at(periods * LANES, 0));
-        let (grids, shape) = (&rest[..grids.len()], [rows % LANES, columns]);
+            std::array::from_fn(|k| grids[k.min(grids.len() - 1)].starting_at(rows - left, 0));
+        let (grids, shape) = (&rest[..grids.len()], [left, columns]);
         // SAFETY: these are the rows that are left.
         unsafe { gathered::run_matrices(&Matrices { grids, shape, ..*matrices }, streams) };
     }
