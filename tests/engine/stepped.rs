@@ -137,7 +137,7 @@ fn a_flipped_output_may_follow_a_stepped_one() {
 fn planes_agree<T: Element>(value: impl Fn(usize) -> T) {
     for (parts, planes) in (2..=4).flat_map(|parts| (1..=parts).map(move |planes| (parts, planes)))
     {
-        for [layers, len] in [[1, 7], [1, 8], [1, 64], [1, 65], [1, 700], [3, 31], [5, 130]] {
+        for [layers, len] in [[1, 15], [1, 16], [1, 64], [1, 65], [1, 700], [3, 31], [5, 130]] {
             let filled = |shape: [usize; 3], at: &dyn Fn([usize; 3]) -> usize| {
                 let [_, rows, columns] = shape;
                 let index = |k: usize| [k / columns / rows, k / columns % rows, k % columns];

@@ -63,8 +63,12 @@ impl<'a> Bands<'a> {
         let covers = |isa: Supported| {
             isa.lanes() > 1 && fits(rows, height(isa.lanes(), size)) && fits(columns, isa.lanes())
         };
-        let isa = if covers(program.isa) { program.isa } else { program.isa.at_most_avx2() };
-        // AVX-512 has wider squares to copy 64-bit elements by, and leaves AVX2 only what it cannot cover.
+        // AVX-512 has no loop for 64-bit elements, but wider squares to copy them by. Those win where lines are far.
+        let borrows = size == 8
+            && program.bytes < Footprint::CORE_BYTES
+            && !clashes(grids[0].across.wrapping_mul(2), size);
+        let isa =
+            if covers(program.isa) && !borrows { program.isa } else { program.isa.at_most_avx2() };
         let has_loop = size == 4 || isa.turns_wide();
         let suits = (grids[0].size, grids[0].down) == (size, 1) && covers(isa) && has_loop;
         suits.then_some(Self {

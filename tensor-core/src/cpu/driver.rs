@@ -359,11 +359,13 @@ mod tests {
         // The ends of a joined row may be masked.
         assert!(matches!(calls(isa, &[(10_000, 0), (3, 1)]), [1..10, 0, 0..5]), "a narrow row");
         match calls(isa, &[(10_000, 1), (3, 0)]) {
-            calls if isa.at_most_avx2().permutes() => assert_eq!(calls, [0, 1, 0], "a narrow column"),
+            calls if isa.at_most_avx2().permutes() => {
+                assert_eq!(calls, [0, 1, 0], "a narrow column")
+            }
             calls => assert!(matches!(calls, [1..25, 0, 0..5]), "a narrow column"),
         }
         if isa.has_parts() {
-            assert_eq!(calls(isa, &[(1000, 1), (14, 0)]), [0, 0, 1], "a column of one register");
+            assert_eq!(calls(isa, &[(1000, 1), (15, 0)]), [0, 0, 1], "a column of one register");
             assert_eq!(calls(isa, &[(4, 0), (3, 1)]), [0, 0, 1], "a few narrow rows");
         }
     }

@@ -3,7 +3,7 @@
 //! Each [group](super::interleaved) of them goes through a plane of the stack for each member. Starting a tile
 //! would take as long as a block that stays in the first-level cache does.
 
-use super::copy::{Axis, POINTS_AHEAD, can_skip_parts, copy_matrix, cost_with_copies};
+use super::copy::{POINTS_AHEAD, can_skip_parts, cost_with_copies};
 use super::flat::Program;
 use super::grid::Grid;
 use super::interleaved::{self, LARGEST_GROUP, Member};
@@ -166,19 +166,12 @@ impl<'a> Points<'a> {
     ) {
         while leaders != 0 {
             let leader = leaders.trailing_zeros() as usize;
-            let Grid { ptr, size, across, .. } = self.grids[leader].starting_at(0, points.start);
-            let turns =
-                Axis { len: self.members[leader].group_len, from: 1, to: self.block as isize };
-            let along = Axis { len: points.len(), from: across, to: 1 };
-            let (isa, planes) = (self.program.isa, planes[leader]);
+            let own = Grid { down: 1, ..self.grids[leader].starting_at(0, points.start) };
+            let packed = own.copy_at(planes[leader], self.block);
+            let (from, to) = if fills { (own, packed) } else { (packed, own) };
+            let shape = [self.members[leader].group_len, points.len()];
             // SAFETY: passed on from the caller. Each member is its leader, but for its turn.
-            unsafe {
-                if fills {
-                    copy_matrix(isa, size, [turns, along], ptr, planes);
-                } else {
-                    copy_matrix(isa, size, [along.reversed(), turns.reversed()], planes, ptr);
-                }
-            }
+            unsafe { from.copy_onto(self.program.isa, shape, to) };
             leaders &= leaders - 1;
         }
     }

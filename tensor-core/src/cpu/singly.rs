@@ -1,7 +1,7 @@
 //! Gives the portable loop the jobs that it runs faster, one element at a time. It takes any steps and any length,
 //! and a few scalar instructions can cost less than copying a stepped operand, or padding a short one.
 //!
-//! Costs are in scalar instructions, and were measured on Zen 3. AVX-512 has masks for such jobs instead.
+//! Costs are in scalar instructions, and were measured on Zen 3.
 
 use super::flat::Program;
 use super::grid::Grid;
@@ -14,6 +14,8 @@ use crate::engine::node::Facts;
 /// What it takes to pad a dense job of less than a pass, and to start copying an operand of a small one.
 const PADDING_COST: usize = 320;
 const START_COST: usize = 480;
+/// AVX-512's masks make its copies the faster from so many elements.
+const MASKED_FROM: usize = 64;
 /// A job of up to about so many elements is copied without tiles.
 const FEW_ELEMENTS: usize = 1 << 10;
 
@@ -30,7 +32,7 @@ fn row_cost(facts: &Facts, columns: usize) -> usize {
     element_cost(facts).saturating_mul(columns).saturating_add(4 + facts.loads + facts.stores)
 }
 
-/// Whether a program may go singly at all.
+/// Whether a program may go singly in place of copying long rows.
 #[inline]
 pub fn is_possible(program: &Program<'_>) -> bool {
     program.has_portable && !program.isa.has_parts()
@@ -49,7 +51,7 @@ pub const fn dense_below(facts: &Facts) -> usize {
 #[inline]
 pub unsafe fn run(matrices: &Matrices<'_>, facts: &Facts, streams: &[Stream]) -> bool {
     let Matrices { program, grids, shape: [rows, columns], .. } = *matrices;
-    if !is_possible(program) {
+    if !program.has_portable || (program.isa.has_parts() && rows * columns >= MASKED_FROM) {
         return false;
     }
     let cost = rows * row_cost(facts, columns);
@@ -58,7 +60,8 @@ pub unsafe fn run(matrices: &Matrices<'_>, facts: &Facts, streams: &[Stream]) ->
     let beats_starts = |copies: usize| cost <= copies * START_COST;
     let has_tiles = rows * columns > FEW_ELEMENTS;
     let pays = (beats_starts(grids.len()) && beats_starts(grids.iter().filter(is_copied).count()))
-        || (grids.iter().any(is_stepped)
+        || (is_possible(program)
+            && grids.iter().any(is_stepped)
             && beats_copies(program, facts, grids, columns, has_tiles));
     if pays {
         let extent = Extent::new(rows, columns, Steps::Spaced);

@@ -21,7 +21,7 @@ const WIDEST: usize = 64;
 /// The most bytes in a row of a plain copy, which otherwise needs no loop.
 const WIDEST_COPY: usize = 32;
 /// The same on AVX-512, which borrows this loop from AVX2, for a job that its [masked] loop does not slow.
-const WIDEST_MASKED: usize = 40;
+const WIDEST_MASKED: usize = 56;
 /// A job of fewer rows or elements does not repay making the order.
 const FEWEST_ROWS: usize = 64;
 const SMALLEST: usize = 2 << 10;
@@ -135,13 +135,7 @@ pub unsafe fn run(matrices: &Matrices<'_>, facts: &Facts, streams: &mut [Stream]
     let widest = match program.can_repeat {
         _ if program.is_copy => WIDEST_COPY / size,
         true if program.isa.has_parts() => WIDEST_MASKED / size,
-        false if program.isa.has_parts() => {
-            if columns.is_multiple_of(masked::LANES) {
-                0
-            } else {
-                4 * WIDEST / size
-            }
-        }
+        false if program.isa.has_parts() && columns == masked::LANES => 0,
         false if program.is_ragged(columns) => WIDEST,
         _ => WIDEST / 2 - 1,
     };

@@ -91,7 +91,7 @@ pub unsafe fn copy_boxes(
     // SAFETY: either way, the axes span the caller's box.
     unsafe {
         if let [1, _] = shape {
-            return copy_matrix(isa, size, [axis(1), last], from.ptr, to.ptr);
+            return copy_matrices(isa, size, &[axis(1), last], from.ptr, to.ptr);
         }
         let (mut axes, mut rank) = ([Axis::SINGLE; MAX_RANK + 1], 1);
         for axis in (0..shape.len()).map(axis).chain([last]).filter(|axis| axis.len != 1) {
@@ -174,14 +174,8 @@ unsafe fn copy_matrices(isa: Supported, size: usize, axes: &[Axis], from: *mut u
 
 /// # Safety
 /// As [`copy_box`].
-#[inline(never)]
-pub unsafe fn copy_matrix(
-    isa: Supported,
-    size: usize,
-    axes: [Axis; 2],
-    from: *mut u8,
-    to: *mut u8,
-) {
+#[inline(always)]
+unsafe fn copy_matrix(isa: Supported, size: usize, axes: [Axis; 2], from: *mut u8, to: *mut u8) {
     let [rows, columns] = match (axes, axes[0].joined(axes[1])) {
         (_, Some(joined)) => [Axis::SINGLE, joined],
         ([rows, columns], _) if columns.len == 1 || (columns.to != 1 && rows.to == 1) => {
@@ -196,32 +190,29 @@ pub unsafe fn copy_matrix(
     }
     let from = Matrix { ptr: from, down: rows.from, across: columns.from };
     let to = Matrix { ptr: to, down: rows.to, across: columns.to };
-    #[allow(unused_mut, reason = "not every processor has shuffles")]
-    let mut matrix = MatrixCopy { rows: rows.len, columns: columns.len, from, to };
-    // SAFETY: the caller's promise is what each requires.
+    let matrix = MatrixCopy { rows: rows.len, columns: columns.len, from, to };
+    // SAFETY: the caller's promise is what each requires. They get copies, so that the matrix stays in registers.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         if stepped::suits(isa, size, &matrix) {
-            return stepped::copy(size, &matrix);
+            return stepped::copy(size, &{ matrix });
         }
         #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-        if isa.lanes() > 1 {
-            shuffle_most(size, &mut matrix);
-        }
-        isa.enter(&matrix, &isa, size)
+        let matrix = if isa.lanes() > 1 { shuffle_most(size, matrix) } else { matrix };
+        isa.enter(&{ matrix }, &isa, size)
     }
 }
 
-/// Copies all but the last few rows if shuffles suit them, and leaves the rest in `matrix`.
+/// Copies all but the last few rows if shuffles suit them, and gives the rest.
 ///
 /// # Safety
 /// As [`copy_box`], on a processor with AVX2 or NEON.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[inline(always)]
-unsafe fn shuffle_most(size: usize, matrix: &mut MatrixCopy) {
-    let tall = match *matrix {
+unsafe fn shuffle_most(size: usize, matrix: MatrixCopy) -> MatrixCopy {
+    let tall = match matrix {
         // The compiler vectorises these.
-        MatrixCopy { rows: 1, from: Matrix { across: -1..=2, .. }, .. } => return,
+        MatrixCopy { rows: 1, from: Matrix { across: -1..=2, .. }, .. } => return matrix,
         MatrixCopy { rows: 1, columns, from, to } => {
             let as_column = |side: Matrix| Matrix { down: side.across, across: 1, ..side };
             MatrixCopy { rows: columns, columns: 1, from: as_column(from), to: as_column(to) }
@@ -231,15 +222,15 @@ unsafe fn shuffle_most(size: usize, matrix: &mut MatrixCopy) {
     // SAFETY: passed on from the caller. It is the same elements.
     let done = unsafe {
         if spread::suits(size, &tall) {
-            spread::copy_most(size, &tall)
+            spread::copy_most(size, &{ tall })
         } else if let Some(groups) = pick::Groups::of(size, &tall) {
-            groups.copy_most(size, &tall)
+            groups.copy_most(size, &{ tall })
         } else {
-            return;
+            return matrix;
         }
     };
     let rest = |side: Matrix| Matrix { ptr: side.at::<u8>(done * size, 0), ..side };
     let rest =
         MatrixCopy { rows: tall.rows - done, from: rest(tall.from), to: rest(tall.to), ..tall };
-    *matrix = if matrix.rows == 1 { rest.transposed() } else { rest };
+    if matrix.rows == 1 { rest.transposed() } else { rest }
 }

@@ -13,7 +13,7 @@ use tensor_ir::lanes::opaque;
 const VECTOR: usize = size_of::<__m512i>();
 /// The bytes of so many vectors can be numbered in a byte.
 const MOST_PARTS: usize = 4;
-const FEWEST_POINTS: usize = 8;
+const FEWEST_POINTS: usize = 16;
 
 /// Where the bytes of some vectors come from, among those of the other side.
 #[derive(Clone, Copy)]
@@ -61,7 +61,7 @@ impl Weave {
     /// That of a box, if it is one and the processor can do it.
     #[inline(always)]
     pub fn of(isa: Supported, [stack, rows, columns]: [Axis; 3]) -> Option<Self> {
-        if !is_usable(isa) {
+        if rows.len.max(columns.len) < FEWEST_POINTS || !is_usable(isa) {
             return None;
         }
         let is_planar = |axis: Axis| axis.len <= MOST_PARTS;
@@ -168,39 +168,45 @@ impl Weave {
                             _mm512_mask_storeu_epi8(
                                 woven(k),
                                 of_points[k],
-                                permute(vectors, orders[k]),
+                                permute(vectors, &orders, k),
                             );
                         } else if k == 0 || k < opaque(planes.len) {
                             _mm512_mask_storeu_epi8(
                                 plane(k),
                                 of_plane,
-                                permute(vectors, orders[k]),
+                                permute(vectors, &orders, k),
                             );
                         }
                     }
                 }
             };
-            let mut byte = 0;
-            while byte < last {
-                copy_at(byte, (whole.0, u64::MAX));
-                // Unrolling, or a loop for each number of planes, would only make it larger.
-                byte = opaque(byte + VECTOR);
+            let (mut byte, mut stop, mut masks) = (0, last, whole);
+            loop {
+                while byte < stop {
+                    copy_at(byte, masks);
+                    // Unrolling, or a loop for each number of planes, would only make it larger.
+                    byte = opaque(byte + VECTOR);
+                }
+                if byte > last {
+                    break;
+                }
+                (stop, masks) = (opaque(last + 1), end);
             }
-            copy_at(last, end);
         }
     }
 }
 
-/// The bytes of two to four vectors that have these numbers.
+/// The bytes of two to four vectors whose numbers are in order `k`.
 #[target_feature(enable = "avx512bw,avx512vbmi")]
 #[inline]
-fn permute<const N: usize>(vectors: [__m512i; N], order: __m512i) -> __m512i {
-    let (low, is_high) =
-        (_mm512_permutex2var_epi8(vectors[0], order, vectors[1]), _mm512_movepi8_mask(order));
+fn permute<const N: usize>(vectors: [__m512i; N], orders: &[__m512i; N], k: usize) -> __m512i {
+    let low = _mm512_permutex2var_epi8(vectors[0], orders[k], vectors[1]);
+    // Of four vectors, every order takes the same bytes from the last two. More masks would spill.
+    let is_high = _mm512_movepi8_mask(orders[if N == 4 { 0 } else { k }]);
     match vectors[2..] {
-        [third] => _mm512_mask_permutexvar_epi8(low, is_high, order, third),
+        [third] => _mm512_mask_permutexvar_epi8(low, is_high, orders[k], third),
         [third, fourth] => {
-            _mm512_mask_blend_epi8(is_high, low, _mm512_permutex2var_epi8(third, order, fourth))
+            _mm512_mask_blend_epi8(is_high, low, _mm512_permutex2var_epi8(third, orders[k], fourth))
         }
         _ => low,
     }
