@@ -186,6 +186,23 @@ fn layouts(rows: usize, columns: usize) {
         )),
     );
     compare(
+        "many terms",
+        &shape,
+        |o| {
+            tensor!(
+                o = (b * c + d * e) * (b - c)
+                    + (b * d - c * e) * (d + e)
+                    + (b * e + c * d) * (b + d)
+                    - (c + e) * (b * b - d * d)
+            )
+        },
+        by_hand!(|o| each!(
+            o,
+            [b = flat(&b), c = flat(&c), d = flat(&d), e = flat(&e)] =>
+            (b * c + d * e) * (b - c) + (b * d - c * e) * (d + e) + (b * e + c * d) * (b + d) - (c + e) * (b * b - d * d)
+        )),
+    );
+    compare(
         "three outputs",
         &[3, len / 4],
         |o| {
@@ -262,6 +279,19 @@ fn layouts(rows: usize, columns: usize) {
         },
         by_hand!(
             |o| each!(o, [p = flat(&points).as_chunks::<3>().0] => 0.3 * p[0] + 0.6 * p[1] + 0.1 * p[2])
+        ),
+    );
+    let [z, w] = [26, 27].map(|seed| uniform::<f32>(&[len / 2, 2], -1.0, 1.0, seed));
+    compare(
+        "complex product",
+        z.shape(),
+        |o| {
+            let (mut real, mut imaginary) = o.view_mut().split_at(1, 1).unwrap();
+            let [(a, b), (c, d)] = [&z, &w].map(|x| x.view().split_at(1, 1).unwrap());
+            tensor! { real = a * c - b * d; imaginary = a * d + b * c; }
+        },
+        by_hand!(
+            |o| each!(o.as_chunks_mut::<2>().0, [z = flat(&z).as_chunks::<2>().0, w = flat(&w).as_chunks::<2>().0] => [z[0] * w[0] - z[1] * w[1], z[0] * w[1] + z[1] * w[0]])
         ),
     );
     let [logits, totals] = [10, 1].map(|width| uniform::<f32>(&[len / 10, width], 1.0, 2.0, 23));

@@ -15,6 +15,7 @@ pub struct Member {
     pub leader: usize,
     /// How many elements after that one it starts.
     pub turn: usize,
+    /// It is 0 until the operand has been placed.
     pub group_len: usize,
 }
 
@@ -49,6 +50,7 @@ pub fn group(
                 (taken, firsts[place as usize]) = (taken | 1 << place, other);
             }
         }
+        // The group starts at the first of the neighbours just before this one, and spans at most a step.
         let step = if (2..=LARGEST_GROUP).contains(&own.across) { own.across as u32 } else { 1 };
         let start = OWN - (taken << (u32::BITS - OWN)).leading_ones().min(step - 1);
         let (start, len) = match (taken >> start).trailing_ones().min(step) {

@@ -18,7 +18,7 @@ const FEW_ELEMENTS: usize = 1 << 10;
 /// So many rows of an update repay a plan that spares each its ragged end.
 const MANY_ROWS: usize = 160;
 
-/// The operands of a job. Only [`singly`] and [`gathered`] take outputs whose rows are not adjacent elements.
+/// The operands of a job. Only [`points`], [`singly`] and [`gathered`] take outputs whose rows are not adjacent.
 pub struct Matrices<'a> {
     pub program: &'a Program<'a>,
     pub grids: &'a [Grid],

@@ -20,7 +20,8 @@ use tensor_ir::lanes::{Simd, Task, opaque};
 const WIDEST: usize = 64;
 /// The most bytes in a row of a plain copy, which otherwise needs no loop.
 const WIDEST_COPY: usize = 32;
-/// The same on AVX-512, which borrows this loop from AVX2, for a job that its [masked] loop does not slow.
+/// The most bytes in a row on AVX-512, which borrows this loop from AVX2. Its [masked] loop is faster at wider
+/// rows, and in an update only at those that fill a register.
 const WIDEST_MASKED: usize = 56;
 /// A job of fewer rows or elements does not repay making the order.
 const FEWEST_ROWS: usize = 64;

@@ -66,16 +66,18 @@ impl MatrixCopy {
         // SAFETY: each arm copies the same elements, with strides equal to those it was given.
         unsafe {
             match (from.across, to.across) {
-                _ if is_woven && const { S::LANES > 8 } => {
+                _ if is_woven && const { S::HAS_PARTS } => {
                     let narrower = isa.at_most_avx2();
                     narrower.enter(&self, &narrower, size_of::<E>());
                 }
-                _ if is_woven => match if is_packing { [0, columns] } else { [rows, 0] } {
-                    [_, 2] => self.interleave::<E, 2>(),
-                    [_, 3] => self.interleave::<E, 3>(),
-                    [_, 4] if const { size_of::<E>() < 4 } => self.interleave::<E, 4>(),
-                    [2, _] => self.separate::<E, 2>(),
-                    [3, _] => self.separate::<E, 3>(),
+                _ if is_woven && is_packing => match columns {
+                    2 => self.interleave::<E, 2>(),
+                    4 if const { size_of::<E>() < 4 } => self.interleave::<E, 4>(),
+                    _ => self.interleave::<E, 3>(),
+                },
+                _ if is_woven => match rows {
+                    2 => self.separate::<E, 2>(),
+                    3 => self.separate::<E, 3>(),
                     _ => self.separate::<E, 4>(),
                 },
                 _ if is_repeated && rows > 8 => self.repeat::<E>(),

@@ -59,7 +59,7 @@ pub fn dense_strides(shape: &[usize]) -> [isize; MAX_RANK] {
     strides
 }
 
-/// Copies `shape` elements of `size` bytes. There are at least two axes.
+/// Copies `shape` elements of `size` bytes. There is at least one axis.
 ///
 /// # Safety
 /// `from` is readable and `to` writable over the shape, both are aligned, and they do not overlap.

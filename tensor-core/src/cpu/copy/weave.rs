@@ -84,7 +84,7 @@ impl Weave {
             _ => return false,
         };
         (2..=MOST_PARTS as isize).contains(&parts)
-            && (planes.len == 1 || (turn == 1 && planes.len <= parts as usize))
+            && (planes.len == 1 || (turn == 1 && (2..=parts as usize).contains(&planes.len)))
             && points.len >= FEWEST_POINTS
     }
 
@@ -163,13 +163,9 @@ impl Weave {
                             vectors[k] = _mm512_maskz_loadu_epi8(of_plane, plane(k));
                         }
                     }
-                    for k in 0..PARTS {
+                    for (k, &mask) in of_points.iter().enumerate() {
                         if !SEPARATES {
-                            _mm512_mask_storeu_epi8(
-                                woven(k),
-                                of_points[k],
-                                permute(vectors, &orders, k),
-                            );
+                            _mm512_mask_storeu_epi8(woven(k), mask, permute(vectors, &orders, k));
                         } else if k == 0 || k < opaque(planes.len) {
                             _mm512_mask_storeu_epi8(
                                 plane(k),

@@ -39,6 +39,7 @@ pub fn own_pass_len(facts: &Facts, lanes: usize) -> usize {
     interleaving(facts) * lanes
 }
 
+/// Runs that loop.
 ///
 /// # Safety
 /// As [`Kernel::run_loop`](crate::cpu::kernel::Kernel::run_loop), and every long operation is hoisted.
