@@ -55,7 +55,9 @@ pub struct Tuning {
     pub bands_far_mebibytes: [usize; 2],
     /// From how many mebibytes a light chain prefetches, and a heavy one, if it is not in memory sooner.
     pub chain_far_mebibytes: [usize; 2],
-    /// How many elements ahead they do. Two matrices have half each.
+    /// Whether a light chain from one matrix of long rows in memory to another is faster on AVX2 than on AVX-512.
+    pub narrows_far_chains: bool,
+    /// How many elements ahead chains prefetch. Two matrices have half each.
     pub chain_ahead: [usize; 2],
 }
 
@@ -78,6 +80,7 @@ const COMMON: Tuning = Tuning {
     far_mebibytes: 40,
     bands_far_mebibytes: [19, 19],
     chain_far_mebibytes: [20, 1],
+    narrows_far_chains: false,
     chain_ahead: [512, 1 << 10],
 };
 
@@ -115,6 +118,7 @@ const ZEN_5: Tuning = Tuning {
     copies_in_blocks: true,
     bands_far_mebibytes: [16, usize::MAX],
     chain_far_mebibytes: [22, 22],
+    narrows_far_chains: true,
     chain_ahead: [2 << 10, 4 << 10],
     ..COMMON
 };

@@ -91,7 +91,8 @@ unsafe fn run_kernel(
     shape @ [rows, columns]: [usize; 2],
     kernel: &dyn Kernel,
 ) -> Result<bool> {
-    let (isa, sizes) = (Supported::current()?, kernel.sizes());
+    let sizes = kernel.sizes();
+    let isa = policy::back_end(Supported::current()?, program, shape, sizes);
     let groups = program.stages.iter().find_map(|stage| stage.groups);
     assert!(groups.is_none_or(|groups| groups.shape == shape), "the sums are of this chain");
     let policy = Policy::of(program, shape, sizes, isa, groups);

@@ -17,6 +17,27 @@ const BATCH_ELEMENTS: usize = 4 << 10;
 /// A lone matrix is asked for again from here, in case it has left the first-level cache.
 const AHEAD_AGAIN: usize = 512;
 
+/// From so many passes in a row, those that the steps lag by have left the first-level cache.
+const LONG_ROW: usize = 96;
+
+/// The back end for a chain, up to `isa`.
+#[inline(always)]
+pub fn back_end(
+    isa: Supported,
+    program: &Program<'_>,
+    [rows, columns]: [usize; 2],
+    sizes: Sizes,
+) -> Supported {
+    /// A pass of an input and one of the result, unless they are halves.
+    const BYTES_IN_PASSES: usize = 2 * 128;
+    let narrows = columns >= LONG_ROW * sizes.lanes
+        && !sizes.is_heavy
+        && Tuning::current().narrows_far_chains
+        && Footprint::of(program.bytes()) == Footprint::Memory
+        && program.bytes() / (rows * columns) * sizes.lanes == BYTES_IN_PASSES;
+    if narrows { isa.at_most_avx2() } else { isa }
+}
+
 #[derive(Clone, Copy)]
 pub struct Policy {
     /// Rows that go through a step together.
