@@ -401,6 +401,17 @@ fn sizes(len: usize) {
     );
 }
 
+/// Several results are alive at once, as a function's temporaries are.
+fn temporaries(len: usize) {
+    let b = uniform::<f32>(&[len], 0.0, 1.0, 1);
+    let mut outputs = [(); 6].map(|()| b.clone());
+    let (assign, eval) = race(
+        || black_box(&mut outputs).iter_mut().for_each(|o| o.assign(&b * 2.0)),
+        || drop(black_box([(); 6].map(|()| (&b * 2.0).eval()))),
+    );
+    println!("six temporaries of {len:>6}: eval takes {:.2} of assign", eval / assign);
+}
+
 fn main() {
     for (rows, columns) in [(64, 250), (1024, 1024)] {
         types(&[rows, columns]);
@@ -408,6 +419,9 @@ fn main() {
     }
     if is_selected("half") {
         halves();
+    }
+    if is_selected("temporaries") {
+        [3_000, 25_000, 100_000].into_iter().for_each(temporaries);
     }
     let lens = [
         1,

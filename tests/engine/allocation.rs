@@ -66,13 +66,36 @@ fn a_small_result_reuses_the_block_of_the_last_of_its_size() {
     assert!(BYTES.get() >= 400);
 }
 
+/// The allocator would hand their pages back to the system each time.
+#[test]
+fn results_that_are_freed_together_are_all_reused() {
+    for len in [1000, 10_000, 25_000] {
+        let x = Tensor::<f32>::iota(len);
+        let results = || [1.0, 2.0, 3.0, 4.0, 5.0].map(|k| with_threads(1, || (&x * k).eval()));
+        drop(results());
+        BYTES.set(0);
+        assert!(results().iter().zip(1..).all(|(y, k)| y[[len - 1]] == (k * (len - 1)) as f32));
+        let zeros = [x.zeros_like(), x.zeros_like()];
+        assert!(zeros.iter().all(|zeros| zeros.iter().all(|&x| x == 0.0)));
+        assert!(BYTES.get() < 4 * len, "{len} elements");
+        Cpu.release_spare_memory();
+        drop(results());
+        assert!(BYTES.get() >= 5 * 4 * len, "{len} elements");
+    }
+}
+
 #[test]
 fn a_tensor_can_outlive_the_spare_blocks_of_its_thread() {
     struct Late(std::sync::mpsc::Sender<f32>);
 
     impl Drop for Late {
         fn drop(&mut self) {
-            self.0.send(Tensor::<f32>::iota(10).sqrt().eval()[[9]]).unwrap();
+            self.0
+                .send(
+                    Tensor::<f32>::iota(10).sqrt().eval()[[9]]
+                        + Tensor::<f32>::zeros([25_000])[[0]],
+                )
+                .unwrap();
         }
     }
 
@@ -81,7 +104,7 @@ fn a_tensor_can_outlive_the_spare_blocks_of_its_thread() {
     // Destructors run from the last that was registered.
     std::thread::spawn(|| {
         LATE.with(|late| _ = late.set(Late(sender)));
-        drop(Tensor::<f32>::iota(10));
+        drop([10, 25_000].map(Tensor::<f32>::iota));
     });
     assert_eq!(receiver.recv(), Ok(3.0));
 }

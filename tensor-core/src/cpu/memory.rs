@@ -37,20 +37,26 @@ impl Block {
     /// memory, and stall the processor.
     #[inline(never)]
     fn obtain(layout: Layout, contents: Contents) -> *mut u8 {
-        if contents == Contents::Unspecified
-            && let Some(spare) = recycle::take_small(layout)
-        {
-            return ManuallyDrop::new(spare).base;
+        match recycle::take_small(layout) {
+            Some(spare) => spare.reused(contents),
+            None => Self::obtain_others(layout, contents),
         }
-        Self::obtain_others(layout, contents)
+    }
+
+    #[inline(always)]
+    fn reused(self, contents: Contents) -> *mut u8 {
+        let spare = ManuallyDrop::new(self);
+        if contents == Contents::Zeros {
+            // SAFETY: the block is ours, and has that many bytes.
+            unsafe { spare.base.write_bytes(0, spare.layout.size()) };
+        }
+        spare.base
     }
 
     #[inline(never)]
     fn obtain_others(layout: Layout, contents: Contents) -> *mut u8 {
-        if contents == Contents::Unspecified
-            && let Some(spare) = recycle::take_large(layout)
-        {
-            return ManuallyDrop::new(spare).base;
+        if let Some(spare) = recycle::take_pooled(layout) {
+            return spare.reused(contents);
         }
         assert!(layout.size() > 0);
         recycle::make_room(layout.size());

@@ -1,21 +1,24 @@
 //! Keeps a few freed blocks for the next tensor of the same size.
 //!
-//! Allocators hand large blocks straight back to the system, and faulting fresh pages in then takes
-//! longer than computing them. A request that finds no block first frees as many bytes as it needs,
-//! so tensors and large spares together never exceed what tensors alone have reached.
+//! Allocators hand large blocks straight back to the system, and so any few that are freed together. Faulting
+//! fresh pages in then takes longer than computing them. A request that finds no block in its pool first frees
+//! as many bytes as it needs, so tensors and large spares together never exceed what tensors alone have reached.
 
 use super::cache::CACHE_LINE;
 use super::memory::{Block, let_system_reclaim};
 use std::alloc::Layout;
-use std::cell::Cell;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::cell::{Cell, RefCell};
+use std::sync::{Mutex, PoisonError};
 
 const CLASSES: usize = 16;
 const SMALL_BELOW: usize = 1 << CLASSES;
-/// Between the small blocks and these, the allocator is fast beside the job, and keeps their pages.
-const SMALLEST: usize = 256 << 10;
-const MOST_BLOCKS: usize = 16;
-const MOST_BYTES: usize = 1 << 30;
+/// The smallest block of a thread's own pool, and of the one that all share.
+const MIDDLING_FROM: usize = 2 << 10;
+const LARGE_FROM: usize = 256 << 10;
+const MOST_BLOCKS: usize = 64;
+/// The most bytes in each of those.
+const MOST_MIDDLING: usize = 16 << 20;
+const MOST_LARGE: usize = 1 << 30;
 /// The system may take the pages of all spares but the newest that fit in so many bytes. Telling it so
 /// makes the next use of a block up to half as slow again, even if it takes none.
 const HELD_BYTES: usize = 256 << 20;
@@ -31,16 +34,74 @@ impl Spare {
     }
 }
 
-/// The oldest first.
-fn spares() -> MutexGuard<'static, Vec<Spare>> {
-    static SPARES: Mutex<Vec<Spare>> = Mutex::new(Vec::new());
-    SPARES.lock().unwrap_or_else(PoisonError::into_inner)
+/// Spare blocks, with the oldest first.
+struct Pool {
+    spares: Vec<Spare>,
+    bytes: usize,
+    most_bytes: usize,
 }
 
+impl Pool {
+    const fn new(most_bytes: usize) -> Self {
+        Self { spares: Vec::new(), bytes: 0, most_bytes }
+    }
+
+    fn remove(&mut self, position: usize) -> Block {
+        self.bytes -= self.spares[position].bytes();
+        self.spares.remove(position).block
+    }
+
+    /// Frees the oldest, until it has at most so many bytes.
+    fn shrink_to(&mut self, bytes: usize) {
+        while self.bytes > bytes {
+            self.remove(0);
+        }
+    }
+
+    fn keep(&mut self, block: Block) {
+        let Some(room) = self.most_bytes.checked_sub(block.layout().size()) else { return };
+        self.shrink_to(room);
+        if self.spares.len() == MOST_BLOCKS {
+            self.remove(0);
+        }
+        self.bytes += block.layout().size();
+        self.spares.push(Spare { block, is_offered: false });
+        if self.bytes > HELD_BYTES {
+            self.offer_older();
+        }
+    }
+
+    fn offer_older(&mut self) {
+        let mut held = 0;
+        for spare in self.spares.iter_mut().rev().filter(|spare| !spare.is_offered) {
+            if held + spare.bytes() <= HELD_BYTES {
+                held += spare.bytes();
+            } else {
+                let_system_reclaim(&spare.block);
+                spare.is_offered = true;
+            }
+        }
+    }
+}
+
+static LARGE: Mutex<Pool> = Mutex::new(Pool::new(MOST_LARGE));
+
 thread_local! {
+    /// Threads that shared these would take longer over the lock than over their jobs.
+    static MIDDLING: RefCell<Pool> = const { RefCell::new(Pool::new(MOST_MIDDLING)) };
     /// The last small block that this thread freed, for each class of sizes. Even the allocator's
     /// fastest route takes as long as a small job.
     static SMALL: [Cell<Option<Block>>; CLASSES] = const { [const { Cell::new(None) }; CLASSES] };
+}
+
+/// Calls `work` on the pool for blocks of this size, unless there is none or the thread is ending.
+#[inline(always)]
+fn with_pool<R>(bytes: usize, work: impl FnOnce(&mut Pool) -> R) -> Option<R> {
+    match bytes {
+        ..MIDDLING_FROM => None,
+        MIDDLING_FROM..LARGE_FROM => MIDDLING.try_with(|pool| work(&mut pool.borrow_mut())).ok(),
+        _ => Some(work(&mut LARGE.lock().unwrap_or_else(PoisonError::into_inner))),
+    }
 }
 
 /// Calls `work` on the place for a small block of this size, unless the thread is ending.
@@ -65,64 +126,43 @@ pub fn take_small(layout: Layout) -> Option<Block> {
     with_small(layout.size(), take)?
 }
 
-/// A large spare with this layout, if there is one.
-pub fn take_large(layout: Layout) -> Option<Block> {
-    if layout.size() < SMALLEST {
-        return None;
-    }
-    let mut spares = spares();
-    let newest = spares.iter().rposition(|spare| spare.block.layout() == layout)?;
-    Some(spares.remove(newest).block)
+/// A spare with this layout from its pool, if there is one.
+pub fn take_pooled(layout: Layout) -> Option<Block> {
+    with_pool(layout.size(), |pool| {
+        let newest = pool.spares.iter().rposition(|spare| spare.block.layout() == layout)?;
+        Some(pool.remove(newest))
+    })?
 }
 
-/// Frees the oldest spares, before a new block of `bytes` is allocated.
+/// Frees the oldest spares of its pool, before a new block of `bytes` is allocated.
 #[inline]
 pub fn make_room(bytes: usize) {
-    if bytes >= SMALLEST {
-        let (mut spares, mut freed) = (spares(), 0);
-        while freed < bytes && !spares.is_empty() {
-            freed += spares.remove(0).bytes();
-        }
-    }
+    with_pool(bytes, |pool| pool.shrink_to(pool.bytes.saturating_sub(bytes)));
 }
 
 /// Keeps `block` if it is of a size worth keeping, and otherwise frees it.
 #[inline]
 pub fn give(block: Block) {
-    match block.layout().size() {
-        bytes @ ..SMALL_BELOW => _ = with_small(bytes, |place| place.set(Some(block))),
-        _ => give_large(block),
+    let ousted = match block.layout().size() {
+        bytes @ ..SMALL_BELOW => with_small(bytes, |place| place.replace(Some(block))).flatten(),
+        _ => Some(block),
+    };
+    if let Some(block) = ousted {
+        give_to_pool(block);
     }
 }
 
 #[inline(never)]
-fn give_large(block: Block) {
-    if (SMALLEST..=MOST_BYTES).contains(&block.layout().size()) {
-        keep(&mut spares(), block);
-    }
+fn give_to_pool(block: Block) {
+    with_pool(block.layout().size(), |pool| pool.keep(block));
 }
 
-/// Frees the large spares, and this thread's small ones.
+/// Frees the large spares, and this thread's others.
 pub fn release() {
-    make_room(usize::MAX);
+    for bytes in [MIDDLING_FROM, LARGE_FROM] {
+        with_pool(bytes, |pool| pool.shrink_to(0));
+    }
     _ = SMALL.try_with(|small| small.iter().for_each(|place| place.set(None)));
-}
-
-fn keep(spares: &mut Vec<Spare>, block: Block) {
-    spares.push(Spare { block, is_offered: false });
-    while spares.len() > MOST_BLOCKS || spares.iter().map(Spare::bytes).sum::<usize>() > MOST_BYTES
-    {
-        spares.remove(0);
-    }
-    let mut held = 0;
-    for spare in spares.iter_mut().rev().filter(|spare| !spare.is_offered) {
-        if held + spare.bytes() <= HELD_BYTES {
-            held += spare.bytes();
-        } else {
-            let_system_reclaim(&spare.block);
-            spare.is_offered = true;
-        }
-    }
 }
 
 #[cfg(test)]
@@ -131,15 +171,27 @@ mod tests {
 
     #[test]
     fn the_newest_spares_that_fit_are_held_back_from_the_system() {
-        let mut spares = Vec::new();
+        let mut pool = Pool::new(MOST_LARGE);
         let mut offered_after = |mebibytes: usize| {
-            keep(&mut spares, Block::of_vec(Vec::<u8>::with_capacity(mebibytes << 20)));
-            Vec::from_iter(spares.iter().map(|spare| spare.is_offered))
+            pool.keep(Block::of_vec(Vec::<u8>::with_capacity(mebibytes << 20)));
+            Vec::from_iter(pool.spares.iter().map(|spare| spare.is_offered))
         };
         assert_eq!(offered_after(100), [false]);
         assert_eq!(offered_after(100), [false, false]);
         assert_eq!(offered_after(300), [false, false, true]);
         assert_eq!(offered_after(100), [true, false, true, false]);
         assert_eq!(offered_after(500), [false, true, false, true]);
+    }
+
+    #[test]
+    fn a_pool_keeps_the_newest_blocks_within_both_its_limits() {
+        let mut pool = Pool::new(1000);
+        let mut after = |sizes: &[usize]| {
+            sizes.iter().for_each(|&size| pool.keep(Block::of_vec(Vec::<u8>::with_capacity(size))));
+            (pool.spares.len(), pool.bytes)
+        };
+        assert_eq!(after(&[10; 70]), (64, 640));
+        assert_eq!(after(&[1001]), (64, 640));
+        assert_eq!(after(&[975]), (3, 995));
     }
 }
