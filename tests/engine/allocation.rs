@@ -85,6 +85,20 @@ fn results_that_are_freed_together_are_all_reused() {
 }
 
 #[test]
+fn a_sort_reuses_the_scratch_of_the_last() {
+    let sorted = |len: usize| {
+        let x = Tensor::<i32>::iota(len);
+        BYTES.set(0);
+        let (values, _) = with_threads(1, || x.flip(0).sort(0));
+        assert!(values == x);
+        BYTES.get()
+    };
+    sorted(10_000);
+    // That has two words for each element. Only the counts of the digits are new.
+    assert!(sorted(10_000) < 8 * 10_000);
+}
+
+#[test]
 fn a_tensor_can_outlive_the_spare_blocks_of_its_thread() {
     struct Late(std::sync::mpsc::Sender<f32>);
 

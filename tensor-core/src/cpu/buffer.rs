@@ -1,7 +1,11 @@
-//! Vectors whose size comes from the caller: failing to get one is an error, never an abort.
+//! Vectors whose size comes from the caller, so that failing to get one is an error and not an abort, and those
+//! that a job borrows.
 
-use super::memory::ask_for_huge_pages;
+use super::memory::{Block, ask_for_huge_pages};
+use super::recycle;
 use crate::{Error, Result};
+use std::alloc::Layout;
+use std::ops::{Deref, DerefMut};
 
 fn refused<V>(len: usize) -> Error {
     Error::out_of_memory(len.saturating_mul(size_of::<V>()), "the CPU")
@@ -42,4 +46,51 @@ pub(crate) fn push<V>(vector: &mut Vec<V>, item: V) -> Result<()> {
     reserve(vector, 1)?;
     vector.push(item);
     Ok(())
+}
+
+/// The bytes below which the room of a [`Borrowed`] vector is a power of two.
+const ROUNDED_BELOW: usize = 16 << 20;
+
+/// A vector for the length of one job, whose memory is [recycled](recycle) as a tensor's is.
+pub(crate) struct Borrowed<V: Copy>(Vec<V>);
+
+impl<V: Copy> Borrowed<V> {
+    /// As [`reserved`].
+    pub fn reserved(len: usize) -> Result<Self> {
+        Self::spare(len).or_else(|room| reserved(room).map(Self))
+    }
+
+    /// As [`Vec::with_capacity`].
+    #[inline(never)]
+    pub fn with_capacity(len: usize) -> Self {
+        Self::spare(len).unwrap_or_else(|room| Self(Vec::with_capacity(room)))
+    }
+
+    /// One with room for `len` elements, or else the room that a new one should have.
+    fn spare(len: usize) -> std::result::Result<Self, usize> {
+        // With few sizes, a miss is rare, and need not free the spares of tensors.
+        let room = if len < ROUNDED_BELOW / size_of::<V>() { len.next_power_of_two() } else { len };
+        let spare = Layout::array::<V>(room).ok().and_then(recycle::take_pooled);
+        spare.map(|block| Self(block.into_empty_vec())).ok_or(room)
+    }
+}
+
+impl<V: Copy> Deref for Borrowed<V> {
+    type Target = Vec<V>;
+
+    fn deref(&self) -> &Vec<V> {
+        &self.0
+    }
+}
+
+impl<V: Copy> DerefMut for Borrowed<V> {
+    fn deref_mut(&mut self) -> &mut Vec<V> {
+        &mut self.0
+    }
+}
+
+impl<V: Copy> Drop for Borrowed<V> {
+    fn drop(&mut self) {
+        recycle::give_to_pool(Block::of_vec(std::mem::take(&mut self.0)));
+    }
 }

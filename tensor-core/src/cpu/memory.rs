@@ -80,6 +80,14 @@ impl Block {
         Self { base: values.as_mut_ptr().cast(), layout }
     }
 
+    /// Hands the allocation over. It panics unless that has the layout of some `T`s.
+    pub fn into_empty_vec<T>(self) -> Vec<T> {
+        let capacity = self.layout.size() / size_of::<T>();
+        assert!(Layout::array::<T>(capacity) == Ok(self.layout));
+        // SAFETY: the global allocator made it with the layout of that many, and only the vector will free it.
+        unsafe { Vec::from_raw_parts(ManuallyDrop::new(self).base.cast(), 0, capacity) }
+    }
+
     pub fn layout(&self) -> Layout {
         self.layout
     }

@@ -1,4 +1,4 @@
-//! Keeps a few freed blocks for the next tensor of the same size.
+//! Keeps a few freed blocks for the next tensor, or the next job's scratch, of the same size.
 //!
 //! Allocators hand large blocks straight back to the system, and so any few that are freed together. Faulting
 //! fresh pages in then takes longer than computing them. A request that finds no block in its pool first frees
@@ -152,8 +152,9 @@ pub fn give(block: Block) {
     }
 }
 
+/// As [`give`], for a block that [`take_pooled`] should find.
 #[inline(never)]
-fn give_to_pool(block: Block) {
+pub fn give_to_pool(block: Block) {
     with_pool(block.layout().size(), |pool| pool.keep(block));
 }
 

@@ -1,5 +1,6 @@
 //! Buffers on the stack, so that no layout makes an assignment allocate.
 
+use super::buffer::Borrowed;
 use std::mem::MaybeUninit;
 
 /// The most bytes that come from the stack. Users size their threads by it, so it cannot grow.
@@ -49,7 +50,7 @@ fn with_large_scratch(bytes: usize, work: &mut dyn FnMut(*mut u8)) {
 
 #[inline(never)]
 fn on_heap(bytes: usize, work: impl FnOnce(*mut u8)) {
-    work(Vec::<Line>::with_capacity(bytes.div_ceil(64)).as_mut_ptr().cast());
+    work(Borrowed::<Line>::with_capacity(bytes.div_ceil(64)).as_mut_ptr().cast());
 }
 
 /// Out of line, and in a few sizes, because entering a large frame touches each of its pages.

@@ -82,6 +82,8 @@ impl MatrixCopy {
                 },
                 _ if is_repeated && rows > 8 => self.repeat::<E>(),
                 (1, 1) if columns >= 4 * CHUNK => self.by_vector_rows::<E>(1),
+                // Such loops would add to every program, for processors whose formulas are slower still.
+                (-1..=1, 1) if const { S::LANES == 1 } => self.by_elements::<E>(),
                 (1, 1) => self.by_widest_chunks::<E, CHUNK>(1),
                 (0, 1) => self.by_widest_chunks::<E, CHUNK>(0),
                 (-1, 1) => self.by_widest_chunks::<E, CHUNK>(-1),

@@ -6,7 +6,7 @@ mod network;
 mod parts;
 mod radix;
 
-use crate::cpu::{buffer::reserved, isa::Supported, pool};
+use crate::cpu::{buffer::Borrowed, isa::Supported, pool};
 use crate::device::reduce::SortJob;
 use crate::{Element, Result};
 use highest::Entry;
@@ -80,7 +80,7 @@ fn by_counting<T: Element>(line: Line<T>) {
 /// # Safety
 /// As [`Line::of`], for each of these lines, which are descending.
 unsafe fn select<T: Element, E: Entry>(job: &SortJob<'_>, numbers: Range<usize>) -> Result<()> {
-    let mut entries = reserved::<E>(2 * job.kept.len)?;
+    let mut entries = Borrowed::<E>::reserved(2 * job.kept.len)?;
     // SAFETY: passed on from the caller.
     numbers
         .for_each(|number| highest::select(&unsafe { Line::<T>::of(job, number) }, &mut entries));

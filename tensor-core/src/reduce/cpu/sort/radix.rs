@@ -4,7 +4,7 @@
 //! those leave ties, each run of them is sorted again in the same way.
 
 use crate::Result;
-use crate::cpu::buffer::{reserve, reserved, zeroed};
+use crate::cpu::buffer::{Borrowed, reserve, zeroed};
 
 /// Fewer entries than this are compared in less time than it takes to clear the counts.
 const FEWEST: usize = 400;
@@ -18,9 +18,9 @@ fn digits_for(len: usize) -> (u32, u32) {
 
 /// One thread's memory.
 pub struct Sorter {
-    entries: Vec<u64>,
+    entries: Borrowed<u64>,
     /// The keys of the entries, and then room to move those to.
-    keys: Vec<u64>,
+    keys: Borrowed<u64>,
     counts: Vec<usize>,
     index_bits: u32,
 }
@@ -37,7 +37,12 @@ impl Sorter {
     pub fn with_room(len: usize, room: usize) -> Result<Self> {
         let counts = zeroed(if len < FEWEST { 0 } else { 2 << digits_for(len).0 })?;
         let index_bits = len.ilog2() + 1;
-        Ok(Self { entries: reserved(room)?, keys: reserved(room)?, counts, index_bits })
+        Ok(Self {
+            entries: Borrowed::reserved(room)?,
+            keys: Borrowed::reserved(room)?,
+            counts,
+            index_bits,
+        })
     }
 
     /// Orders some ascending indices by their keys.
