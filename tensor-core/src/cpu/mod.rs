@@ -75,7 +75,7 @@ impl Cpu {
     /// Frees the memory that dropped tensors have left for reuse.
     ///
     /// Up to 64 large blocks, and 1 GiB in all, are kept, because fresh memory is slow to touch.
-    /// They never raise the most that tensors have used at once, so few programs need this.
+    /// They hardly raise the most that a program uses at once, so few programs need this.
     /// Each thread also keeps about 16 MiB of smaller blocks at most, and this frees those of its caller.
     pub fn release_spare_memory(&self) {
         recycle::release();

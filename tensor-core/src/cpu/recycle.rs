@@ -1,8 +1,8 @@
 //! Keeps a few freed blocks for the next tensor, or the next job's scratch, of the same size.
 //!
-//! Allocators hand large blocks straight back to the system, and so any few that are freed together. Faulting
-//! fresh pages in then takes longer than computing them. A request that finds no block in its pool first frees
-//! as many bytes as it needs, so tensors and large spares together never exceed what tensors alone have reached.
+//! Allocators hand large blocks straight back to the system, and any few smaller ones that are freed
+//! together. Faulting fresh pages in then takes longer than computing them. A tensor that finds no block in its
+//! pool first frees as many bytes as it needs, so spares hardly raise the most that a program uses at once.
 
 use super::cache::CACHE_LINE;
 use super::memory::{Block, let_system_reclaim};

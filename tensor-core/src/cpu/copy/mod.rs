@@ -156,13 +156,13 @@ unsafe fn copy_matrices(isa: Supported, size: usize, axes: &[Axis], from: *mut u
             [outer, rows, row] if repeat::suits(size, axes) => {
                 return repeat::copy(size, [outer, rows, row], from, to);
             }
-            #[cfg(target_arch = "x86_64")]
-            [stack, rows, columns]
-                if let Some(weave) = weave::Weave::of(isa, [stack, rows, columns]) =>
-            {
-                return weave.copy(size, from, to);
-            }
             _ => {}
+        }
+        #[cfg(target_arch = "x86_64")]
+        if let [stack, rows, columns] = *axes
+            && let Some(weave) = weave::Weave::of(isa, [stack, rows, columns])
+        {
+            return weave.copy(size, from, to);
         }
         for position in 0..axes[0].len as isize {
             let from = from.wrapping_offset(position * axes[0].from * size as isize);
