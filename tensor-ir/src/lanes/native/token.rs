@@ -60,8 +60,10 @@ macro_rules! token {
             mask: MaskBits,
         }
 
+        /// What fills those fields. Zeros would be written as plain bytes, which the optimiser keeps in memory
+        /// and goes on copying in loops that carry a value.
         // SAFETY: the fields are plain numbers.
-        const BLANK: Reg = unsafe { std::mem::zeroed() };
+        const BLANK: Reg = unsafe { transmute([1i32; size_of::<Reg>() / 4]) };
 
         // Loads and stores touch exactly `LANES` elements.
         const _: () = assert!(
@@ -98,7 +100,7 @@ macro_rules! token {
                     if const { T::DTYPE.size() == 8 } {
                         I64::from_reg(BLANK).splat(word as i64).into_reg()
                     } else if const { T::DTYPE.is(DType::Bool) } {
-                        let zero = I32::from_reg(BLANK);
+                        let zero = I32::from_reg(BLANK).splat(0);
                         zero.lt(zero.splat(word as i64 & 255)).into_reg()
                     } else {
                         I32::from_reg(BLANK).splat(word as i64).into_reg()
@@ -125,7 +127,7 @@ macro_rules! token {
                         let (first, second) = (zip_64(a.low, b.low), zip_64(a.high, b.high));
                         [Reg { low: first[0], high: first[1], ..BLANK }, Reg { low: second[0], high: second[1], ..BLANK }]
                     } else if const { T::DTYPE.is(DType::Bool) } {
-                        let (zero, one) = (I32::from_reg(BLANK), I32::from_reg(BLANK).splat(1));
+                        let (zero, one) = (I32::from_reg(BLANK).splat(0), I32::from_reg(BLANK).splat(1));
                         let [first, second] = Self::zip::<i32>(
                             I32::select(Mask32::from_reg(a), one, zero).into_reg(),
                             I32::select(Mask32::from_reg(b), one, zero).into_reg(),
@@ -363,7 +365,7 @@ macro_rules! token {
                     pack_u8(I32::from_reg(value)).write::<STREAM>(to.cast());
                 } else {
                     // This gives 0 or 1 even from a register that holds no mask.
-                    let zero = I32::from_reg(BLANK);
+                    let zero = I32::from_reg(BLANK).splat(0);
                     let bytes = pack_u8(I32::select(Mask32::from_reg(value), zero.splat(1), zero));
                     bytes.write::<STREAM>(to.cast());
                 }
