@@ -1,9 +1,9 @@
-//! Formulas of several inputs, reduced down the columns of wide matrices.
+//! Formulas reduced down the columns of wide matrices.
 
 use crate::isas::on_every_isa;
 use crate::naive::{self, assert_near};
 use tensor_core::prelude::*;
-use tensor_core::{Isa, bf16, reduce, s, with_isa, with_threads};
+use tensor_core::{Isa, bf16, for_each_tuning, reduce, s, with_isa, with_threads};
 
 /// Beyond a core's own caches: one run of rows and several, in whole passes and with a ragged end.
 const LARGE: [[usize; 2]; 4] = [[17, 9001], [32, 5024], [97, 1601], [359, 415]];
@@ -34,6 +34,21 @@ fn products_are_summed() {
     for shape in LARGE {
         let [a, b] = matrices(shape);
         sums_agree(|| (&a * &b).sum_axes([0]), (&a * &b).eval());
+    }
+}
+
+#[test]
+fn one_input_has_the_same_sums_with_any_tuning() {
+    for shape in [[65, 256], [130, 257], [97, 287], [9, 4101]] {
+        let [x] = matrices(shape);
+        let groups = naive::groups(&x.to_vec(), &shape, &[0]);
+        let positive = |group: &Vec<f32>| group.iter().filter(|&&x| x > 0.0).count() as i64;
+        let counts = Vec::from_iter(groups.iter().map(positive));
+        for_each_tuning(|| {
+            sums_agree(|| x.sum_axes([0]), x.clone());
+            // A run of counts is narrower than their total.
+            assert!((reduce::sum(&x), reduce::sum(x.gt(0.0))).axes([0]).1.to_vec() == counts);
+        });
     }
 }
 

@@ -6,6 +6,7 @@ mod isas;
 mod accuracy;
 mod broadcasts;
 mod columns;
+mod exact;
 mod layouts;
 mod lines;
 mod naive;

@@ -43,6 +43,8 @@ pub struct Tuning {
     /// The most bytes in the rows that a plain sum from memory prefetches, if it has one input and if
     /// several. The work between rows holds up the hardware's own fetches.
     pub fetched_row_bytes: [usize; 2],
+    /// Whether any wide matrix is reduced down its columns faster one whole row after the other, on AVX-512.
+    pub goes_across_rows: bool,
     /// How far ahead a few rows times a row-major matrix prefetch that.
     pub product_bytes_ahead: usize,
     /// Whether strided operands in the shared cache go faster in small blocks than in large tiles.
@@ -75,6 +77,7 @@ const COMMON: Tuning = Tuning {
     follows_dense_streams: false,
     rows_ahead: [6, 2],
     fetched_row_bytes: [1 << 10; 2],
+    goes_across_rows: false,
     product_bytes_ahead: 256,
     copies_in_blocks: false,
     far_mebibytes: 40,
@@ -114,6 +117,7 @@ const ZEN_5: Tuning = Tuning {
     follows_dense_streams: true,
     rows_ahead: [6, 4],
     fetched_row_bytes: [usize::MAX, 16 << 10],
+    goes_across_rows: true,
     product_bytes_ahead: 1024,
     copies_in_blocks: true,
     bands_far_mebibytes: [16, usize::MAX],

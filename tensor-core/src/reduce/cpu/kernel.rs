@@ -2,7 +2,7 @@
 
 use super::ahead::{Ahead, Aid};
 use super::states::{Byte, States, machine};
-use super::{across, bytewise, hoisted, rows, spilled, turns};
+use super::{across, bytewise, hoisted, rows, spilled, turns, twins};
 use crate::cpu::fused::Fused;
 use crate::cpu::isa::Supported;
 use crate::cpu::pass::{Kind, Pass, Plain, Spared};
@@ -55,6 +55,27 @@ pub fn lanes_of_tail<R: Reducer, S: Simd>(isa: S, part: usize, columns: usize) -
 #[inline(always)]
 pub fn empty_run<R: Reducer, S: Simd>(isa: S) -> Regs<R::State, Pass<S>> {
     R::begin(&machine(isa), R::Input::read(&mut Byte(isa, 0)))
+}
+
+/// The state of a run whose first pass was at some row and column, and had the lanes from `part` on. Each step moved
+/// so many rows and columns. See [`Sweep::positions`].
+#[inline(always)]
+pub fn closed<R: Reducer, S: Simd>(
+    isa: S,
+    run: Regs<R::State, Pass<S>>,
+    [origin, per_row, per_column]: [usize; 3],
+    [row, column, part]: [usize; 3],
+    [row_step, column_step]: [usize; 2],
+) -> Regs<R::State, Pass<S>> {
+    let m = machine(isa);
+    let stride = m.literal::<i64>((row_step * per_row + column_step * per_column) as u64);
+    let mut first = m.literal::<i64>((origin + row * per_row + column * per_column) as u64);
+    if const { R::IS_INDEXED } {
+        let lanes = m.cast::<i32, i64>(lane_numbers(isa, part));
+        let offsets = m.op::<op::Mul, i64>(&[lanes, m.literal::<i64>(per_column as u64)]);
+        first = m.op::<op::Add, i64>(&[first, offsets]);
+    }
+    R::close(&m, run, first, stride)
 }
 
 /// Which axes of a matrix are reduced.
@@ -115,6 +136,13 @@ impl Sweep {
     ) -> Self {
         let positions = if direction == Direction::DownColumns { [0, 1, 0] } else { [0, 0, 1] };
         Self { rows, columns, direction, positions, states, aid, hoisted: 0 }
+    }
+
+    /// Whether each row gives states of its own.
+    #[inline(always)]
+    pub fn is_along_rows(&self) -> bool {
+        self.direction == Direction::AlongRows
+            || (self.direction == Direction::Both && self.rows == 1)
     }
 }
 
@@ -177,7 +205,7 @@ impl<F: Fold, const HOISTS: bool> Task for Fused<Folding<HOISTS>, F> {
         unsafe {
             let hoisted = if HOISTS { (*sweep).hoisted & hoisted::candidates(fold) } else { 0 };
             let sweep = Sweep { hoisted, ..*sweep };
-            if const { !HOISTS && S::LANES > 1 && across::is_compiled::<F, F::Reducer>() }
+            if const { !HOISTS && across::is_compiled::<F, F::Reducer>(S::LANES) }
                 && across::suits::<F>(&sweep)
             {
                 across::sweep(fold, isa, streams, sweep);
@@ -234,6 +262,8 @@ unsafe fn sweep_matrix<F: Fold, S: Simd, K: Kind>(
     unsafe {
         if const { S::LANES == 1 || cfg!(debug_assertions) } {
             fold_matrix::<_, _, _, K>(fold, isa, streams, sweep);
+        } else if const { twins::is_compiled::<F, F::Reducer, S>() } && twins::suits(&sweep) {
+            twins::sweep::<_, _, _, K>(fold, isa, streams, sweep);
         } else if const { rows::is_compiled::<F, F::Reducer>() }
             && rows::sweep::<_, _, _, K>(fold, isa, streams, sweep)
         {
@@ -272,7 +302,6 @@ where
 {
     assert!(const { S::LANES <= R::LANES && R::LANES <= MOST_STATES && R::RUN >= LEAST_RUN });
     let Sweep { rows, columns, direction, positions, states, aid, hoisted, .. } = sweep;
-    let [origin, per_row, per_column] = positions;
     let m = machine(isa);
     let is_down = direction == Direction::DownColumns;
     let (passes, last_column) = (columns.div_ceil(R::LANES), columns.saturating_sub(R::LANES));
@@ -315,7 +344,6 @@ where
         has_bytes && !is_down && (!fetches_passes || columns >= bytewise::SHORTEST_FAR_ROW);
     let mut part = 0;
     while part < R::LANES {
-        let lanes = lane_numbers(isa, part);
         let counts_in_tail = lanes_of_tail::<R, S>(isa, part, columns);
         // Below `lane`, earlier runs have left a level of states for each bit of their count.
         let (mut line, mut step, mut run, mut lane) = (0, 0, 0, part);
@@ -382,16 +410,8 @@ where
                     }
                     continue;
                 }
-                let stride =
-                    m.literal::<i64>((row_step * per_row + column_step * per_column) as u64);
-                let mut first =
-                    m.literal::<i64>((origin + row * per_row + column * per_column) as u64);
-                if const { R::IS_INDEXED } {
-                    let per_lane = m.literal::<i64>(per_column as u64);
-                    let offsets = m.op::<op::Mul, i64>(&[m.cast::<i32, i64>(lanes), per_lane]);
-                    first = m.op::<op::Add, i64>(&[first, offsets]);
-                }
-                state = R::close(&m, state, first, stride);
+                let (at, steps) = ([row, column, part], [row_step, column_step]);
+                state = closed::<R, S>(isa, state, positions, at, steps);
                 if is_tail {
                     state = R::State::select(&m, counts_in_tail, state, R::identity(&m));
                 }

@@ -1,6 +1,6 @@
 //! Reductions on the CPU.
 //!
-//! [`kernel`], [`rows`] or [`across`] folds a matrix into states, and [`states`] merges and finishes those. [`dense`] hands
+//! [`kernel`], [`rows`], [`twins`] or [`across`] folds a matrix into states, and [`states`] merges and finishes those. [`dense`] hands
 //! them rows of adjacent elements, and [`stacks`] small matrices, as [`streams`]. Any other job gets a [`form`], is cut up by
 //! [`tiling`] and run by [`tiles`], with a [`worker`] on each thread.
 //! The reducer fixes the number of lanes and the layouts fix the rest, so neither the instruction
@@ -28,6 +28,7 @@ mod tiles;
 mod tiling;
 pub(super) mod top;
 mod turns;
+mod twins;
 mod worker;
 
 pub(crate) use columns::{bytes_for_columns, reduce_columns};
@@ -123,7 +124,7 @@ struct Loops<'a> {
     spills: bool,
     /// See [`turns::are_compiled`].
     can_take_turns: bool,
-    /// See [`across::is_compiled`].
+    /// Whether [`across::is_compiled`] for the widest back end.
     can_go_across: bool,
     /// Whether it loses accuracy in one long run, and so keeps the lanes along a line if it can.
     prefers_short_runs: bool,
@@ -153,7 +154,7 @@ impl<'a> Loops<'a> {
             waits_for_memory: const { kernel::waits_for_memory::<F>() },
             spills: const { spilled::suits::<F>() },
             can_take_turns: const { turns::are_compiled::<F>() },
-            can_go_across: const { across::is_compiled::<F, R>() },
+            can_go_across: const { across::is_compiled::<F, R>(REGISTER_LANES) },
             prefers_short_runs: R::PEEKS,
             is_indexed: R::IS_INDEXED,
             calls_host: F::FACTS.calls_host,

@@ -5,7 +5,7 @@
 
 use super::ahead::{Ahead, Aid};
 use super::bytewise;
-use super::kernel::{Direction, LEAST_RUN, Sweep, empty_run, lanes_of_tail, waits_for_memory};
+use super::kernel::{LEAST_RUN, Sweep, empty_run, lanes_of_tail, waits_for_memory};
 use super::states::{States, machine};
 use crate::cpu::pass::{Kind, Pass};
 use crate::cpu::repertoire::LONG_FROM;
@@ -38,9 +38,8 @@ pub unsafe fn sweep<F: Fold<Reducer = R>, R: Reducer, S: Simd, K: Kind>(
     streams: &[Stream],
     sweep: Sweep,
 ) -> bool {
-    let Sweep { rows, columns, direction, aid, .. } = sweep;
-    let is_along = direction == Direction::AlongRows || (direction == Direction::Both && rows == 1);
-    if !is_along || matches!(aid, Aid::Turns(_)) {
+    let Sweep { columns, aid, .. } = sweep;
+    if !sweep.is_along_rows() || matches!(aid, Aid::Turns(_)) {
         return false;
     }
     let most =
@@ -93,7 +92,7 @@ unsafe fn fold_rows<F: Fold<Reducer = R>, R: Reducer, S: Simd, K: Kind, const AR
                             fold,
                             isa,
                             (streams, hoisted),
-                            [row, column],
+                            [row, column, 0],
                             &mut ahead,
                             state,
                         );
@@ -118,7 +117,7 @@ unsafe fn fold_rows<F: Fold<Reducer = R>, R: Reducer, S: Simd, K: Kind, const AR
                     // A row of less than a pass is all tail.
                     let (mut before, mut tail) = (R::identity(&m), state);
                     if last_column > 0 {
-                        let (at, empty) = ([row, last_column + part], empty_run::<R, S>(isa));
+                        let (at, empty) = ([row, last_column + part, 0], empty_run::<R, S>(isa));
                         tail = accumulate::<F, R, S, K>(
                             fold,
                             isa,
@@ -161,16 +160,16 @@ unsafe fn merged_down<R: Reducer, S: Simd>(
     state
 }
 
-/// Adds the pass at some row and column to a run.
+/// Adds the pass at some row and column to a run, as that step of it.
 ///
 /// # Safety
 /// The streams have those lanes.
 #[inline(always)]
-unsafe fn accumulate<F: Fold<Reducer = R>, R: Reducer, S: Simd, K: Kind>(
+pub unsafe fn accumulate<F: Fold<Reducer = R>, R: Reducer, S: Simd, K: Kind>(
     fold: &F,
     isa: S,
     (streams, hoisted): (&[Stream], u32),
-    [row, column]: [usize; 2],
+    [row, column, step]: [usize; 3],
     ahead: &mut Ahead,
     run: Regs<R::State, Pass<S>>,
 ) -> Regs<R::State, Pass<S>> {
@@ -182,5 +181,5 @@ unsafe fn accumulate<F: Fold<Reducer = R>, R: Reducer, S: Simd, K: Kind>(
     // SAFETY: the caller's promise.
     let pass =
         unsafe { Pass::<S, K>::sharing(isa, streams, F::FACTS.loads, [row, column, 0], extent) };
-    R::accumulate(&m, run, fold.values(&pass), m.literal::<i32>(0))
+    R::accumulate(&m, run, fold.values(&pass), m.literal::<i32>(step as u64))
 }

@@ -340,7 +340,7 @@ unsafe fn merged<R: Reducer, S: Simd>(
 /// # Safety
 /// All of those are initialised.
 #[inline(always)]
-unsafe fn merge_halves<R: Reducer, S: Simd>(isa: S, states: States, half: usize) {
+pub unsafe fn merge_halves<R: Reducer, S: Simd>(isa: S, states: States, half: usize) {
     let mut lane = 0;
     while lane < half {
         let at = states.skip(lane);

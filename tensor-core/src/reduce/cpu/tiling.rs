@@ -106,11 +106,12 @@ impl<'a> Tiling<'a> {
         };
         let run = form.packed_width.filter(|_| is_buffered).unwrap_or(form.abreast() * columns);
         let can_fetch = is_down || !(is_buffered && loops.waits_for_memory);
-        let aid = if is_down && !is_buffered && across::pays_for(loops, all_inputs, [rows, run]) {
-            Aid::Across
-        } else {
-            Aid::of(turns, || can_fetch && Ahead::pays_for(loops, all_inputs, direction, run))
-        };
+        let aid =
+            if is_down && !is_buffered && across::pays_for(loops, isa, all_inputs, [rows, run]) {
+                Aid::Across
+            } else {
+                Aid::of(turns, || can_fetch && Ahead::pays_for(loops, all_inputs, direction, run))
+            };
         let cost =
             loops.cost.saturating_add(if is_buffered { COPY_COST * inputs as u32 } else { 0 });
         let nanoseconds = pool::estimate(job.len(), cost)
