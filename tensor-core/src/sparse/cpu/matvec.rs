@@ -16,6 +16,8 @@ const WINDOW: usize = 16;
 /// As for [`Strip::run`](super::strips::Strip::run), with one column, adjacent elements in `b`,
 /// and no long line.
 pub unsafe fn run<T: SparseElement>(isa: Supported, operands: &Operands<T>, lines: Range<usize>) {
+    // The elements of `b` are loaded one by one anyway, and fewer lines would fill a wider register.
+    let isa = isa.at_most_avx2();
     // SAFETY: passed on from the caller.
     unsafe {
         match operands.is_pattern {

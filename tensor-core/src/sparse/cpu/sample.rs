@@ -45,6 +45,8 @@ pub unsafe fn dots<T: SparseElement>(
     blend: Blend<T>,
 ) -> Result<()> {
     let (isa, len) = (Supported::current()?, factors[0].shape()[1]);
+    // What is left of whole registers is summed in order, which would take longer than a few narrower ones.
+    let isa = if len < 256 && len % 16 >= 8 { isa.at_most_avx2() } else { isa };
     let [by_line, by_index] = factors.map(Dense::of);
     let values = Dense::of_raw(&matrix.values);
     let (task, structure) = (Dots { by_line, by_index, len, values, blend }, matrix.structure);
