@@ -272,12 +272,11 @@ impl<T: Float, const HAS_PLACES: bool> BoxFold for Max<T, HAS_PLACES> {
                 let mut place = isa.constant::<$Place>(first.to_word());
                 each_cell!(tile, spans, |cell| {
                     let value = isa.load::<T>(tile.input.at(channel, cell));
-                    let stays = op::BitOr::apply::<S, bool>(&[
-                        op::Le::apply::<S, T>(&[value, best]),
-                        op::IsNan::apply::<S, T>(&[best]),
-                    ]);
-                    best = select::<S, T>(stays, best, value);
                     if HAS_PLACES {
+                        let stays = op::BitOr::apply::<S, bool>(&[
+                            op::Le::apply::<S, T>(&[value, best]),
+                            op::IsNan::apply::<S, T>(&[best]),
+                        ]);
                         let here = row_major_index(cell, tile.input_lens) as $Place;
                         place = select::<S, $Place>(
                             stays,
@@ -285,6 +284,9 @@ impl<T: Float, const HAS_PLACES: bool> BoxFold for Max<T, HAS_PLACES> {
                             isa.constant::<$Place>(here.to_word()),
                         );
                     }
+                    // The next cell need not wait for a comparison with `best`.
+                    let greater = op::Greater::apply::<S, T>(&[value, best]);
+                    best = select::<S, T>(op::IsNan::apply::<S, T>(&[value]), value, greater);
                 });
                 isa.store::<T>(tile.output.at(channel, position), best);
                 if HAS_PLACES {
