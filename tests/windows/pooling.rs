@@ -64,7 +64,7 @@ proptest! {
 
     #[test]
     fn pooling_matches_plain_loops(
-        leading in prop::sample::select(&[[0, 2], [1, 1], [2, 1], [2, 3], [1, 16], [2, 17]][..]),
+        leading in prop::sample::select(&[[0, 2], [1, 1], [2, 1], [2, 3], [1, 16], [2, 17], [1, 32], [1, 37], [1, 51]][..]),
         axes in naive::axes(),
         modes: [bool; 2],
         storages in [storage(), storage()],
@@ -221,7 +221,7 @@ fn an_overhang_is_not_in_the_divisor() {
 fn the_first_nan_wins_and_infinities_keep_their_index() {
     let nan = f32::NAN;
     let row = Tensor::from([1.0, nan, nan, -INFINITY, -INFINITY, -INFINITY, INFINITY, 0.0, nan]);
-    for channels in [1, 16] {
+    for channels in [1, 16, 32] {
         let x = row.broadcast_to([1, channels, 9]);
         let (y, indices) = nn::max_pool_with_indices(x, PoolOptions::new(3)).unwrap();
         let expected = Tensor::from([nan, -INFINITY, nan]);

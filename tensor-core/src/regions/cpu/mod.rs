@@ -23,7 +23,7 @@ use worker::Worker;
 
 /// Channels folded together.
 const GROUP: usize = 16;
-/// The same where there are so many adjacent ones, which then share the work of walking a box.
+/// The same where so many are adjacent or have small images. They then share the work of walking a box.
 const WIDE_GROUP: usize = 2 * GROUP;
 /// The most adjacent channels in a tile.
 const MOST_ADJACENT: usize = 1 << 10;
@@ -131,6 +131,8 @@ impl Pass<'_> {
                     if entries * volume(lens) < GROUP { 2 * WIDE_GROUP } else { MOST_ADJACENT };
                 channels.div_ceil(channels.div_ceil(most)).next_multiple_of(GROUP)
             }
+            // A small image is still one tile then.
+            None if 2 * volume(spatial(input)).max(volume(lens)) <= TILE_POSITIONS => WIDE_GROUP,
             None => GROUP,
         };
         let (mut room, mut tile) = (TILE_POSITIONS / cells_each / in_group.div_ceil(GROUP), [1; 3]);

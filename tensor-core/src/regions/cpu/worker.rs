@@ -79,14 +79,14 @@ impl<'a> Worker<'a> {
         // SAFETY: as above; and each buffer has a whole group for every position that is used.
         unsafe {
             if !is_ready(&direct.0) {
-                tile.input = buffered(input_buffer, direct.0.size, &read);
+                tile.input = buffered(input_buffer, direct.0.size, count, &read);
                 copy(isa, direct.0, tile.input, count, &read);
             }
             if !is_ready(&direct.1) {
-                tile.output = buffered(output_buffer, direct.1.size, &positions);
+                tile.output = buffered(output_buffer, direct.1.size, count, &positions);
             }
             if places.is_some() && !is_ready(&direct.2) {
-                tile.places = buffered(places_buffer, direct.2.size, &positions);
+                tile.places = buffered(places_buffer, direct.2.size, count, &positions);
             }
             fold.by_lanes(isa, &tile);
             if !is_ready(&direct.1) {
@@ -142,12 +142,12 @@ impl<'a> Worker<'a> {
     }
 }
 
-/// Room for a group of channels at each position of `part`.
-fn buffered(buffer: &mut Vec<Line>, size: usize, part: &Part) -> Grid {
-    let [_, height, width] = lens_of(part);
-    let lines = (volume(lens_of(part)) * GROUP * size).div_ceil(size_of::<Line>());
+/// Room for so many channels, in whole groups, at each position of `part`.
+fn buffered(buffer: &mut Vec<Line>, size: usize, channels: usize, part: &Part) -> Grid {
+    let ([_, height, width], lanes) = (lens_of(part), channels.next_multiple_of(GROUP));
+    let lines = (volume(lens_of(part)) * lanes * size).div_ceil(size_of::<Line>());
     buffer.resize(buffer.len().max(lines), Line([0; _]));
-    let strides = [height * width * GROUP, width * GROUP, GROUP].map(|stride| stride as isize);
+    let strides = [height * width * lanes, width * lanes, lanes].map(|stride| stride as isize);
     let grid = Grid { ptr: buffer.as_mut_ptr().cast(), size, channel: 1, strides };
     let shift = grid.offset(part.clone().map(|range| range.start)).wrapping_mul(size as isize);
     Grid { ptr: grid.ptr.wrapping_offset(shift.wrapping_neg()), ..grid }
