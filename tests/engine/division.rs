@@ -52,6 +52,19 @@ fn quotients_next_to_a_whole_number_are_exact() {
     check_wide(8);
 }
 
+/// A register whose divisors are all powers of two, or 0, shifts. The least integer has one bit too.
+#[test]
+fn powers_of_two_round_toward_zero() {
+    let pairs = |bits: u32| {
+        let (highest, dividends) = (i64::MAX >> (64 - bits), near_multiples(bits, 1).step_by(47));
+        let dividends = Vec::from_iter(dividends.map(|pair| pair.0).chain([highest, !highest, -1]));
+        let divisors = (0..bits - 1).map(|k| 1 << k).chain([0, !highest, 1]);
+        divisors.flat_map(move |b| dividends.clone().into_iter().map(move |a| (a, b)))
+    };
+    check!(i64, pairs(64));
+    check!(i32, pairs(32).map(|(a, b)| (a as i32, b as i32)));
+}
+
 #[test]
 #[ignore = "a long sweep"]
 fn many_more_quotients_are_exact() {
