@@ -55,6 +55,7 @@ token! {
     evens_64: swap_middle(evens(a));
     finish_streams: _mm_sfence();
     two_to_bf16: two_to_bf16;
+    two_to_bytes: two_to_bytes;
     turned_wide: Avx2::turned_wide;
     permuted: permuted;
     exchanged: exchanged;
@@ -95,6 +96,18 @@ fn two_to_bf16(first: __m256, second: __m256) -> __m256i {
         rounded = _mm256_blendv_epi8(rounded, _mm256_set1_epi16(0x7fc0), are_nan);
     }
     swap_middle(rounded)
+}
+
+/// Packs two values of bytes, or two masks to 0 or 1 whatever their registers hold.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn two_to_bytes(first: Vector, second: Vector, are_masks: bool) -> Halves {
+    let halves = _mm256_packs_epi32(first, second);
+    let bytes = match are_masks {
+        true => _mm_and_si128(_mm_packs_epi16(low(halves), high(halves)), _mm_set1_epi8(1)),
+        false => _mm_packus_epi16(low(halves), high(halves)),
+    };
+    _mm_shuffle_epi32::<SWAP_MIDDLE>(bytes)
 }
 
 // In a `Reg`, `low` is a mask in the plain order and `high` is the same in the shuffled order. A

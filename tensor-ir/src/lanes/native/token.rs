@@ -6,9 +6,9 @@
 /// bits for each lane; and `MaskBits`, which is whatever its masks need beside two vectors. The
 /// `_high` rows move 16 bits to and from the high half of each lane. The `evens_` rows read every
 /// other element from an address, and the function `turned` does the work of `load_turned`.
-/// `two_to_bf16` rounds two values to one `Vector`, and `turned_wide` turns half the runs of
-/// `load_turned_wide`. `permuted` gives one `Vector` of `permute`, and `exchanged` serves `pair_up`
-/// where masks are vectors. `settle` takes one `Vector`.
+/// `two_to_bf16` rounds two values to one `Vector`, and `two_to_bytes` packs two to `Halves`.
+/// `turned_wide` turns half the runs of `load_turned_wide`. `permuted` gives one `Vector` of `permute`, and
+/// `exchanged` serves `pair_up` where masks are vectors. `settle` takes one `Vector`.
 /// The `_masked` rows move the lanes that a mask has, of a `Vector`, `Halves` and `Bytes`, at an
 /// address. They need a function `first_lanes` for the masks of a part.
 macro_rules! token {
@@ -25,7 +25,8 @@ macro_rules! token {
         reverse_32: $reverse_32:expr; reverse_64: $reverse_64:expr;
         evens_32: $evens_32:expr; evens_64: $evens_64:expr;
         finish_streams: $finish_streams:expr;
-        $(two_to_bf16: $two_to_bf16:path;)? $(turned_wide: $turned_wide:path;)? $(permuted: $permuted:path;)?
+        $(two_to_bf16: $two_to_bf16:path; two_to_bytes: $two_to_bytes:path;)?
+        $(turned_wide: $turned_wide:path;)? $(permuted: $permuted:path;)?
         $(exchanged: $exchanged:path;)? $(settle: $settle:path;)?
         $(load_masked: [$load_words:path, $load_halves:path, $load_bytes:path];
         store_masked: [$store_words:path, $store_halves:path, $store_bytes:path];)?
@@ -209,6 +210,8 @@ macro_rules! token {
                 unsafe {
                     if const { T::DTYPE.is(DType::BF16) } {
                         $two_to_bf16(F32::from_reg(values[0]).0, F32::from_reg(values[1]).0).write::<STREAM>(to.cast());
+                    } else if const { size_of::<T>() == 1 } {
+                        $two_to_bytes(values[0].low, values[1].low, T::DTYPE.is(DType::Bool)).write::<STREAM>(to.cast());
                     } else {
                         crate::lanes::simd::write_apart::<Self, T, STREAM>(self, to, values);
                     }
