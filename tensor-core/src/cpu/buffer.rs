@@ -68,9 +68,13 @@ impl<V: Copy> Borrowed<V> {
 
     /// One with room for `len` elements, or else the room that a new one should have.
     fn spare(len: usize) -> std::result::Result<Self, usize> {
-        // With few sizes, a miss is rare, and need not free the spares of tensors.
-        let room = if len < ROUNDED_BELOW / size_of::<V>() { len.next_power_of_two() } else { len };
+        let is_rounded = len < ROUNDED_BELOW / size_of::<V>();
+        let room = if is_rounded { len.next_power_of_two() } else { len };
         let spare = Layout::array::<V>(room).ok().and_then(recycle::take_pooled);
+        // Rounded sizes are too few to pile up, so those need not free the spares of tensors.
+        if spare.is_none() && !is_rounded {
+            recycle::make_room(room.saturating_mul(size_of::<V>()));
+        }
         spare.map(|block| Self(block.into_empty_vec())).ok_or(room)
     }
 }
@@ -92,5 +96,19 @@ impl<V: Copy> DerefMut for Borrowed<V> {
 impl<V: Copy> Drop for Borrowed<V> {
     fn drop(&mut self) {
         recycle::give_to_pool(Block::of_vec(std::mem::take(&mut self.0)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_scratch_of_many_sizes_does_not_pile_up() {
+        let lens = (0..12).map(|more| ROUNDED_BELOW + more);
+        lens.clone().for_each(|len| drop(Borrowed::<u8>::with_capacity(len)));
+        let kept = lens.filter_map(|len| recycle::take_pooled(Layout::array::<u8>(len).unwrap()));
+        // Other tests share the pool, and their spares may be freed in place of these.
+        assert!(kept.count() < 12);
     }
 }

@@ -43,7 +43,7 @@ pub struct Tuning {
     /// The most bytes in the rows that a plain sum from memory prefetches, if it has one input and if
     /// several. The work between rows holds up the hardware's own fetches.
     pub fetched_row_bytes: [usize; 2],
-    /// Whether any wide matrix is reduced down its columns faster one whole row after the other, on AVX-512.
+    /// Whether on AVX-512 even one wide input may be reduced down its columns faster one whole row after the other.
     pub goes_across_rows: bool,
     /// How far ahead a few rows times a row-major matrix prefetch that.
     pub product_bytes_ahead: usize,

@@ -21,7 +21,7 @@ pub trait Reducer: 'static {
     /// The runs that the CPU interleaves along an axis, on every instruction set: 16 or 32.
     const LANES: usize;
     /// The most values in a run on the CPU: at least 32, which is what a GPU always takes. It bounds
-    /// the rounding error that grows linearly. If it is more, no order of the values changes a result.
+    /// the rounding error that grows linearly. If it is more, nothing is rounded, and so any values may make a run.
     const RUN: usize = 32;
     /// Roughly, the instructions of `accumulate`.
     const COST: u32;

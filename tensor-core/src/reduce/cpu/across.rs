@@ -20,8 +20,9 @@ use tensor_ir::lanes::{Simd, opaque};
 
 /// The fewest bytes in a row of each input, together, that repay the states' trips to the cache.
 const SHORTEST_ROWS: usize = 1536;
-/// The same where the processor [favours it](Tuning::goes_across_rows), and the most bytes of states there.
+/// The same where the processor [favours it](Tuning::goes_across_rows).
 const SHORTEST_FAVOURED: usize = 1 << 10;
+/// More states than this there would leave the first-level cache.
 const MOST_STATE_BYTES: usize = 16 << 10;
 
 /// Whether a fold has this loop, on a back end with so many lanes. A closure would see the overlap at the end of a

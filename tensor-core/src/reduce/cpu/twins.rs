@@ -20,9 +20,10 @@ const SHORTEST_ROW: usize = 1 << 10;
 
 /// Whether a fold has this loop, in the passes of `S`. A closure would see the overlap at the end of a row twice.
 pub const fn is_compiled<F: Fold<Reducer = R>, R: Reducer, S: Simd>() -> bool {
+    let is_exact = R::RUN > LEAST_RUN && !R::PEEKS;
     let is_light = F::FACTS.cost < LONG_FROM / 2 && F::FACTS.stores == 0 && !F::FACTS.calls_host;
     (S::Single::LANES == REGISTER_LANES && S::LANES == R::LANES)
-        && (R::RUN > LEAST_RUN && !R::PEEKS)
+        && is_exact
         && (is_light && !bytewise::suits::<F, R>())
 }
 

@@ -132,7 +132,9 @@ impl Pass<'_> {
                 channels.div_ceil(channels.div_ceil(most)).next_multiple_of(GROUP)
             }
             // A small image is still one tile then.
-            None if 2 * volume(spatial(input)).max(volume(lens)) <= TILE_POSITIONS => WIDE_GROUP,
+            None if channels > GROUP && volume(lens) <= TILE_POSITIONS / cells_each / 2 => {
+                WIDE_GROUP
+            }
             None => GROUP,
         };
         let (mut room, mut tile) = (TILE_POSITIONS / cells_each / in_group.div_ceil(GROUP), [1; 3]);

@@ -120,7 +120,7 @@ mask! { Mask32(1 * __m256), |a, b|
     not: _mm256_xor_ps(a, transmute(_mm256_set1_epi32(-1)));
     any: _mm256_movemask_ps(a.0) != 0;
     from_reg: Self(transmute(a.low));
-    into_reg: Reg { low: transmute(a.0), high: swap_middle(transmute(a.0)), ..BLANK };
+    into_reg: Reg { low: transmute(a.0), high: swap_middle(transmute(a.0)), ..FILLER };
 }
 
 mask! { Mask64(2 * __m256d), |a, b|
@@ -135,7 +135,7 @@ mask! { Mask64(2 * __m256d), |a, b|
     };
     into_reg: {
         let shuffled = transmute(_mm256_shuffle_ps::<HIGH_HALVES>(transmute(a.0), transmute(a.1)));
-        Reg { low: swap_middle(shuffled), high: shuffled, ..BLANK }
+        Reg { low: swap_middle(shuffled), high: shuffled, ..FILLER }
     };
 }
 

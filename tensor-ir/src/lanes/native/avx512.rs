@@ -50,7 +50,7 @@ mask! { Mask32(1 * __mmask16), |a, b|
     not: !a;
     any: a.0 != 0;
     from_reg: Self(a.mask);
-    into_reg: Reg { mask: a.0, ..BLANK };
+    into_reg: Reg { mask: a.0, ..FILLER };
 }
 
 mask! { Mask64(2 * __mmask8), |a, b|
@@ -60,7 +60,7 @@ mask! { Mask64(2 * __mmask8), |a, b|
     not: !a;
     any: a.0 | a.1 != 0;
     from_reg: Self(a.mask as u8, (a.mask >> 8) as u8);
-    into_reg: Reg { mask: a.0 as u16 | (a.1 as u16) << 8, ..BLANK };
+    into_reg: Reg { mask: a.0 as u16 | (a.1 as u16) << 8, ..FILLER };
 }
 
 int! { I32(1 * __m512i) of i32, Mask32, |a, b, c|

@@ -1,4 +1,4 @@
-//! Exact integer division by way of `f64`, since no instruction set divides vectors of integers.
+//! Exact integer division by a shift or by way of `f64`, since no instruction set divides vectors of integers.
 //!
 //! Only the reciprocal takes the divider, and the optimiser moves that of a scalar out of the loop.
 
@@ -14,7 +14,7 @@ fn raised_reciprocal<R: Real>(divisor: R) -> R {
     divisor.splat(1.0 + f64::EPSILON) / divisor
 }
 
-/// Whether each divisor is a power of two, or 0. The optimiser settles that for a literal.
+/// Whether each divisor is a power of two, or 0, and so not the least integer. The optimiser settles that for a literal.
 #[inline(always)]
 fn are_powers_of_two<I: Int>(b: I) -> bool {
     let others = b & ((b - b.splat(1)) | b.splat(-1 << (I::BITS - 1)));

@@ -64,7 +64,7 @@ macro_rules! token {
         /// What fills those fields. Zeros would be written as plain bytes, which the optimiser keeps in memory
         /// and goes on copying in loops that carry a value.
         // SAFETY: the fields are plain numbers.
-        const BLANK: Reg = unsafe { transmute([1i32; size_of::<Reg>() / 4]) };
+        const FILLER: Reg = unsafe { transmute([1i32; size_of::<Reg>() / 4]) };
 
         // Loads and stores touch exactly `LANES` elements.
         const _: () = assert!(
@@ -99,12 +99,12 @@ macro_rules! token {
             inlined! {
                 fn constant<T: Type>(self, word: u64) -> Reg {
                     if const { T::DTYPE.size() == 8 } {
-                        I64::from_reg(BLANK).splat(word as i64).into_reg()
+                        I64::from_reg(FILLER).splat(word as i64).into_reg()
                     } else if const { T::DTYPE.is(DType::Bool) } {
-                        let zero = I32::from_reg(BLANK).splat(0);
+                        let zero = I32::from_reg(FILLER).splat(0);
                         zero.lt(zero.splat(word as i64 & 255)).into_reg()
                     } else {
-                        I32::from_reg(BLANK).splat(word as i64).into_reg()
+                        I32::from_reg(FILLER).splat(word as i64).into_reg()
                     }
                 }
                 fn widen_int($a: I32) -> I64 { proven!($widen_int) }
@@ -126,9 +126,9 @@ macro_rules! token {
                 fn zip<T: Type>(a: Reg, b: Reg) -> [Reg; 2] {
                     if const { T::DTYPE.size() == 8 } {
                         let (first, second) = (zip_64(a.low, b.low), zip_64(a.high, b.high));
-                        [Reg { low: first[0], high: first[1], ..BLANK }, Reg { low: second[0], high: second[1], ..BLANK }]
+                        [Reg { low: first[0], high: first[1], ..FILLER }, Reg { low: second[0], high: second[1], ..FILLER }]
                     } else if const { T::DTYPE.is(DType::Bool) } {
-                        let (zero, one) = (I32::from_reg(BLANK).splat(0), I32::from_reg(BLANK).splat(1));
+                        let (zero, one) = (I32::from_reg(FILLER).splat(0), I32::from_reg(FILLER).splat(1));
                         let [first, second] = Self::zip::<i32>(
                             I32::select(Mask32::from_reg(a), one, zero).into_reg(),
                             I32::select(Mask32::from_reg(b), one, zero).into_reg(),
@@ -136,7 +136,7 @@ macro_rules! token {
                         [zero.lt(I32::from_reg(first)).into_reg(), zero.lt(I32::from_reg(second)).into_reg()]
                     } else {
                         let [first, second] = zip_32(a.low, b.low);
-                        [Reg { low: first, ..BLANK }, Reg { low: second, ..BLANK }]
+                        [Reg { low: first, ..FILLER }, Reg { low: second, ..FILLER }]
                     }
                 }
             }
@@ -147,9 +147,9 @@ macro_rules! token {
                 unsafe {
                     if const { T::DTYPE.size() == 8 } {
                         let from = from.cast::<Vector>();
-                        Reg { low: from.read_unaligned(), high: from.add(1).read_unaligned(), ..BLANK }
+                        Reg { low: from.read_unaligned(), high: from.add(1).read_unaligned(), ..FILLER }
                     } else if const { T::DTYPE.size() == 4 } {
-                        Reg { low: from.cast::<Vector>().read_unaligned(), ..BLANK }
+                        Reg { low: from.cast::<Vector>().read_unaligned(), ..FILLER }
                     } else if const { T::DTYPE.is(DType::F16) } {
                         unpack_f16(from.cast::<Halves>().read_unaligned()).into_reg()
                     } else if const { T::DTYPE.is(DType::BF16) } {
@@ -173,9 +173,9 @@ macro_rules! token {
                         self.constant::<T>((*from).to_word())
                     } else if const { T::DTYPE.size() == 8 } {
                         let high = read_spaced::<T, STEP>(from.offset(STEP * $lanes / 2));
-                        Reg { low: read_spaced::<T, STEP>(from), high, ..BLANK }
+                        Reg { low: read_spaced::<T, STEP>(from), high, ..FILLER }
                     } else {
-                        Reg { low: read_spaced::<T, STEP>(from), ..BLANK }
+                        Reg { low: read_spaced::<T, STEP>(from), ..FILLER }
                     }
                 }
             }
@@ -184,7 +184,7 @@ macro_rules! token {
             unsafe fn load_turned(self, from: *const i32, stride: isize) -> [Reg; MOST_TURNED] {
                 // SAFETY: `self` proves the features, and the caller vouches for the runs.
                 let rows = unsafe { turned(from, stride) };
-                let (mut values, mut k) = ([BLANK; MOST_TURNED], 0);
+                let (mut values, mut k) = ([FILLER; MOST_TURNED], 0);
                 while k < Self::TURNED_ROWS {
                     values[k].low = rows[k];
                     k += 1;
@@ -221,13 +221,13 @@ macro_rules! token {
             $(#[inline(always)]
             fn pair_up<T: Type>(a: Reg, b: Reg, half: usize) -> [Reg; 2] {
                 let (low, high) = if const { size_of::<T>() < 8 } {
-                    ($exchanged(a.low, b.low, 4 * half), [BLANK.high; 2])
+                    ($exchanged(a.low, b.low, 4 * half), [FILLER.high; 2])
                 } else if 2 * half == $lanes {
                     ([a.low, a.high], [b.low, b.high])
                 } else {
                     ($exchanged(a.low, b.low, 8 * half), $exchanged(a.high, b.high, 8 * half))
                 };
-                [Reg { low: low[0], high: high[0], ..BLANK }, Reg { low: low[1], high: high[1], ..BLANK }]
+                [Reg { low: low[0], high: high[0], ..FILLER }, Reg { low: low[1], high: high[1], ..FILLER }]
             })?
 
             $(#[inline(always)]
@@ -245,7 +245,7 @@ macro_rules! token {
                 let rest = from.wrapping_offset(stride * ($lanes / 2));
                 // SAFETY: `self` proves the features, and the caller vouches for the runs.
                 let (low, high) = unsafe { ($turned_wide(from, stride), $turned_wide(rest, stride)) };
-                let (mut values, mut k) = ([BLANK; MOST_TURNED], 0);
+                let (mut values, mut k) = ([FILLER; MOST_TURNED], 0);
                 while k < low.len() {
                     (values[k].low, values[k].high) = (low[k], high[k]);
                     k += 1;
@@ -261,9 +261,9 @@ macro_rules! token {
                 unsafe {
                     let order = self.load::<T>(order.cast());
                     if const { size_of::<T>() == 8 } {
-                        Reg { low: $permuted([low, high], order.low), high: $permuted([low, high], order.high), ..BLANK }
+                        Reg { low: $permuted([low, high], order.low), high: $permuted([low, high], order.high), ..FILLER }
                     } else {
-                        Reg { low: $permuted([low, low], order.low), ..BLANK }
+                        Reg { low: $permuted([low, low], order.low), ..FILLER }
                     }
                 }
             })?
@@ -280,7 +280,7 @@ macro_rules! token {
                     } else if const { size_of::<T>() == 2 } {
                         self.load::<T>(std::ptr::from_ref(&$load_halves(low, from.cast())).cast())
                     } else {
-                        let mut value = Reg { low: $load_words(low, from.cast()), ..BLANK };
+                        let mut value = Reg { low: $load_words(low, from.cast()), ..FILLER };
                         if const { size_of::<T>() == 8 } {
                             value.high = $load_words(high, from.cast::<i32>().wrapping_add($lanes));
                         }
@@ -368,7 +368,7 @@ macro_rules! token {
                     pack_u8(I32::from_reg(value)).write::<STREAM>(to.cast());
                 } else {
                     // This gives 0 or 1 even from a register that holds no mask.
-                    let zero = I32::from_reg(BLANK).splat(0);
+                    let zero = I32::from_reg(FILLER).splat(0);
                     let bytes = pack_u8(I32::select(Mask32::from_reg(value), zero.splat(1), zero));
                     bytes.write::<STREAM>(to.cast());
                 }

@@ -48,7 +48,7 @@ macro_rules! number_in_reg {
 
             inlined! {
                 fn from_reg(reg: Reg) -> Self { proven!(Self($(transmute(reg.$field)),*)) }
-                fn into_reg(self) -> Reg { proven!(Reg { $($field: transmute(self.$index),)* ..BLANK }) }
+                fn into_reg(self) -> Reg { proven!(Reg { $($field: transmute(self.$index),)* ..FILLER }) }
             }
         }
     };
